@@ -1,0 +1,34 @@
+"""Plain-text results for a terminal or a log."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot steer the terminal."""
+    return "".join(ascii(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in text)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns: numbers to the right, fractions to four places, None as a dash."""
+    values = [list(row) for row in rows]
+    numeric = [any(isinstance(row[column], int | float) for row in values) for column in range(len(header))]
+    cells = [list(header), *([_cell(value) for value in row] for row in values)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(row, widths, numeric, strict=True)
+        ).rstrip()
+        for row in cells
+    )
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    return f"{value:.4f}" if isinstance(value, float) else printable(str(value))

@@ -1,0 +1,1 @@
+"""The public functions. Each reads, calls the layers below, and writes."""

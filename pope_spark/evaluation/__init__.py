@@ -1,0 +1,1 @@
+"""Parsing, joining, scoring, comparing and reporting, on Arrow. Never imports Spark."""

@@ -1,0 +1,1 @@
+"""Question files for evaluation harnesses and for training."""

@@ -1,0 +1,1 @@
+"""Paths, object stores, and text files as people save them."""

@@ -1,0 +1,159 @@
+"""A file or folder, on a local disk or in an object store."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from pyarrow import fs
+
+from pope_spark.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+_S3_SCHEMES = ("s3", "s3a")
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """`root` is empty for a local path, else like `s3://bucket`. `path` is absolute and never percent-encoded."""
+
+    root: str
+    path: str
+    listed_size: int | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def parse(cls, given: PathLike | Location) -> Location:
+        if isinstance(given, Location):
+            return given
+        text = os.fspath(given)
+        if not text:
+            raise InputError("A path is empty. Is a variable in the command unset?")
+        if text.startswith("file:/"):
+            text = unquote(re.sub(r"^file:(//(localhost)?(?=/))?", "", text))
+        url = _URL.fullmatch(text)
+        if not url:
+            return cls("", os.path.abspath(os.path.expanduser(text)))
+        scheme, authority, path = url.groups()
+        if re.match(r"[^/@]*:[^@]*@", authority + path):
+            raise InputError(f"A {scheme}:// path holds credentials. Remove them, and set them in the environment.")
+        return cls(f"{scheme.lower()}://{authority}", posixpath.normpath("/" + path.lstrip("/")))
+
+    def __str__(self) -> str:
+        return self.root + self.path
+
+    def __truediv__(self, name: str) -> Location:
+        return Location(self.root, posixpath.normpath(posixpath.join(self.path, name)))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Location:
+        return Location(self.root, posixpath.dirname(self.path))
+
+    @property
+    def is_local(self) -> bool:
+        return not self.root
+
+    @property
+    def is_s3(self) -> bool:
+        return self.root.partition(":")[0] in _S3_SCHEMES
+
+    @property
+    def uri(self) -> str:
+        """Percent-encoded, as Sail and `deltalake` want it."""
+        if self.is_local:
+            return Path(self.path).as_uri()
+        return re.sub(r"^s3a:", "s3:", self.root) + quote(self.path)
+
+    @property
+    def filesystem(self) -> Any:
+        return _filesystem(self.root)[0]
+
+    @property
+    def fs_path(self) -> str:
+        """The path as `filesystem` wants it."""
+        return (_filesystem(self.root)[1] + self.path).rstrip("/") or "/"
+
+    def info(self) -> Any:
+        return self.filesystem.get_file_info(self.fs_path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def is_dir(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def size(self) -> int:
+        return int(self.info().size) if self.listed_size is None else self.listed_size
+
+    def children(self) -> list[Location]:
+        """What lies directly in this folder, sorted; nothing if it is missing."""
+        return sorted(self._located(info) for info in self._list(recursive=False))
+
+    def walk(self) -> list[Location]:
+        """Every file below this folder, hidden ones too, sorted."""
+        return sorted(self._located(info) for info in self._list(recursive=True) if info.is_file)
+
+    def open(self) -> Any:
+        """A seekable binary file. Nothing is decompressed."""
+        return self.filesystem.open_input_file(self.fs_path)
+
+    def create(self) -> Any:
+        """A binary stream that replaces this file."""
+        self.parent.make_dir()
+        return self.filesystem.open_output_stream(self.fs_path, compression=None)
+
+    def make_dir(self) -> None:
+        if not self.is_s3:  # an object store has no folders
+            self.filesystem.create_dir(self.fs_path, recursive=True)
+
+    def remove(self) -> None:
+        """Delete this file or folder, if it is there."""
+        kind = self.info().type
+        if kind == fs.FileType.Directory:
+            self.filesystem.delete_dir(self.fs_path)
+        elif kind == fs.FileType.File:
+            self.filesystem.delete_file(self.fs_path)
+
+    def _list(self, recursive: bool) -> list[Any]:
+        selector = fs.FileSelector(self.fs_path, allow_not_found=True, recursive=recursive)
+        return list(self.filesystem.get_file_info(selector))
+
+    def _located(self, info: Any) -> Location:
+        return Location(self.root, info.path[len(_filesystem(self.root)[1]) :], info.size)
+
+
+def s3_endpoint() -> str | None:
+    return next(filter(None, map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))), None)
+
+
+def s3_region() -> str | None:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+
+
+def _filesystem(root: str) -> tuple[Any, str]:
+    """The file system of a root, and the prefix that its paths carry."""
+    return _connect(root, s3_endpoint(), s3_region()) if root else (fs.LocalFileSystem(), "")
+
+
+@lru_cache(maxsize=16)
+def _connect(root: str, endpoint: str | None, region: str | None) -> tuple[Any, str]:
+    scheme, _, bucket = root.partition("://")
+    try:
+        if scheme in _S3_SCHEMES:
+            region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+            return fs.S3FileSystem(endpoint_override=endpoint, region=region), bucket
+        filesystem, prefix = fs.FileSystem.from_uri(root + "/")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{root}: cannot open this storage ({error}). Use a local, mounted or s3:// path.") from error
+    return filesystem, prefix.rstrip("/")

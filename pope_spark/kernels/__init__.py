@@ -1,0 +1,1 @@
+"""The rules, vectorised: Arrow batch in, Arrow batch out, on integer object ids. No Spark."""

@@ -1,0 +1,14 @@
+"""Image ids, cleaned and keyed a column at a time."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.rules.names import IMAGE_KEY_STEPS, WHITE_SPACE
+
+
+def image_keys(images: pa.Array, match: str = "exact") -> pa.Array:
+    """`rules.names.image_key` of every id."""
+    keys = pc.utf8_trim(images, WHITE_SPACE)
+    for pattern, replacement in IMAGE_KEY_STEPS[match]:
+        keys = pc.replace_substring_regex(keys, pattern, replacement, max_replacements=1)
+    return keys

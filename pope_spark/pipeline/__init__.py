@@ -1,0 +1,1 @@
+"""DataFrame in, DataFrame out, written once for both engines. No paths."""

@@ -1,0 +1,1 @@
+"""One small reader for each annotation format. All yield the same records."""
