@@ -1,0 +1,1 @@
+"""Benchmarks. They print ratios from one run; no test asserts a time."""

@@ -1,0 +1,62 @@
+"""Time and peak memory of a command and everything that it starts."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import psutil
+
+SAMPLE_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_bytes: int
+    timed_out: bool
+    stdout: str
+
+
+def measure(argv: Sequence[object], timeout: float = 600, env: Mapping[str, str] | None = None) -> Measurement:
+    """Memory is the largest sampled sum of resident sizes over the process tree. A failed command raises."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, argv)), stdout=out, stderr=err, env={**os.environ, **(env or {})}, start_new_session=True
+        )
+        peak = 0
+        try:
+            while process.poll() is None and time.perf_counter() - started < timeout:
+                peak = max(peak, _tree_bytes(process.pid))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(SAMPLE_SECONDS)
+            seconds = time.perf_counter() - started
+        finally:
+            timed_out = process.poll() is None
+            if timed_out:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+        out.seek(0)
+        err.seek(0)
+        if process.returncode and not timed_out:
+            raise RuntimeError(f"{argv} exited with {process.returncode}:\n{err.read()[-3000:]}")
+        return Measurement(seconds, peak, timed_out, out.read())
+
+
+def _tree_bytes(pid: int) -> int:
+    total = 0
+    with contextlib.suppress(psutil.Error):
+        root = psutil.Process(pid)
+        # The JVM forks to run small commands, and for a moment each fork reports all of its parent's memory.
+        sizes = {}
+        for process in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                memory = process.memory_info()
+                sizes[memory.vms if memory.vms > 2**32 else process.pid] = memory.rss
+        total = sum(sizes.values())
+    return total

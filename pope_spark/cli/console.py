@@ -1,0 +1,68 @@
+"""Progress and warnings on standard error: a spinner on a terminal, plain log lines otherwise."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from pope_spark.cli.text import printable
+
+
+class _PlainLines(logging.StreamHandler):  # type: ignore[type-arg]
+    def __init__(self) -> None:
+        super().__init__(sys.stderr)
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+class _Spinner(logging.Handler):
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        super().__init__()
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._status = self._console.status("")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from rich.text import Text
+
+        message = printable(record.getMessage())
+        if hasattr(record, "stage_begins"):
+            self._status.update(Text(message))
+            self._status.start()
+            return
+        if hasattr(record, "stage_ends"):
+            self._status.stop()
+        if record.levelno >= logging.WARNING:
+            self._console.print(f"Warning: {message}", style="yellow")
+        else:
+            self._console.print(message, style="dim")
+
+    def close(self) -> None:
+        self._status.stop()
+        super().close()
+
+
+@contextmanager
+def showing_progress(debug: bool) -> Iterator[None]:
+    ours = logging.getLogger("pope_spark")
+    handler = _Spinner() if sys.stderr.isatty() and not debug else _PlainLines()
+    level, propagates = ours.level, ours.propagate
+    ours.setLevel(logging.DEBUG if debug else logging.INFO)
+    ours.propagate = False
+    ours.addHandler(handler)
+    # PySpark and Py4J log whole stack traces of errors that we go on to explain.
+    silenced = [] if debug else [logging.getLogger(name) for name in ("", "py4j.clientserver", "py4j.java_gateway")]
+    for logger in silenced:
+        logger.disabled = True
+    try:
+        with closing(handler):
+            yield
+    finally:
+        ours.removeHandler(handler)
+        ours.setLevel(level)
+        ours.propagate = propagates
+        for logger in silenced:
+            logger.disabled = False

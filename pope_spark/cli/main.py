@@ -1,0 +1,85 @@
+"""The `pope-spark` command: runs a public function, prints its result, and sets the exit status."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Mapping, Sequence
+from types import FrameType
+from typing import NoReturn
+
+import pope_spark
+from pope_spark.cli.command import Command
+from pope_spark.cli.console import showing_progress
+from pope_spark.cli.parser import all_commands, keywords, make_parser
+from pope_spark.cli.text import printable
+from pope_spark.errors import PopeSparkError
+
+GATE_FAILED = 3
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    commands = all_commands()
+    parser = make_parser(commands)
+    arguments = parser.parse_args(argv)
+    if arguments.command is None and not arguments.self_test:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        return _self_test() if arguments.self_test else _run(arguments, commands)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        return _report(error, arguments)
+
+
+def run_program(argv: Sequence[str] | None = None) -> NoReturn:
+    """`main` as a whole process, which also ends promptly on Ctrl-C and SIGTERM."""
+    received = signal.SIGINT
+
+    def unwind(number: int, _: FrameType | None) -> None:
+        nonlocal received
+        received = signal.Signals(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        sys.exit(main(argv))
+    except KeyboardInterrupt:
+        print("pope-spark: stopped. Finished runs are unharmed.", file=sys.stderr, flush=True)
+        # A normal exit would abort in Sail's threads, if they are still inside Python.
+        os._exit(128 + received)
+
+
+def _run(arguments: argparse.Namespace, commands: Mapping[str, Command]) -> int:
+    values = keywords(arguments, commands)
+    with showing_progress("debug" in arguments):
+        result = getattr(pope_spark, arguments.command)(**values)
+    text = json.dumps(result, allow_nan=False) if "json" in arguments else commands[arguments.command].render(result)
+    print(text, flush=True)
+    return GATE_FAILED if result.get("passed") is False else 0
+
+
+def _self_test() -> int:
+    from pope_spark.rules.self_test import run_self_test
+
+    print(f"Self-test passed: {', '.join(run_self_test())}.")
+    return 0
+
+
+def _report(error: Exception, arguments: argparse.Namespace) -> int:
+    if isinstance(error, PopeSparkError):
+        status, message = error.exit_status, str(error)
+    else:
+        from pope_spark.engines.failures import cause_of
+
+        status, message = 1, f"{type(error).__name__}: {cause_of(error)}\n--debug shows where this happened."
+    if "debug" in arguments:
+        traceback.print_exception(error)
+    print("pope-spark: error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    if "json" in arguments:
+        print(json.dumps({"error": message, "exit_status": status}))
+    return status

@@ -1,0 +1,76 @@
+"""What the rest of the package may ask of an engine."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pope_spark.files.location import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+class Engine(ABC):
+    name: str
+    #: The most rows to group in one query, for an engine that holds a shuffle in memory.
+    rows_per_shuffle: int | None = None
+
+    def __init__(self, spark: SparkSession, parallelism: int) -> None:
+        self.spark = spark
+        self.parallelism = parallelism
+
+    def read_parquet(self, files: Sequence[Location]) -> DataFrame:
+        """Exactly these files, which must exist: given a folder or a glob, each engine skips or adds some silently."""
+        return self.spark.read.parquet(*self.paths_to_read(files))
+
+    def read_text(self, files: Sequence[Location]) -> DataFrame:
+        """The lines of these files, in the column `value`. Blank lines may be added or lost."""
+        return self.spark.read.text(self.paths_to_read(files))
+
+    def from_arrow(self, table: pa.Table) -> DataFrame:
+        return self.spark.createDataFrame(table)
+
+    @abstractmethod
+    def paths_to_read(self, files: Sequence[Location]) -> list[str]: ...
+
+    @abstractmethod
+    def write_parquet(self, frame: DataFrame, folder: Location) -> list[Location]:
+        """Write to a new folder, and return the files. An empty frame may give none."""
+
+
+def parquet_files(folder: Location) -> list[Location]:
+    return [file for file in folder.walk() if file.name.endswith(".parquet") and not file.name.startswith(".")]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables (None unsets), and put the caller's back afterwards."""
+
+    def apply(wanted: Mapping[str, str | None]) -> None:
+        for name, value in wanted.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    apply(values)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+def connect_mode(enabled: bool) -> dict[str, str | None]:
+    """PySpark's functions build Connect or JVM columns by this variable, whatever the session."""
+    return {"SPARK_CONNECT_MODE_ENABLED": "1" if enabled else None}

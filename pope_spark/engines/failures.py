@@ -1,0 +1,46 @@
+"""Engines and stores fail with pages of stack trace. Users get the line that says why."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pope_spark.errors import PopeSparkError
+
+_FOREIGN_PACKAGES = ("pyspark", "py4j", "grpc", "deltalake", "_internal", "pyarrow")
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_STACK_LINE = re.compile(r"\s|Traceback|JVM stacktrace|Driver stacktrace|An error occurred while calling|$")
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_foreign(error):
+            raise
+        raise PopeSparkError(
+            f"The job failed: {cause_of(error)}\n"
+            "Finished runs are unharmed. Mend the cause and run the same command again; --debug shows more."
+        ) from error
+
+
+def is_foreign(error: Exception) -> bool:
+    """Whether an engine, a store or the system raised this."""
+    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _FOREIGN_PACKAGES
+
+
+def cause_of(error: BaseException) -> str:
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    if "No space left on device" in text:
+        return "no space left on device."
+    lines = [line.lstrip(": ") for line in text.replace("\n  ↳ ", ": ").splitlines() if not _STACK_LINE.match(line)]
+    causes = [line for line in lines if line.startswith("Caused by") or re.match(r"[\w.]+Error: ", line)]
+    summary = " ".join(dict.fromkeys(line[:400] for line in lines[:1] + causes[-1:]))
+    return without_secrets(summary or type(error).__name__)
+
+
+def without_secrets(text: str) -> str:
+    for secret in filter(None, map(os.environ.get, _SECRET_VARIABLES)):
+        text = re.sub(rf"(?<![\w/.-]){re.escape(secret)}(?![\w.-])", "***", text)
+    return re.sub(r"(token=)[^;\s]+", r"\1***", text)

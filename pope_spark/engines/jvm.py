@@ -1,0 +1,121 @@
+"""The Java process behind Apache Spark."""
+
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from pope_spark.errors import PopeSparkError
+
+log = logging.getLogger(__name__)
+
+_REMEDY = "Install Java 17 or 21 and point JAVA_HOME at it, or use --engine sail, which needs no Java."
+
+
+def java_command() -> str:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(str(Path(home, "bin", "java")) if home else "java")
+    if not java:
+        place = f"JAVA_HOME ({home}) holds none" if home else "there is none on PATH"
+        raise PopeSparkError(f"Apache Spark needs Java, and {place}.\n{_REMEDY}")
+    return java
+
+
+def check_java() -> None:
+    import pyspark
+
+    java = java_command()
+    said = subprocess.run([java, "-version"], capture_output=True, text=True, check=False).stderr
+    found = re.search(r'version "(?:1\.)?(\d+)', said)
+    if not found:
+        raise PopeSparkError(f"{java} does not run: {said.strip()[:200]}\n{_REMEDY}")
+    # Before 4.2, Spark's Hadoop calls a security API that Java 23 turned off.
+    newest = 22 if pyspark.__version__.startswith(("4.0.", "4.1.")) else 25
+    if not 17 <= int(found[1]) <= newest:
+        raise PopeSparkError(f"Spark {pyspark.__version__} does not run on Java {found[1]} ({java}).\n{_REMEDY}")
+
+
+def is_running() -> bool:
+    from pyspark import SparkContext
+
+    return SparkContext._gateway is not None
+
+
+@contextmanager
+def launch(jars: Sequence[Path]) -> Iterator[None]:
+    """Run a JVM whose chatter goes to a file, and see that it is gone afterwards."""
+    from pyspark import SparkConf, SparkContext
+    from pyspark.errors import PySparkRuntimeError
+
+    conf = SparkConf(loadDefaults=False)
+    if jars:
+        conf.set("spark.driver.extraClassPath", os.pathsep.join(map(str, jars)))
+    if "SPARK_DRIVER_MEMORY" not in os.environ:
+        conf.set("spark.driver.memory", f"{_driver_gibibytes()}g")
+    with tempfile.TemporaryFile() as chatter:
+        try:
+            with _children_write_to(chatter):
+                SparkContext._ensure_initialized(conf=conf)
+        except PySparkRuntimeError as error:
+            chatter.seek(0)
+            said = chatter.read().decode(errors="replace").strip()[-500:]
+            raise PopeSparkError(f"Spark's JVM did not start: {said}\n{_REMEDY}") from error
+        gateway: Any = SparkContext._gateway
+        try:
+            yield
+        finally:
+            gateway.shutdown()
+            SparkContext._gateway = SparkContext._jvm = None
+            gateway.proc.stdin.close()  # the JVM's signal to exit
+            try:
+                gateway.proc.wait(timeout=10)
+            except subprocess.TimeoutExpired:
+                gateway.proc.kill()
+
+
+def join(find_jars: Callable[[], list[Path]]) -> list[Path]:
+    """Attach to a JVM that is already up. If it lacks Delta, load the JARs into it, and return them."""
+    from pyspark import SparkContext
+
+    SparkContext._ensure_initialized()
+    view: Any = SparkContext._jvm
+    loader = view.java.lang.Thread.currentThread().getContextClassLoader()
+    if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class"):
+        return []
+    jars = find_jars()
+    for jar in jars:
+        loader.addURL(view.java.net.URL(jar.as_uri()))
+    return jars
+
+
+@contextmanager
+def _children_write_to(file: IO[bytes]) -> Iterator[None]:
+    if log.isEnabledFor(logging.DEBUG):
+        yield
+        return
+    sys.stdout.flush()
+    sys.stderr.flush()
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    try:
+        for stream in saved:
+            os.dup2(file.fileno(), stream)
+        yield
+    finally:
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)
+
+
+def _driver_gibibytes() -> int:
+    """Spark's default of 1 GiB is too little when the driver is also the only executor."""
+    if not hasattr(os, "sysconf"):
+        return 2
+    machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**30
+    return max(2, min(machine // 4, 1 + (os.cpu_count() or 1)))

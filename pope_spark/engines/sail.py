@@ -1,0 +1,107 @@
+"""Sail, inside this process. It only ever reads and writes plain files: its own Delta code is not safe to use."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, cast
+
+from pope_spark.engines.base import Engine, connect_mode, environment, parquet_files, usable_cores
+from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.files.location import Location, s3_endpoint, s3_region
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+log = logging.getLogger(__name__)
+
+_SESSION_MARK = "pope_spark.engine"
+
+
+class Sail(Engine):
+    name = "sail"
+    rows_per_shuffle = 4_000_000
+
+    def read_text(self, files: Sequence[Location]) -> DataFrame:
+        # Sail takes one compression for a whole read.
+        gzipped = [file for file in files if file.name.endswith(".gz")]
+        if gzipped and len(gzipped) < len(files):
+            plain = [file for file in files if not file.name.endswith(".gz")]
+            return super().read_text(plain).unionByName(super().read_text(gzipped))
+        return super().read_text(files)
+
+    def paths_to_read(self, files: Sequence[Location]) -> list[str]:
+        for file in files:
+            # Sail reads a missing file as an empty one.
+            if file.listed_size is None and not file.exists():
+                raise InputError(f"{file}: no such file.")
+        return [file.uri for file in files]
+
+    def write_parquet(self, frame: DataFrame, folder: Location) -> list[Location]:
+        # A row group is both one task of a later read, and what the writer holds in memory.
+        options = {"compression": "snappy", "statistics_enabled": "chunk", "max_row_group_size": "262144"}
+        frame.write.options(**options).parquet(folder.uri + "/")
+        return parquet_files(folder)
+
+
+@contextmanager
+def start() -> Iterator[Engine]:
+    try:
+        from pysail.spark import SparkConnectServer
+    except ImportError as error:
+        raise PopeSparkError(
+            "Sail is not installed. Install pope-spark with the extra [local], or use --engine spark."
+        ) from error
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+    with environment(_server_environment() | connect_mode(True)), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pyspark")
+        # Sail has no authentication, so it listens on loopback alone, and only while the job runs.
+        server = SparkConnectServer("127.0.0.1", 0)
+        server.start()
+        try:
+            port = server.listening_address[1]
+            log.info("Engine: Sail, listening on 127.0.0.1:%d until this job ends", port)
+            channel = DefaultChannelBuilder(f"sc://127.0.0.1:{port}")
+            channel.setChannelOption("grpc.enable_http_proxy", 0)  # a proxy in the environment would hang the client
+            spark = cast("SparkSession", ConnectSession(channel))
+            spark.conf.set(_SESSION_MARK, "sail")
+            try:
+                yield Sail(spark, usable_cores())
+            finally:
+                spark.stop()
+        finally:
+            server.stop()
+
+
+@contextmanager
+def borrow(spark: SparkSession) -> Iterator[Engine]:
+    with environment(connect_mode(True)):
+        yield Sail(spark, usable_cores())
+
+
+def serves(spark: SparkSession) -> bool:
+    """Whether Sail is behind a session. One that the caller started shows it in the wording of its query plans."""
+    if not type(spark).__module__.startswith("pyspark.sql.connect"):
+        return False
+    if spark.conf.get(_SESSION_MARK, None) == "sail":
+        return True
+    plan = spark.range(1)._explain_string()  # type: ignore[operator]
+    return "Exec:" in plan
+
+
+def _server_environment() -> dict[str, str | None]:
+    defaults = {
+        "RUST_LOG": "off",
+        "GRPC_VERBOSITY": "NONE",
+        "SAIL_EXECUTION__DEFAULT_PARALLELISM": str(usable_cores()),
+        "SAIL_EXECUTION__BATCH_SIZE": "32768",
+    }
+    if endpoint := s3_endpoint():
+        defaults |= {"AWS_ENDPOINT": endpoint, "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": s3_region() or "us-east-1"}
+        defaults["AWS_ALLOW_HTTP"] = str(endpoint.startswith("http:")).lower()
+    return {name: os.environ.get(name, value) for name, value in defaults.items()}

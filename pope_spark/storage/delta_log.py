@@ -1,0 +1,167 @@
+"""The Delta log of one table, through `deltalake`. It needs no engine."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
+from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.transaction import AddAction
+
+from pope_spark.errors import PopeSparkError
+from pope_spark.files.location import Location, s3_endpoint, s3_region
+from pope_spark.storage.tables import KIND_PROPERTY, Table
+
+_COMMIT_ATTEMPTS = 20
+_PROPERTIES = {
+    # A run names old versions, so the log must outlive Delta's 30 days.
+    "delta.enableExpiredLogCleanup": "false",
+    # Files hold images in no order, so their ranges skip nothing, and Spark pays for them on every row.
+    "delta.dataSkippingNumIndexedCols": "0",
+}
+_KEEP_LOG = PostCommitHookProperties(cleanup_expired_logs=False)
+
+
+class ConflictError(PopeSparkError):
+    """Another job changed the folder in a way that this one cannot build on."""
+
+    def __init__(self, location: Location) -> None:
+        super().__init__(
+            f"{location}: another job is writing here, so this run was not recorded. Run it again when that has ended."
+        )
+
+
+@dataclass(frozen=True)
+class DataFile:
+    location: Location
+    #: The value of the table's partition column, which the file itself does not hold.
+    partition: str | None = None
+
+
+def open_table(location: Location, version: int | None = None) -> DeltaTable:
+    return DeltaTable(location.uri, version=version, storage_options=storage_options(location))
+
+
+def is_table(location: Location) -> bool:
+    return any(entry.name.endswith(".json") for entry in (location / "_delta_log").children())
+
+
+def kind_of(location: Location) -> str | None:
+    """Which of our tables this is; None for anything else."""
+    return open_table(location).metadata().configuration.get(KIND_PROPERTY) if is_table(location) else None
+
+
+def storage_options(location: Location) -> dict[str, str] | None:
+    endpoint = s3_endpoint()
+    if not (location.is_s3 and endpoint):
+        return None
+    allow_http = str(endpoint.startswith("http:")).lower()
+    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": allow_http, "AWS_REGION": s3_region() or "us-east-1"}
+
+
+def ensure_table(location: Location, table: Table, properties: Mapping[str, str] | None = None) -> None:
+    """Create the table, empty. Both engines then write to the plain protocol that every reader accepts."""
+    if is_table(location):
+        return
+    location.make_dir()
+    try:
+        DeltaTable.create(
+            location.uri,
+            table.schema,
+            partition_by=table.partition,
+            configuration={**_PROPERTIES, KIND_PROPERTY: table.name, **(properties or {})},
+            storage_options=storage_options(location),
+            commit_properties=CommitProperties(max_commit_retries=0),
+            raise_if_key_not_exists=False,
+        )
+    except DeltaError:
+        if not is_table(location):  # else another job was first
+            raise
+
+
+def data_files(location: Location, snapshot: DeltaTable) -> list[DataFile]:
+    actions = pa.table(snapshot.get_add_actions(flatten=True))
+    if not actions.num_rows:
+        return []
+    partitions = snapshot.metadata().partition_columns
+    values = actions[f"partition.{partitions[0]}"].to_pylist() if partitions else [None] * actions.num_rows
+    found = zip(actions["path"].to_pylist(), values, strict=True)
+    return [DataFile(location / unquote(path), value) for path, value in sorted(found, key=lambda file: file[0])]
+
+
+def same_content(location: Location, first: int, second: int) -> bool:
+    if first == second:
+        return True
+    return data_files(location, open_table(location, first)) == data_files(location, open_table(location, second))
+
+
+def commit_files(snapshot: DeltaTable, table: Table, actions: Sequence[AddAction], mode: str, run_id: str) -> int:
+    """Commit directly on top of `snapshot`, or raise CommitFailedError. Returns the new version."""
+    version = snapshot.version() + 1
+    snapshot.create_write_transaction(
+        list(actions),
+        mode,
+        table.schema,
+        partition_by=table.partition,
+        commit_properties=_stamp(run_id),
+        post_commithook_properties=_KEEP_LOG,
+    )
+    return version
+
+
+def on_latest(location: Location, attempt: Callable[[DeltaTable], int]) -> int:
+    """Repeat a commit from a fresh snapshot, so that it never lands on a version that it has not seen."""
+    for _ in range(_COMMIT_ATTEMPTS):
+        snapshot = open_table(location)
+        seen = snapshot.version()
+        try:
+            return attempt(snapshot)
+        except DeltaError as error:
+            if not isinstance(error, CommitFailedError) and open_table(location).version() == seen:
+                raise
+    raise ConflictError(location)
+
+
+def restore(location: Location, version: int, run_id: str) -> None:
+    """Make the table's latest version hold what `version` held, unless it does."""
+
+    def attempt(snapshot: DeltaTable) -> int:
+        if not same_content(location, snapshot.version(), version):
+            snapshot.restore(version, commit_properties=_stamp(f"{run_id}/restore"), post_commithook_properties=_KEEP_LOG)
+        return version
+
+    on_latest(location, attempt)
+
+
+def add_action(location: Location, table: Table, file: DataFile) -> AddAction:
+    with file.location.open() as source:
+        rows = pq.read_metadata(source).num_rows
+    return AddAction(
+        path=file.location.path[len(location.path) + 1 :],
+        size=file.location.size(),
+        partition_values={table.partition: file.partition} if table.partition else {},
+        modification_time=int(time.time() * 1000),
+        data_change=True,
+        stats=json.dumps({"numRecords": rows}),
+    )
+
+
+def writer_of(location: Location, version: int) -> str | None:
+    """The run that made a commit, by the commit's own metadata."""
+    entry = location / "_delta_log" / f"{version:020d}.json"
+    if not entry.exists():
+        return None
+    with entry.open() as source:
+        actions: list[dict[str, Any]] = [json.loads(line) for line in source.read().splitlines() if line]
+    return next((action["commitInfo"].get("userMetadata") for action in actions if "commitInfo" in action), None)
+
+
+def _stamp(run_id: str) -> CommitProperties:
+    return CommitProperties(custom_metadata={"userMetadata": run_id}, max_commit_retries=0)

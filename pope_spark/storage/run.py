@@ -1,0 +1,116 @@
+"""Reading the tables of one finished run, whatever has been written since."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location, PathLike
+from pope_spark.storage import delta_log
+from pope_spark.storage.delta_log import DataFile
+from pope_spark.storage.run_log import Record, finished_runs
+from pope_spark.storage.tables import DATA_TABLES, Table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_BATCH_ROWS = 131_072
+
+
+class Run:
+    """A finished run. `record` is its row of `runs`."""
+
+    def __init__(self, folder: Location, record: Record) -> None:
+        self._folder = folder
+        self.record = record
+        self.id: str = record["run_id"]
+
+    def __repr__(self) -> str:
+        return f"<run {self.id} of {self._folder}: {', '.join(self.record['table_versions'])}>"
+
+    def arrow(self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None) -> pa.Table:
+        """A whole table in memory. It needs no session."""
+        return pa.Table.from_batches(self.batches(table, columns, strategy), self._schema(table, columns))
+
+    def batches(
+        self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """A table, streamed in no fixed order. It needs no session."""
+        partition = self._table(table).partition
+        schema = self._schema(table, columns)
+        if strategy is not None and not partition:
+            raise InputError(f"The table {table} has no strategy to filter by.")
+        files = [file for file in self._files(table) if strategy in (None, file.partition)]
+        return (batch for file in files for batch in _read_file(file, schema, partition))
+
+    def dataframe(self, table: str, spark: SparkSession | None = None) -> DataFrame:
+        """A table as a DataFrame of the given session, or of the active one."""
+        from pope_spark.engines.choice import active_session, reader_for
+        from pope_spark.storage.table_io import read_table
+
+        self._files(table)
+        spark = spark or active_session()
+        if spark is None:
+            raise InputError("No Spark session is active. Pass one, or use .arrow(), which needs none.")
+        with reader_for(spark) as engine:
+            return read_table(engine, self._folder / table, self._table(table), self.record["table_versions"][table])
+
+    def _table(self, name: str) -> Table:
+        if name not in self.record["table_versions"]:
+            raise InputError(
+                f"{self._folder}: run {self.id} (`{self.record['command']}`) has no table {name!r}. "
+                f"It has {', '.join(self.record['table_versions'])}."
+            )
+        return DATA_TABLES[name]
+
+    def _schema(self, table: str, columns: Sequence[str] | None) -> pa.Schema:
+        schema = self._table(table).schema
+        if unknown := set(columns or ()) - set(schema.names):
+            raise InputError(f"The table {table} has no column {min(unknown)!r}. It has {', '.join(schema.names)}.")
+        return schema if columns is None else pa.schema(map(schema.field, columns))
+
+    def _files(self, table: str) -> list[DataFile]:
+        location = self._folder / self._table(table).name
+        version = self.record["table_versions"][table]
+        # A version number alone is not enough: a table that was deleted and written again reuses it.
+        if delta_log.writer_of(location, version) in self.record["counts"].get("table_writers", [self.id]):
+            files = delta_log.data_files(location, delta_log.open_table(location, version))
+            if {file.location for file in files} <= set(location.walk()):
+                return files
+        raise InputError(
+            f"{location}: the files of run {self.id} are gone, through `vacuum` or a deletion. "
+            "Choose another run from `pope-spark runs`, or build again."
+        )
+
+
+def open_run(tables: PathLike, run: str | None = None) -> Run:
+    """The last finished run in a build's folder, or the one with the id `run`."""
+    folder = Location.parse(tables)
+    records = require_runs(folder)
+    chosen = [record for record in records if run in (None, record["run_id"])]
+    if not chosen:
+        raise InputError(f"{folder} has no run {run!r}. `pope-spark runs` lists them.")
+    return Run(folder, chosen[-1])
+
+
+def require_runs(folder: Location) -> list[Record]:
+    records = finished_runs(folder)
+    if not records:
+        cause = "holds no finished run" if folder.exists() else "does not exist"
+        raise InputError(f"{folder} {cause}. Give the --output folder of a `pope-spark build`.")
+    return records
+
+
+def _read_file(file: DataFile, schema: pa.Schema, partition: str | None) -> Iterator[pa.RecordBatch]:
+    stored = [name for name in schema.names if name != partition]
+    with file.location.open() as source:
+        for batch in pq.ParquetFile(source).iter_batches(_BATCH_ROWS, columns=stored):
+            columns = [
+                pa.repeat(pa.scalar(file.partition), batch.num_rows) if name == partition else batch[name]
+                for name in schema.names
+            ]
+            yield pa.record_batch(columns, names=schema.names).cast(schema)

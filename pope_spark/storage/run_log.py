@@ -1,0 +1,74 @@
+"""The `runs` table. Its row is the one commit that makes a run count, so `deltalake` writes it on both engines."""
+
+import json
+from datetime import datetime, timezone
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.storage import delta_log
+from pope_spark.storage.delta_log import ConflictError, DataFile
+from pope_spark.storage.tables import FORMAT_VERSION, RUNS
+from pope_spark.version import __version__
+
+#: A row of `runs`, with its JSON columns parsed and its time in ISO 8601.
+Record = dict[str, Any]
+
+_JSON_COLUMNS = ("settings", "input", "counts")
+
+
+def finished_runs(folder: Location) -> list[Record]:
+    """Oldest first."""
+    location = folder / RUNS.name
+    if delta_log.kind_of(location) != RUNS.name:
+        return []
+    return _read(location, delta_log.open_table(location))
+
+
+def record_run(folder: Location, record: Record, only_after: str | None = None) -> None:
+    """Add a run. With `only_after`, fail unless that run is still the last."""
+    location = folder / RUNS.name
+    delta_log.ensure_table(location, RUNS)
+
+    def attempt(latest: DeltaTable) -> int:
+        earlier = _read(location, latest)
+        if earlier and earlier[-1]["run_id"] == record["run_id"]:  # the commit landed, and only its reply was lost
+            return latest.version()
+        if only_after and earlier[-1]["run_id"] != only_after:
+            raise ConflictError(folder)
+        row = {
+            **record,
+            **{column: json.dumps(record[column]) for column in _JSON_COLUMNS},
+            "number": earlier[-1]["number"] + 1 if earlier else 1,
+            "finished_at": datetime.now(timezone.utc),
+            "package_version": __version__,
+            "format_version": FORMAT_VERSION,
+        }
+        file = location / f"{record['run_id']}-{latest.version()}.parquet"
+        with file.create() as sink:
+            pq.write_table(pa.Table.from_pylist([row], RUNS.schema), sink)
+        action = delta_log.add_action(location, RUNS, DataFile(file))
+        return delta_log.commit_files(latest, RUNS, [action], "append", record["run_id"])
+
+    delta_log.on_latest(location, attempt)
+
+
+def _read(location: Location, snapshot: DeltaTable) -> list[Record]:
+    records: list[Record] = []
+    for file in delta_log.data_files(location, snapshot):
+        with file.location.open() as source:
+            records += pq.ParquetFile(source).read(use_threads=False).to_pylist()
+    for record in records:
+        if record["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{location.parent} has format version {record['format_version']}, written by pope-spark "
+                f"{record.get('package_version')}. This release reads up to {FORMAT_VERSION}: upgrade pope-spark."
+            )
+        record.update({column: json.loads(record[column]) for column in _JSON_COLUMNS})
+        record["table_versions"] = dict(record["table_versions"])
+        record["finished_at"] = record["finished_at"].replace(tzinfo=timezone.utc).isoformat(timespec="seconds")
+    return sorted(records, key=lambda record: record["number"])

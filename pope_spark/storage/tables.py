@@ -1,0 +1,70 @@
+"""The tables of a build's folder, and the one schema of each."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+#: Raise this when an older release could misread a folder, and add a migration.
+FORMAT_VERSION = 1
+#: The Delta table property that marks a table as ours, and says which it is.
+KIND_PROPERTY = "pope_spark.table"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    schema: pa.Schema
+    partition: str | None = None
+
+
+def _table(name: str, partition: str | None = None, /, **columns: pa.DataType) -> Table:
+    return Table(name, pa.schema(columns), partition)
+
+
+_TEXT, _INT, _LONG = pa.string(), pa.int32(), pa.int64()
+_NAMES = pa.list_(pa.field("element", _TEXT))
+
+#: One row is an object.
+FREQUENCIES = _table("frequencies", object=_TEXT, image_count=_LONG, rank=_INT)
+#: One row is an ordered pair that occurs.
+COOCCURRENCE = _table("cooccurrence", anchor=_TEXT, object=_TEXT, image_count=_LONG, rank=_INT)
+#: One row is a question. The key is (strategy, image, object).
+PROBES = _table(
+    "probes",
+    "strategy",
+    image=_TEXT,
+    strategy=_TEXT,
+    slot=_INT,
+    object=_TEXT,
+    label=_TEXT,
+    question=_TEXT,
+    anchor=_TEXT,
+    fallback=pa.bool_(),
+    batch=_TEXT,
+    pair=_LONG,
+    context=_TEXT,
+)
+#: One row is an image that could not be probed.
+SKIPPED = _table("skipped", image=_TEXT, reason=_TEXT, batch=_TEXT)
+#: One row is a finished run. `settings`, `input` and `counts` are JSON.
+RUNS = _table(
+    "runs",
+    run_id=_TEXT,
+    number=_LONG,
+    finished_at=pa.timestamp("us", tz="UTC"),
+    command=_TEXT,
+    engine=_TEXT,
+    package_version=_TEXT,
+    format_version=_INT,
+    settings=_TEXT,
+    input=_TEXT,
+    counts=_TEXT,
+    input_fingerprint=_TEXT,
+    probes_fingerprint=_TEXT,
+    batches=_NAMES,
+    table_versions=pa.map_(_TEXT, _LONG),
+)
+#: What `ingest` writes. One row is an image.
+ANNOTATIONS = _table("annotations", image=_TEXT, objects=_NAMES, unfit=_NAMES, absent=_NAMES)
+
+DATA_TABLES = {table.name: table for table in (FREQUENCIES, COOCCURRENCE, PROBES, SKIPPED)}
