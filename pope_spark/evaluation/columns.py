@@ -1,0 +1,113 @@
+"""Text columns as integer codes, which is what keeps ten million rows small and quick to join."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pope_spark.rules.names import WHITE_SPACE
+
+Ints = NDArray[np.signedinteger[Any]]
+Mask = NDArray[np.bool_]
+
+#: The code of a null, and the position of something that was not found.
+NONE = -1
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Row i holds `values[codes[i]]`, or nothing where its code is NONE."""
+
+    codes: Ints
+    values: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.Array | pa.ChunkedArray) -> Coded:
+        if isinstance(column, pa.ChunkedArray):
+            column = column.combine_chunks()
+        encoded = pc.dictionary_encode(column)
+        return cls(encoded.indices.fill_null(NONE).to_numpy(), encoded.dictionary.cast(pa.large_string()))
+
+    @classmethod
+    def constant(cls, value: str | None, rows: int) -> Coded:
+        code = np.int32(NONE if value is None else 0)
+        return cls(np.broadcast_to(code, rows), pa.array([] if value is None else [value], pa.large_string()))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Coded]) -> Coded:
+        """The rows of all parts. A value may appear under several codes until `distinct` is called."""
+        values = pa.concat_arrays([part.values for part in parts])
+        if not len(values):
+            return cls.constant(None, sum(map(len, parts)))
+        starts = np.cumsum([0, *(len(part.values) for part in parts)], dtype=np.int32)
+        codes = [np.where(p.codes == NONE, p.codes, p.codes + start) for p, start in zip(parts, starts, strict=False)]
+        return cls(np.concatenate(codes), values)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, row: int | np.integer[Any]) -> str | None:
+        return None if self.codes[row] == NONE else str(self.values[int(self.codes[row])].as_py())
+
+    @property
+    def present(self) -> Mask:
+        return np.asarray(self.codes != NONE)
+
+    def distinct(self) -> Coded:
+        """One code for each value, in code point order."""
+        ordered = pc.unique(self.values).drop_null().sort()
+        return Coded(self.positions_in(ordered), ordered)
+
+    def positions_in(self, values: pa.Array) -> Ints:
+        return self.lookup(positions(self.values, values))
+
+    def lookup(self, by_value: Ints) -> Ints:
+        """Spread one number for each value over the rows. A null gets NONE."""
+        if not len(by_value):
+            return self.codes
+        return np.append(by_value, by_value.dtype.type(NONE))[self.codes]
+
+    def map(self, change: Callable[[str], str | None]) -> Coded:
+        changed = pa.array([change(value) for value in self.values.to_pylist()], pa.large_string())
+        return Coded(self.codes, changed).distinct()
+
+    def take(self, rows: Ints | slice) -> Coded:
+        return Coded(self.codes[rows], self.values)
+
+    def to_arrow(self) -> pa.Array:
+        return self.values.take(pa.array(np.ascontiguousarray(self.codes), mask=self.codes == NONE))
+
+
+def positions(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> Ints:
+    """Where each value first stands in `among`, or NONE."""
+    return np.asarray(pc.index_in(values, among, skip_nulls=True).fill_null(NONE))
+
+
+def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without surrounding white space, and null where nothing is left."""
+    column = pc.utf8_trim(column, WHITE_SPACE)
+    return pc.if_else(pc.equal(column, ""), pa.scalar(None, column.type), column)
+
+
+def compact_ids(ids: pa.ChunkedArray) -> pa.Array:
+    """Ids as integers where they all are, else as text. The id 7 is also `7.0`, as a data frame with gaps writes it."""
+    try:
+        numbers = ids.cast(pa.int64())
+        if numbers.cast(pa.string()).equals(ids):
+            return numbers.combine_chunks()
+    except pa.ArrowInvalid:
+        pass
+    return pc.replace_substring_regex(trimmed(ids), r"^0*([0-9]+)(?:\.0+)?$", r"\1").combine_chunks()
+
+
+def alike_ids(parts: Sequence[pa.Array | pa.ChunkedArray]) -> list[Any]:
+    """The parts in one type: integers if all are, else text."""
+    if all(part.type == pa.int64() for part in parts):
+        return list(parts)
+    return [part.cast(pa.string()) for part in parts]
