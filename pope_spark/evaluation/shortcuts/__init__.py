@@ -1,0 +1,1 @@
+"""How far a set of questions can be answered without looking at the pictures."""
