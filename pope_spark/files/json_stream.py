@@ -1,0 +1,131 @@
+"""A JSON document of any size, read one element at a time by the standard library's parser."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.files.text import open_text
+
+_CHUNK_CHARACTERS = 1 << 20
+#: A token that the buffer's end cuts, such as `-Infinit` or `1.5e`, goes wrong no further from that end than this.
+_LONGEST_CUT = 16
+_NOT_SPACE = re.compile(r"[^ \t\n\r]")
+_DECODER = json.JSONDecoder()
+
+
+class JsonStream:
+    """Walks the outer arrays and objects, and parses each value inside them whole. Memory is that of one value."""
+
+    def __init__(self, text: TextIO, name: str) -> None:
+        self._text = text
+        self._name = name
+        self._buffer = ""
+        self._position = 0
+        self._lines_before = 0
+
+    def peek(self) -> str:
+        """The next character that is not white space; empty at the end."""
+        while not (found := _NOT_SPACE.search(self._buffer, self._position)):
+            self._position = len(self._buffer)
+            if not self._read_more():
+                return ""
+        self._position = found.start()
+        return found.group()
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                value, end = _DECODER.raw_decode(self._buffer, self._position)
+            except json.JSONDecodeError as error:
+                cut = error.pos >= len(self._buffer) - _LONGEST_CUT or error.msg.startswith("Unterminated")
+                if cut and self._read_more():
+                    continue
+                raise self._broken(error.msg.removesuffix(" at"), error.pos) from None
+            except (RecursionError, ValueError):
+                raise self._broken("a value is nested too deeply or too long", self._position) from None
+            if end < len(self._buffer) - _LONGEST_CUT or not self._read_more():
+                self._position = end
+                return value
+
+    def items(self) -> Iterator[Any]:
+        """The elements of the array that comes next."""
+        for _ in self._members("[", "]"):
+            yield self.value()
+
+    def keys(self) -> Iterator[str]:
+        """The keys of the object that comes next. After each, the caller reads or skips its value."""
+        for _ in self._members("{", "}"):
+            if self.peek() != '"':
+                raise self._broken("Expecting a key in double quotes", self._position)
+            key = self.value()
+            self._take(":")
+            yield key
+
+    def skip(self) -> None:
+        """Pass over the next value without holding all of it."""
+        if self.peek() == "[":
+            for _ in self.items():
+                pass
+        else:
+            self.value()
+
+    def finish(self) -> None:
+        if self.peek():
+            raise self._broken("more follows the end of the document", self._position)
+
+    def _members(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        if self.peek() == closing:
+            self._take(closing)
+            return
+        yield
+        while self._take("," + closing) == ",":
+            yield
+
+    def _take(self, allowed: str) -> str:
+        found = self.peek()
+        if not found or found not in allowed:
+            raise self._broken(f"Expecting {' or '.join(map(repr, allowed))}", self._position)
+        self._position += 1
+        return found
+
+    def _read_more(self) -> bool:
+        # Doubling keeps the retries on one huge value linear.
+        more = self._text.read(max(_CHUNK_CHARACTERS, len(self._buffer) - self._position))
+        if more:
+            self._lines_before += self._buffer.count("\n", 0, self._position)
+            self._buffer = self._buffer[self._position :] + more
+            self._position = 0
+        return bool(more)
+
+    def _broken(self, cause: str, position: int) -> InputError:
+        line = self._lines_before + self._buffer.count("\n", 0, position) + 1
+        near = self._buffer[position : position + 40].partition("\n")[0]
+        remedy = f"Mend it near: {near}" if near else "The file may be cut short."
+        return InputError(f"{self._name}, line {line}: broken JSON ({cause}). {remedy}")
+
+
+@contextmanager
+def open_json(location: Location) -> Iterator[JsonStream]:
+    with open_text(location) as text:
+        yield JsonStream(text, str(location))
+
+
+def array_items(location: Location) -> Iterator[Any]:
+    """The elements of a file that is one array."""
+    with open_json(location) as stream:
+        yield from stream.items()
+        stream.finish()
+
+
+def load_json(location: Location) -> Any:
+    """A small file's whole content."""
+    with open_json(location) as stream:
+        value = stream.value()
+        stream.finish()
+    return value
