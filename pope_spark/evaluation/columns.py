@@ -77,7 +77,7 @@ class Coded:
         changed = pa.array([change(value) for value in self.values.to_pylist()], pa.large_string())
         return Coded(self.codes, changed).distinct()
 
-    def take(self, rows: Ints | slice) -> Coded:
+    def take(self, rows: Ints | Mask | slice) -> Coded:
         return Coded(self.codes[rows], self.values)
 
     def to_arrow(self) -> pa.Array:

@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 
 from pope_spark.errors import InputError
 from pope_spark.evaluation.columns import NONE, Coded
+from pope_spark.evaluation.question_files import FIELD_NAMES, question_fields, question_tables
 from pope_spark.evaluation.question_set import QuestionSet
+from pope_spark.evaluation.records.opening import open_records
 from pope_spark.files.location import Location
 from pope_spark.files.text import open_binary, open_text
 
@@ -31,11 +33,44 @@ class Manifest:
     files: dict[Location, str | None]
     strategies: tuple[str, ...]
 
-    def strategies_of(self, location: Location) -> Collection[str]:
+    def questions(self, paths: Collection[Location]) -> QuestionSet:
+        """The questions that some paths of this export stand for."""
+        strategies = {name for path in paths for name in self._strategies_of(path)}
+        parts = list(self._parts(sorted(strategies)))
+        if not parts:
+            raise InputError(f"The export {self.folder} holds no questions. Export them again.")
+        questions = QuestionSet.concat(parts)
+        for file in self.files:
+            is_meant = any(path in (file, file.parent) or path not in self.files for path in paths)
+            if is_meant and file.exists() and not file.is_dir():
+                self._check_unchanged(file, questions)
+        return questions
+
+    def _strategies_of(self, location: Location) -> Collection[str]:
         strategy = self.files.get(location)
         return self.strategies if strategy is None else (strategy,)
 
-    def questions(self, strategies: Collection[str]) -> Iterator[QuestionSet]:
+    def _check_unchanged(self, file: Location, questions: QuestionSet) -> None:
+        """Someone who corrects a label in place must not be scored against the manifest's old one."""
+        records = open_records(file, FIELD_NAMES)
+        fields = question_fields(records.first or {}) or {}
+        if "label" not in fields or "question_id" not in fields:
+            return
+        codes = [code for code, name in enumerate(questions.strategies) if name in self._strategies_of(file)]
+        rows = np.isin(questions.strategy.codes, codes)
+        expected = np.sort(np.asarray(questions.question_id)[rows] * 2 + questions.is_yes[rows])
+        tables = question_tables(records, {role: fields[role] for role in ("question_id", "label")})
+        try:
+            found = [np.asarray(t["question_id"].cast(pa.int64())) * 2 + np.asarray(t["label"]) for t in tables]
+        except pa.ArrowInvalid:
+            found = []
+        if not found or not np.array_equal(np.sort(np.concatenate(found)), expected):
+            raise InputError(
+                f"{file} has other questions or labels than the export's manifest: it was changed after the export.\n"
+                "To use it as it is now, copy it out of the export's folder. Else export again."
+            )
+
+    def _parts(self, strategies: Collection[str]) -> Iterator[QuestionSet]:
         location = self.folder / "manifest" / "questions.parquet"
         columns = [*_TEXT_COLUMNS, "question_id", "row", "label", "pair"]
         try:

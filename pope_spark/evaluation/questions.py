@@ -48,7 +48,7 @@ def read_questions(paths: Paths, labels: Paths | None = None, template: str = DE
 
 
 def _read(locations: list[Location], template: str, needs_labels: bool) -> QuestionSet:
-    exports: dict[Location, tuple[Manifest, set[str]]] = {}
+    exports: dict[Location, tuple[Manifest, set[Location]]] = {}
     files: dict[Location, bool] = {}  # whether the user named the file, or only its folder
     for location in locations:
         if is_delta_table(location / "runs"):
@@ -56,14 +56,13 @@ def _read(locations: list[Location], template: str, needs_labels: bool) -> Quest
                 f"{location} is a build's folder, whose questions have no numbers yet.\n"
                 "Give the folder that `pope-spark export` wrote."
             )
-        manifest = find_manifest(location)
-        if manifest is not None:
-            exports.setdefault(manifest.folder, (manifest, set()))[1].update(manifest.strategies_of(location))
-        elif location.is_dir() and not is_delta_table(location):
-            files = dict.fromkeys(record_files(location), False) | files
-        else:
-            files[location] = True
-    parts = [part for manifest, names in exports.values() for part in manifest.questions(sorted(names))]
+        is_plain_folder = location.is_dir() and not is_delta_table(location) and find_manifest(location) is None
+        for path in record_files(location) if is_plain_folder else [location]:
+            if manifest := find_manifest(path):
+                exports.setdefault(manifest.folder, (manifest, set()))[1].add(path)
+            else:
+                files[path] = files.get(path, False) or not is_plain_folder
+    parts = [manifest.questions(paths) for manifest, paths in exports.values()]
     for location in sorted(files):
         parts += _read_file(location, files[location], template, needs_labels)
     if not sum(map(len, parts)):
@@ -71,7 +70,7 @@ def _read(locations: list[Location], template: str, needs_labels: bool) -> Quest
             f"No questions in {', '.join(map(str, locations))}.\n"
             "Give an export's folder, or files whose records have `image`, `text` and `label`."
         )
-    return QuestionSet.concat(parts)
+    return QuestionSet.concat(parts) if len(parts) > 1 else parts[0]
 
 
 def _read_file(location: Location, named: bool, template: str, needs_labels: bool) -> Iterator[QuestionSet]:
@@ -91,7 +90,15 @@ def _read_file(location: Location, named: bool, template: str, needs_labels: boo
     questions = replace(questions, row=_rows_within_strategy(questions))
     if "object" not in fields:
         questions = replace(questions, object=questions.question.map(lambda text: asked_object(text, template)))
+        questions = replace(questions, anchor=questions.anchor if "anchor" in fields else _anchors(questions))
     yield questions
+
+
+def _anchors(questions: QuestionSet) -> Coded:
+    """The original builder follows each yes with the no that it chose for it. Other layouts leave anchors unknown."""
+    is_yes, image = questions.is_yes, questions.image.codes
+    alternates = is_yes[::2].all() and not is_yes[1::2].any() and np.array_equal(image[::2], image[1::2])
+    return questions.object.take(np.arange(len(questions)) // 2 * 2) if alternates else questions.anchor
 
 
 def _part(table: pa.Table, location: Location, default_strategy: str) -> QuestionSet:

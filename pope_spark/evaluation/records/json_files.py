@@ -22,9 +22,9 @@ _ARROW_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), list: pa
 
 
 def open_json(location: Location) -> Records:
-    first = _first_of_lines(location)
-    if first is not None:
-        return Records(location, "line", first, lambda fields: _line_tables(location, fields, first))
+    first_line = _first_of_lines(location)
+    if first_line is not None:
+        return Records(location, "line", first_line, lambda fields: _line_tables(location, fields, first_line))
     first = next(_records(location), None)
     if not isinstance(first, dict | None):
         raise InputError(f"{location}, record 1: expected an object with named fields, not {first!r:.60}.")

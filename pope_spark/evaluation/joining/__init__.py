@@ -1,0 +1,1 @@
+"""Pairing each answer with its question, or refusing to."""

@@ -1,0 +1,33 @@
+"""What a report is made of. All text here is plain; the page and the charts escape it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[list[str]]
+    #: How many of the first columns hold text. The rest hold figures.
+    text_columns: int = 1
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    note: str = ""
+    #: A plotly.js figure.
+    chart: dict[str, Any] | None = None
+    table: Table | None = None
+    wide: bool = False
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    note: str
+    panels: list[Panel] = field(default_factory=list)
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{100 * value:.1f}"

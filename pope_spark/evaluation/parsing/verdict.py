@@ -1,0 +1,13 @@
+"""The parsers, and what they can say of an answer. Verdicts are small integers, so a column of them is an array."""
+
+NO = 0
+YES = 1
+UNPARSED = 2
+#: Only VCD's rule gives this: the answer is right under either label.
+BOTH = 3
+#: The question has no answer.
+MISSING = -1
+
+NAMES = ("no", "yes", "unparsed")
+
+PARSERS = ("default", "pope", "opera", "lmms-eval", "vlmevalkit", "vcd")
