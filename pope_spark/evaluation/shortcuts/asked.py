@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
-from pope_spark.evaluation.strategy_names import KNOWN_STRATEGIES
 from pope_spark.rules.names import name_key
+from pope_spark.rules.settings import STRATEGIES
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
@@ -61,4 +61,4 @@ def _one_spelling(names: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _in_usual_order(strategies: Iterable[str]) -> list[str]:
     names = set(strategies)
-    return [name for name in KNOWN_STRATEGIES if name in names] + sorted(names.difference(KNOWN_STRATEGIES))
+    return [name for name in STRATEGIES if name in names] + sorted(names.difference(STRATEGIES))

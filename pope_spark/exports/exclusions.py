@@ -1,0 +1,38 @@
+"""`--exclude-images`: the images that an export leaves out."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+
+from pope_spark.errors import InputError
+from pope_spark.kernels.image_ids import image_keys
+from pope_spark.rules.names import image_key
+
+
+class Exclusions:
+    """Filters probes by a list of ids, and remembers which of them it met."""
+
+    def __init__(self, source: str, images: Iterable[str], match: str) -> None:
+        self._source = source
+        self._match = match
+        self._keys = {image_key(image, match) for image in images}
+        self._met: set[str] = set()
+        self._probed_example = ""
+
+    def apply(self, probes: pa.Table) -> pa.Table:
+        images = probes["image"].combine_chunks().dictionary_encode()
+        keys = image_keys(images.dictionary, self._match).to_pylist()
+        self._met.update(self._keys.intersection(keys))
+        self._probed_example = keys[0] if keys else self._probed_example
+        return probes.filter(pa.array([key not in self._keys for key in keys], pa.bool_()).take(images.indices))
+
+    def require_a_match(self) -> None:
+        if not self._met:
+            raise InputError(
+                f"{self._source}: none of its {len(self._keys):,} images has probes in this run.\n"
+                f"Its ids are like {min(self._keys, default='')!r}, and the run's like {self._probed_example!r}. "
+                "Try --match-images stem or coco-id, or leave --exclude-images out."
+            )
+
+    def summary(self) -> dict[str, int]:
+        return {"listed": len(self._keys), "matched": len(self._met)}

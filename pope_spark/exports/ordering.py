@@ -1,0 +1,79 @@
+"""Putting a table of any size in a fixed order, in bounded memory."""
+
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+#: The column that leads the order: unsigned 64-bit numbers, spread evenly over their range.
+KEY = "_key"
+#: More rows than this are split on disk by their keys' next bits.
+ROWS_IN_MEMORY = 250_000
+_BITS_PER_SPLIT = 6
+
+SortKeys = Sequence[tuple[str, str]]
+
+
+def in_key_order(tables: Iterable[pa.Table], then_by: SortKeys, scratch: Path) -> Iterator[pa.Table]:
+    """The rows sorted by `KEY` and `then_by`, in pieces that never part the rows of one key.
+
+    Where the pieces end depends on the rows alone, not on how they arrived, so Parquet row groups repeat too.
+    """
+    return _sorted_pieces(tables, [(KEY, "ascending"), *then_by], scratch, unused_bits=64)
+
+
+def _sorted_pieces(tables: Iterable[pa.Table], order: SortKeys, scratch: Path, unused_bits: int) -> Iterator[pa.Table]:
+    loads = _loads(tables)
+    first = next(loads, None)
+    if first is None:
+        return
+    if first.num_rows <= ROWS_IN_MEMORY or unused_bits < _BITS_PER_SPLIT:
+        yield pa.concat_tables([first, *loads]).combine_chunks().sort_by(order)
+        return
+    unused_bits -= _BITS_PER_SPLIT
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        for part in _split(chain([first], loads), Path(folder), unused_bits):
+            yield from _sorted_pieces(_read_once(part), order, scratch, unused_bits)
+
+
+def _loads(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The rows, regrouped so that only the last table has `ROWS_IN_MEMORY` or fewer."""
+    held: list[pa.Table] = []
+    rows = 0
+    for table in tables:
+        held.append(table)
+        rows += table.num_rows
+        if rows > ROWS_IN_MEMORY:
+            yield pa.concat_tables(held)
+            held, rows = [], 0
+    if rows:
+        yield pa.concat_tables(held)
+
+
+def _split(loads: Iterable[pa.Table], folder: Path, shift: int) -> list[Path]:
+    """Files that each hold a range of keys, in order."""
+    paths = [folder / str(part) for part in range(1 << _BITS_PER_SPLIT)]
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    writers: dict[int, pa.ipc.RecordBatchStreamWriter] = {}
+    with ExitStack() as stack:
+        for load in loads:
+            parts = (load[KEY].to_numpy() >> np.uint64(shift)).astype(np.uint8) % len(paths)
+            grouped = load.take(np.argsort(parts, kind="stable"))
+            sizes = np.bincount(parts)
+            starts = np.cumsum(sizes) - sizes
+            for part in np.flatnonzero(sizes).tolist():
+                if part not in writers:
+                    sink = stack.enter_context(pa.OSFile(str(paths[part]), "wb"))
+                    writers[part] = stack.enter_context(pa.ipc.new_stream(sink, load.schema, options=options))
+                writers[part].write_table(grouped.slice(starts[part], sizes[part]))
+    return [paths[part] for part in sorted(writers)]
+
+
+def _read_once(path: Path) -> Iterator[pa.Table]:
+    with pa.OSFile(str(path)) as file:
+        yield from (pa.table(batch) for batch in pa.ipc.open_stream(file))
+    path.unlink()
