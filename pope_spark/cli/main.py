@@ -64,7 +64,7 @@ def _run(arguments: argparse.Namespace, commands: Mapping[str, Command]) -> int:
 
 
 def _self_test() -> int:
-    from pope_spark.rules.self_test import run_self_test
+    from pope_spark.self_test import run_self_test
 
     print(f"Self-test passed: {', '.join(run_self_test())}.")
     return 0

@@ -148,7 +148,9 @@ def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Ite
         defaults = _DELTA_SETTINGS | _s3_settings() | (_local_settings() if is_local else {})
         for key, value in defaults.items():
             conf.setIfMissing(key, value)
-        _extend(conf, "spark.sql.extensions", [] if "Delta" in str(conf.get("spark.sql.extensions")) else [_DELTA_EXTENSION])
+        _extend(
+            conf, "spark.sql.extensions", [] if "Delta" in str(conf.get("spark.sql.extensions")) else [_DELTA_EXTENSION]
+        )
         _extend(conf, "spark.jars", [] if is_local else [jar.as_uri() for jar in added])
 
         spark = SparkSession.builder.appName("pope-spark").config(conf=conf).getOrCreate()

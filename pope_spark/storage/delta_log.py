@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
-from pope_spark.errors import PopeSparkError
+from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.location import Location, s3_endpoint, s3_region
 from pope_spark.storage.tables import KIND_PROPERTY, Table
 
@@ -45,7 +46,16 @@ class DataFile:
     partition: str | None = None
 
 
+def check_path(location: Location) -> None:
+    # `deltalake` decodes such a path once too often, and then looks in another folder.
+    if escape := re.search(r"%[0-9A-Fa-f]{2}", location.path):
+        raise InputError(
+            f"{location}: Delta readers take {escape[0]} in a path for an escape. Use another folder name."
+        )
+
+
 def open_table(location: Location, version: int | None = None) -> DeltaTable:
+    check_path(location)
     return DeltaTable(location.uri, version=version, storage_options=storage_options(location))
 
 
@@ -134,7 +144,9 @@ def restore(location: Location, version: int, run_id: str) -> None:
 
     def attempt(snapshot: DeltaTable) -> int:
         if not same_content(location, snapshot.version(), version):
-            snapshot.restore(version, commit_properties=_stamp(f"{run_id}/restore"), post_commithook_properties=_KEEP_LOG)
+            snapshot.restore(
+                version, commit_properties=_stamp(f"{run_id}/restore"), post_commithook_properties=_KEEP_LOG
+            )
         return version
 
     on_latest(location, attempt)

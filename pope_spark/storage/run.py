@@ -59,6 +59,10 @@ class Run:
         with reader_for(spark) as engine:
             return read_table(engine, self._folder / table, self._table(table), self.record["table_versions"][table])
 
+    def is_readable(self) -> bool:
+        """Whether all its files are still there."""
+        return all(self._files_if_whole(table) is not None for table in self.record["table_versions"])
+
     def _table(self, name: str) -> Table:
         if name not in self.record["table_versions"]:
             raise InputError(
@@ -74,17 +78,21 @@ class Run:
         return schema if columns is None else pa.schema(map(schema.field, columns))
 
     def _files(self, table: str) -> list[DataFile]:
-        location = self._folder / self._table(table).name
-        version = self.record["table_versions"][table]
+        files = self._files_if_whole(self._table(table).name)
+        if files is None:
+            raise InputError(
+                f"{self._folder / table}: the files of run {self.id} are gone, through `vacuum` or a deletion. "
+                "Choose another run from `pope-spark runs`, or build again."
+            )
+        return files
+
+    def _files_if_whole(self, table: str) -> list[DataFile] | None:
+        location, version = self._folder / table, self.record["table_versions"][table]
         # A version number alone is not enough: a table that was deleted and written again reuses it.
-        if delta_log.writer_of(location, version) in self.record["counts"].get("table_writers", [self.id]):
-            files = delta_log.data_files(location, delta_log.open_table(location, version))
-            if {file.location for file in files} <= set(location.walk()):
-                return files
-        raise InputError(
-            f"{location}: the files of run {self.id} are gone, through `vacuum` or a deletion. "
-            "Choose another run from `pope-spark runs`, or build again."
-        )
+        if delta_log.writer_of(location, version) not in (self.id, self.record["statistics"]["written_by"]):
+            return None
+        files = delta_log.data_files(location, delta_log.open_table(location, version))
+        return files if {file.location for file in files} <= set(location.walk()) else None
 
 
 def open_run(tables: PathLike, run: str | None = None) -> Run:

@@ -18,7 +18,7 @@ from pope_spark.version import __version__
 #: A row of `runs`, with its JSON columns parsed and its time in ISO 8601.
 Record = dict[str, Any]
 
-_JSON_COLUMNS = ("settings", "input", "counts")
+_JSON_COLUMNS = ("settings", "input", "counts", "statistics")
 
 
 def finished_runs(folder: Location) -> list[Record]:

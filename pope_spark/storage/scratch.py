@@ -24,9 +24,14 @@ _GROUPS_PER_FILE = 8
 
 
 class Scratch:
+    """It is also the pipeline's `Workbench`."""
+
     def __init__(self, engine: Engine, location: Location) -> None:
         self.engine = engine
         self.location = location
+        self.parallelism = engine.parallelism
+        self.rows_per_shuffle = engine.rows_per_shuffle
+        self.from_arrow = engine.from_arrow
         self._numbers = itertools.count()
 
     def new_folder(self) -> Location:

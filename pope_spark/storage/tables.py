@@ -46,7 +46,7 @@ PROBES = _table(
 )
 #: One row is an image that could not be probed.
 SKIPPED = _table("skipped", image=_TEXT, reason=_TEXT, batch=_TEXT)
-#: One row is a finished run. `settings`, `input` and `counts` are JSON.
+#: One row is a finished run. `settings`, `input`, `counts` and `statistics` are JSON.
 RUNS = _table(
     "runs",
     run_id=_TEXT,
@@ -59,6 +59,7 @@ RUNS = _table(
     settings=_TEXT,
     input=_TEXT,
     counts=_TEXT,
+    statistics=_TEXT,
     input_fingerprint=_TEXT,
     probes_fingerprint=_TEXT,
     batches=_NAMES,

@@ -1,0 +1,15 @@
+"""`pope-spark build` for `spark-submit`. It takes the same options, and its engine is Spark unless one is named."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+if __name__ == "__main__":
+    if not find_spec("pope_spark"):  # run from a checkout that is not installed
+        sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+    from pope_spark.cli.main import run_program
+
+    os.environ.setdefault("POPE_SPARK_ENGINE", "spark")
+    words = sys.argv[1:]
+    run_program(words if {"--self-test", "--version"} & set(words) else ["build", *words])

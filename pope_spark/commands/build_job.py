@@ -1,0 +1,151 @@
+"""The course of `build` and `stats`: check, read, compute, and only then write."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from pope_spark.commands import run_settings
+from pope_spark.commands.annotations import (
+    Job,
+    default_negatives,
+    output_folder,
+    picked,
+    read_annotations,
+    reading_counts,
+    start_job,
+)
+from pope_spark.engines.failures import explained_failures
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.progress import stage
+from pope_spark.rules.settings import BALANCED, Limits, Settings
+from pope_spark.storage import delta_log, tables
+from pope_spark.storage.build_folder import check_output, show_last_run, writing_run
+from pope_spark.storage.run import Run, open_run
+from pope_spark.storage.run_log import Record, finished_runs
+
+if TYPE_CHECKING:
+    from pope_spark.pipeline.normalising import Staged
+    from pope_spark.pipeline.vocabulary import Census
+
+log = logging.getLogger(__name__)
+
+
+def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    folder, limits = output_folder(arguments["output"]), picked(Limits, arguments)
+    with explained_failures():
+        settings = run_settings.settings_from(arguments)
+        last, base, lender = _earlier_runs(command, folder, settings, arguments)
+
+    with start_job(arguments["input"], folder, arguments) as job:
+        from pope_spark.commands.build_steps import plan_run
+
+        if command == "build":
+            settings = _with_negatives(settings, arguments["negatives"], job)
+        stored_settings = run_settings.stored_form(settings)
+        if base and (changed := run_settings.differences(base.record["settings"], stored_settings)):
+            raise InputError(f"{folder}: --append needs the settings of the last run, but {'; '.join(changed)}.")
+        staged, census = read_annotations(job, settings, limits)
+        _check_side_files(job, staged, census, settings)
+
+        borrowed = lender.record["statistics"] if lender else None
+        # An append of what a build already covered must get that build's batch, so both hash the same things.
+        lent_by = borrowed["id"] if borrowed and (not base or borrowed["id"] != base.record["batches"][0]) else None
+        batch = run_settings.digest(command, census.fingerprint, stored_settings, lent_by)
+        is_done = last and (batch in last.record["batches"] if base else last.record["batches"] == [batch])
+        if last and is_done and last.is_readable():
+            log.info("The facts and settings are those of run %s, so nothing is written", last.id)
+            show_last_run(folder, job.run_id)
+            return _summary(folder, last.record, unchanged=True)
+
+        plan = plan_run(job, staged, census, settings, limits, batch, command == "build", lender, base)
+        if command == "stats" and not census.bad_rows and not delta_log.is_table(folder / tables.SKIPPED.name):
+            del plan.tables[tables.SKIPPED.name]
+        with writing_run(job.scratch.engine, folder, job.run_id, base.record if base else None) as writer:
+            for name, parts in plan.tables.items():
+                with stage(f"Writing {name}"):
+                    writer.write(tables.DATA_TABLES[name], parts, append=bool(base) and name == tables.PROBES.name)
+            statistics = borrowed or {"id": batch, "max_rank": settings.max_rank, "whole": plan.whole_rankings}
+            record = writer.finish(
+                {
+                    "command": command,
+                    "settings": stored_settings,
+                    "input": {**job.description(), "limits": asdict(limits)},
+                    "counts": {**reading_counts(job, staged, census), **plan.counts},
+                    "statistics": statistics if base else {**statistics, "written_by": job.run_id},
+                    "input_fingerprint": census.fingerprint,
+                    "probes_fingerprint": plan.probes_fingerprint,
+                    "batches": [*(base.record["batches"] if base else ()), batch],
+                }
+            )
+    return _summary(folder, record, unchanged=False)
+
+
+def _earlier_runs(
+    command: str, folder: Location, settings: Settings, arguments: Mapping[str, Any]
+) -> tuple[Run | None, Run | None, Run | None]:
+    """The folder's last run, the run that this one appends to, and the run whose statistics it uses."""
+    check_output(folder)
+    last = next((Run(folder, record) for record in reversed(finished_runs(folder))), None)
+    if command == "stats":
+        if delta_log.is_table(folder / tables.PROBES.name):
+            raise InputError(f"{folder} holds probes, which new statistics would not match. Choose another --output.")
+        return last, None, None
+
+    stats_from = arguments["stats_from"]
+    if arguments["run"] and not stats_from:
+        raise InputError("--run chooses a run of the --stats-from folder, and none is given.")
+    if stats_from and (settings.max_rank or settings.stats_scope != "all"):
+        raise InputError("--stats-from takes the statistics as they are, so --max-rank and --stats-scope do not apply.")
+    lender = open_run(stats_from, arguments["run"]) if stats_from else None
+    if not arguments["append"]:
+        return last, None, lender
+
+    if BALANCED in settings.strategies:
+        raise InputError("--append cannot extend `balanced` probes, whose pairs span all images. Build again instead.")
+    if not last or tables.PROBES.name not in last.record["table_versions"]:
+        raise InputError(f"{folder} has no finished build to append to. Run `build` without --append first.")
+    if lender and lender.record["statistics"]["id"] != last.record["statistics"]["id"]:
+        raise InputError(f"--append uses the statistics in {folder}, and --stats-from names others. Leave it out.")
+    return last, last, last
+
+
+def _with_negatives(settings: Settings, given: str | None, job: Job) -> Settings:
+    settings = replace(settings, negatives=given or default_negatives(job))
+    for source in () if settings.verified else job.sources:
+        if source.caveat or source.negatives == "verified":
+            caveat = source.caveat or "this format verifies only some absences."
+            log.warning('%s: some "no" labels may be false: %s', source.name, caveat)
+    return settings
+
+
+def _check_side_files(job: Job, staged: Staged, census: Census, settings: Settings) -> None:
+    """Options that turn out not to fit this input."""
+    from pope_spark.pipeline.normalising import ImageError
+
+    if settings.positives == "first" and staged.totals.count("split images"):
+        complaint = "has several rows, so its objects have no first.\nUse --positives seeded, or give it one row."
+        raise ImageError(staged.rows, staged.totals.example("split images"), complaint)
+    for option, listed, tally in (
+        ("--exclude-images", settings.exclude_images, "excluded"),
+        ("--corrections", sorted({image for image, _, _ in settings.corrections}), "corrected"),
+    ):
+        if listed:
+            matched = census.totals.count(tally)
+            log.info("%s lists %d images, and matches %d of the input", option, len(listed), matched)
+            if not matched:
+                raise InputError(
+                    f"{option}: none of its {len(listed):,} ids, such as {listed[0]!r}, is an image of {job.place} "
+                    f"under --match-images {settings.match_images}. Try `stem` or `coco-id`."
+                )
+    if unknown := census.excluded_keys - set(census.keys):
+        log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
+
+
+def _summary(folder: Location, record: Record, unchanged: bool) -> dict[str, Any]:
+    shown = ("run_id", "command", "engine", "input", "counts", "input_fingerprint", "probes_fingerprint", "batches")
+    locations = {name: str(folder / name) for name in (*record["table_versions"], tables.RUNS.name)}
+    return {"output": str(folder), "unchanged": unchanged, **{key: record[key] for key in shown}, "tables": locations}

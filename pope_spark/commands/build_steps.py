@@ -1,0 +1,212 @@
+"""The pipeline's steps in order, from staged images to the rows of each table."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pope_spark.commands.annotations import Job
+from pope_spark.errors import InputError
+from pope_spark.kernels.hashing import as_hex
+from pope_spark.kernels.naming import IMAGES, list_bad_images
+from pope_spark.kernels.selection import Selection
+from pope_spark.pipeline import appending, statistics
+from pope_spark.pipeline.balancing import Balanced, balanced_probes
+from pope_spark.pipeline.choosing import choose_images
+from pope_spark.pipeline.normalising import Staged
+from pope_spark.pipeline.probing import Probes, classic_probes
+from pope_spark.pipeline.running import map_batches
+from pope_spark.pipeline.statistics import Cooccurrence
+from pope_spark.pipeline.vocabulary import Census, Vocabulary, recounted, trimmed
+from pope_spark.progress import stage
+from pope_spark.rules import wording
+from pope_spark.rules.probes import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
+from pope_spark.rules.settings import BALANCED, Limits, Settings
+from pope_spark.storage.run import Run
+
+log = logging.getLogger(__name__)
+
+_SHORT_OBJECTS_LISTED = 1_000
+
+
+@dataclass
+class Plan:
+    """What a run will write, in order. Nothing that is left to compute can fail on the data."""
+
+    tables: dict[str, dict[str | None, DataFrame]] = field(default_factory=dict)
+    counts: dict[str, Any] = field(default_factory=dict)
+    whole_rankings: list[str] = field(default_factory=list)
+    probes_fingerprint: str | None = None
+
+
+def plan_run(
+    job: Job,
+    staged: Staged,
+    census: Census,
+    settings: Settings,
+    limits: Limits,
+    batch: str,
+    with_probes: bool,
+    lender: Run | None,
+    base: Run | None,
+) -> Plan:
+    """`lender` is the run whose statistics are used instead of this input's, and `base` the run to append to."""
+    plan = Plan()
+    stored = _frequencies_of(lender) if lender else None
+    vocabulary = trimmed(census, settings, limits, stored)
+    if not vocabulary.is_counted.any():
+        raise InputError(f"{job.place}: no usable image. --exclude-objects and --min-frequency leave no name.")
+    rows = _new_rows(plan, job, staged, census, settings, base) if base else staged.rows
+    selection = choose_images(rows, vocabulary.lexicon, settings)
+
+    if lender:
+        cooccurrence = _borrow_statistics(plan, job, lender, vocabulary, len(stored or ()), copy=not base)
+    else:
+        scope = selection if settings.stats_scope == "chosen" else None
+        vocabulary = recounted(staged, vocabulary, scope) if scope else vocabulary
+        will_sample = with_probes and "adversarial" in settings.classic
+        cooccurrence = _compute_statistics(plan, job, rows, vocabulary, scope, settings.max_rank, will_sample)
+    plan.counts |= {
+        "objects": int(vocabulary.is_counted.sum()),
+        "images_excluded": census.totals.count("excluded"),
+        "images_corrected": census.totals.count("corrected"),
+        "skipped": {TOO_FEW_OBJECTS: 0, TOO_FEW_NEGATIVES: 0, BAD_ROW: census.totals.count("bad images")},
+    }
+
+    skipped = map_batches(rows, list_bad_images, IMAGES, lexicon=census.lexicon).withColumn("reason", F.lit(BAD_ROW))
+    plan.tables["skipped"] = {None: skipped}
+    if with_probes:
+        _sample(plan, job, rows, vocabulary, cooccurrence, selection, settings)
+    for name in ("skipped", "probes"):
+        for key, frame in plan.tables.get(name, {}).items():
+            plan.tables[name][key] = frame.withColumn("batch", F.lit(batch))
+    if base:
+        _add_to(base, plan, job, rows)
+    elif with_probes and not any(plan.counts["probes"].values()):
+        raise InputError(f"{job.place}: no usable image. {_why_no_probes(plan.counts, settings)}")
+    return plan
+
+
+def _frequencies_of(run: Run) -> dict[str, int]:
+    table = run.arrow("frequencies")
+    return dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
+
+
+def _compute_statistics(
+    plan: Plan,
+    job: Job,
+    rows: DataFrame,
+    vocabulary: Vocabulary,
+    scope: Selection | None,
+    max_rank: int | None,
+    will_sample: bool,
+) -> Cooccurrence:
+    chunks = statistics.ranked_chunks(job.scratch, rows, vocabulary, scope)
+    if will_sample or max_rank:  # else they are read once, straight into the table
+        with stage("Counting pairs"):
+            chunks = job.scratch.keep(chunks)
+    if max_rank:
+        plan.whole_rankings = statistics.anchors_with_exactly(chunks, vocabulary, max_rank)
+    plan.tables["cooccurrence"] = {None: statistics.cooccurrence_table(chunks, vocabulary, max_rank)}
+    plan.tables["frequencies"] = {None: job.scratch.from_arrow(statistics.frequency_table(vocabulary))}
+    return statistics.from_chunks(chunks, vocabulary)
+
+
+def _borrow_statistics(
+    plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary, names: int, copy: bool
+) -> Cooccurrence:
+    frames = {name: lender.dataframe(name, job.scratch.engine.spark) for name in ("cooccurrence", "frequencies")}
+    if copy:  # so that the folder stands alone, and can be appended to
+        plan.tables |= {name: {None: frame} for name, frame in frames.items()}
+    cut = lender.record["statistics"]
+    return statistics.from_table(frames["cooccurrence"], vocabulary, names, cut["max_rank"], cut["whole"])
+
+
+def _sample(
+    plan: Plan,
+    job: Job,
+    rows: DataFrame,
+    vocabulary: Vocabulary,
+    cooccurrence: Cooccurrence,
+    selection: Selection,
+    settings: Settings,
+) -> None:
+    questions = wording.questions(vocabulary.names, settings.template, settings.wording, settings.phrases)
+    probes: dict[str, Probes] = {}
+    digest = 0
+    if settings.classic:
+        with stage("Picking objects"):
+            classic = classic_probes(job.scratch, rows, vocabulary, cooccurrence, selection, questions, settings)
+        probes, digest = dict(classic.probes), classic.digest
+        plan.tables["skipped"] = {None: classic.skipped}
+        plan.counts |= {"images_probed": classic.images, "skipped": classic.skipped_counts}
+    if BALANCED in settings.strategies:
+        with stage("Matching balanced pairs"):
+            balanced = balanced_probes(job.scratch, rows, vocabulary, selection, questions, settings)
+        probes[BALANCED], digest = balanced.probes, digest + balanced.digest
+        plan.counts[BALANCED] = _coverage(balanced, vocabulary, settings.pairs_per_object)
+        if settings.classic and not all(each.count for each in probes.values()):
+            log.warning("No probes for %s.", ", ".join(name for name, each in probes.items() if not each.count))
+
+    plan.tables["probes"] = {strategy: each.rows for strategy, each in probes.items()}
+    plan.probes_fingerprint = as_hex(digest)
+    plan.counts |= {
+        "probes": {strategy: each.count for strategy, each in probes.items()},
+        "fallbacks": {strategy: each.fallbacks for strategy, each in probes.items()},
+        "name_only_ceiling": {
+            name: each.guessable / each.count if each.count else None for name, each in probes.items()
+        },
+    }
+
+
+def _coverage(balanced: Balanced, vocabulary: Vocabulary, wanted: int | None) -> dict[str, Any]:
+    pairs = {vocabulary.names[number]: int(balanced.pairs[number]) for number in vocabulary.by_frequency}
+    short = {name: count for name, count in pairs.items() if count < (wanted or 1)}
+    without = sum(not count for count in short.values())
+    return {
+        "objects_covered": len(pairs) - without,
+        "objects_with_fewer_pairs": len(short) - without,
+        "objects_without_pairs": without,
+        "short": dict(list(short.items())[:_SHORT_OBJECTS_LISTED]),
+    }
+
+
+def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Settings, base: Run) -> DataFrame:
+    with stage("Finding the new images"):
+        probes = base.dataframe("probes", job.scratch.engine.spark)
+        increment = appending.find_new_images(job.scratch, staged.rows, probes, census, settings)
+    contradicted = increment.contradicted
+    if contradicted.count:
+        examples = ", ".join(f"{each['image']!r} ({each['object']})" for each in contradicted.examples)
+        log.warning(
+            "%d images that are already probed now have annotations that contradict a stored label: %s. "
+            "Their probes stay as they are; build without --append to renew them.",
+            *(contradicted.count, examples),
+        )
+    plan.counts |= {"images_already_probed": increment.already_probed, "images_contradicted": contradicted.count}
+    return increment.new_rows
+
+
+def _add_to(base: Run, plan: Plan, job: Job, new_rows: DataFrame) -> None:
+    """The record of an append describes the whole `probes` table."""
+    earlier = appending.still_skipped(base.dataframe("skipped", job.scratch.engine.spark), new_rows)
+    plan.tables["skipped"][None] = earlier.unionByName(plan.tables["skipped"][None])
+    plan.probes_fingerprint = as_hex(
+        int(plan.probes_fingerprint or "0", 16) + int(base.record["probes_fingerprint"], 16)
+    )
+    plan.counts |= {"probes_added": plan.counts["probes"], "name_only_ceiling": dict.fromkeys(plan.counts["probes"])}
+    for name in ("probes", "fallbacks"):
+        plan.counts[name] = {key: count + base.record["counts"][name][key] for key, count in plan.counts[name].items()}
+
+
+def _why_no_probes(counts: dict[str, Any], settings: Settings) -> str:
+    if not settings.classic:
+        return "No image with an object could be matched with one without it."
+    skipped = counts["skipped"]
+    negatives = "verified negatives (--negatives)" if settings.verified else "possible negatives"
+    return (
+        f"{skipped[TOO_FEW_OBJECTS]:,} have fewer than {settings.min_objects} objects (--min-objects), "
+        f"{skipped[TOO_FEW_NEGATIVES]:,} have too few {negatives}, and {counts['images_excluded']:,} are excluded."
+    )

@@ -1,0 +1,54 @@
+"""`rules.draws` for whole arrays, and the digests that fingerprints add up."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.kernels.ragged import Array
+from pope_spark.rules.draws import GOLDEN, MASK, MIX_1, MIX_2, Purpose, salt, word
+
+U64 = np.uint64
+
+
+def mix(values: Array) -> Array:
+    mixed = values + U64(GOLDEN)
+    mixed ^= mixed >> U64(30)
+    mixed *= U64(MIX_1)
+    mixed ^= mixed >> U64(27)
+    mixed *= U64(MIX_2)
+    mixed ^= mixed >> U64(31)
+    return mixed
+
+
+def draws(seed: int, image_hashes: Array, purpose: Purpose, slot: int = 0) -> Array:
+    return mix(image_hashes ^ U64(salt(seed, purpose, slot)))
+
+
+def words(texts: Iterable[str], role: str = "") -> Array:
+    return np.fromiter((word(role + text) for text in texts), U64)
+
+
+def unsigned(column: pa.Array) -> Array:
+    return np.asarray(column.to_numpy()).view(U64)
+
+
+def column_words(column: pa.Array, role: str) -> Array:
+    """The word of each text in a column with few distinct values. Null gives 0."""
+    encoded = column.dictionary_encode()
+    known = np.append(words(encoded.dictionary.to_pylist(), role), U64(0))
+    return np.asarray(known[encoded.indices.fill_null(len(known) - 1).to_numpy()])
+
+
+def probe_digests(image_hashes: Array, text_words: Array, numbers: Array, fallback: Array) -> Array:
+    """One digest for each probe. Stored fingerprints depend on this formula.
+
+    `text_words` is the sum of the words of its text columns, each with the column's name as its role. `numbers` is
+    its slot, or its pair. `batch` is left out, so equal questions have equal fingerprints.
+    """
+    place = (2 * numbers + fallback).astype(U64)
+    return mix(image_hashes + text_words + place * U64(MIX_1))
+
+
+def as_hex(digest: int) -> str:
+    return f"{digest & MASK:016x}"

@@ -1,0 +1,157 @@
+"""The one pass over the input: ids are trimmed, and each name becomes a 64-bit code.
+
+A code is a hash, so tasks agree on it without talking. Its two low bits say which list the name was in. Each task
+reports the names behind its codes, and the driver builds the lexicon from those.
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.kernels.batches import Batches, batch_of, regrouped
+from pope_spark.kernels.image_ids import image_keys
+from pope_spark.kernels.ragged import Array, Ragged, list_lengths, list_of
+from pope_spark.kernels.tally import Tally, tally_batch, with_tally
+from pope_spark.rules.draws import word
+from pope_spark.rules.names import clean_name
+
+#: `rows` is how many input rows went into this one, and `source` the number of their `--input`.
+STAGED = with_tally(
+    image=pa.string(), facts=list_of(pa.int64()), problem=pa.string(), rows=pa.int32(), source=pa.int32()
+)
+FIT, UNFIT, ABSENT = 1, 2, 3
+STATE_BITS = 3
+NO_ID = "has no image id"
+
+_STATES = {"objects": FIT, "unfit": UNFIT, "absent": ABSENT}
+_BLANK, _TOO_LONG = 0, 4  # no real code has a state of 0
+_MOST_REMEMBERED = 500_000
+
+
+def stage_records(
+    batches: Batches, source: int, class_names: Mapping[str, str], max_name_length: int
+) -> Iterator[pa.RecordBatch]:
+    tally = Tally()
+    coder = _Coder(class_names, max_name_length)
+    for batch in regrouped(batches):
+        images = image_keys(batch["image"].cast(pa.string()))
+        no_id = pc.equal(images, "").fill_null(True)
+        facts = _facts(batch, coder)
+
+        problems = batch["problem"] if "problem" in batch.schema.names else pa.nulls(len(images), pa.string())
+        if (too_long := facts.values == _TOO_LONG).any():
+            cause = f"has a name of over {max_name_length} characters (--max-name-length)"
+            problems = pc.if_else(np.bincount(facts.rows[too_long], minlength=len(images)) > 0, cause, problems)
+        if no_id.true_count:
+            problems = pc.coalesce(problems, pc.if_else(no_id, NO_ID, None))
+            images = pc.if_else(no_id, None, images)
+        facts = facts.where(facts.values & STATE_BITS != 0)
+
+        tally.add("rows", len(images))
+        tally.add("facts", len(facts.values))
+        rows = np.ones(len(images), np.int32)
+        if problems.null_count < len(images):
+            described = pc.binary_join_element_wise(images.fill_null(""), problems, "\n")
+            tally.add_examples("bad rows", described.drop_null())
+        else:
+            images, facts, rows = _join_neighbours(images, facts)
+            problems = problems[: len(images)]
+        tally.add("staged rows", len(images))
+        tally.add_examples("split images", images.filter(rows > 1))
+
+        columns = {"image": images, "facts": facts.to_arrow(pa.int64()), "problem": problems, "rows": rows}
+        yield batch_of(STAGED, {**columns, "source": np.full(len(images), source, np.int32)})
+        yield from coder.report_new()
+    yield from tally.batches(STAGED)
+
+
+def merge_images(bucket: pa.Table) -> pa.Table:
+    """One row for each image, from a bucket that holds all the rows of its images."""
+    encoded = bucket["image"].combine_chunks().dictionary_encode()
+    images, owners = encoded.dictionary, encoded.indices.to_numpy()
+    order = np.argsort(owners, kind="stable")
+    firsts = Ragged.from_rows(owners, order, len(images)).offsets
+    in_order = Ragged.from_arrow(bucket["facts"].combine_chunks()).take(order)
+    rows = np.add.reduceat(bucket["rows"].to_numpy()[order], firsts[:-1])
+    sources = bucket["source"].to_numpy()[order]
+    first_source = np.minimum.reduceat(sources, firsts[:-1])
+
+    tally = Tally()
+    tally.add_examples("split images", images.filter(rows > 1))
+    tally.add_examples("shared ids", images.filter(np.maximum.reduceat(sources, firsts[:-1]) != first_source))
+    facts = Ragged(in_order.offsets[firsts], in_order.values).to_arrow(pa.int64())
+    columns = {"image": images, "facts": facts, "rows": rows, "source": first_source}
+    if bucket["problem"].null_count < bucket.num_rows:
+        worst = bucket.group_by("image").aggregate([("problem", "min")])
+        columns["problem"] = worst["problem_min"].take(pc.index_in(images, worst["image"])).combine_chunks()
+    return pa.Table.from_batches([batch_of(STAGED, columns), *tally.batches(STAGED)])
+
+
+def split_entry(entry: str) -> tuple[str, str]:
+    """The dataset's class id, if it has such, and the spelling, from the text that was reported for a code."""
+    class_id, _, spelling = entry.rpartition("\n")
+    return class_id, spelling
+
+
+class _Coder:
+    """Runs Python once for each distinct name, not for each row."""
+
+    def __init__(self, class_names: Mapping[str, str], max_name_length: int) -> None:
+        self._class_names = class_names
+        self._max_name_length = max_name_length
+        self._codes: dict[int, dict[str, int]] = {state: {} for state in _STATES.values()}
+        self._unreported: list[tuple[int, str]] = []
+
+    def encode(self, names: pa.Array, state: int) -> Array:
+        known = self._codes[state]
+        if len(known) > _MOST_REMEMBERED:
+            known.clear()
+        encoded = names.dictionary_encode()
+        distinct = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
+        for name in set(distinct).difference(known):
+            known[name] = self._code(name, state)
+        codes = np.array([*map(known.__getitem__, distinct), _BLANK], np.int64)
+        indices = encoded.indices.fill_null(len(distinct)) if names.null_count else encoded.indices
+        return np.asarray(codes[indices.to_numpy()])
+
+    def report_new(self) -> Iterator[pa.RecordBatch]:
+        if self._unreported:
+            codes, entries = zip(*self._unreported, strict=True)
+            self._unreported = []
+            yield tally_batch(STAGED, "names", np.array(codes), pa.array(entries), np.zeros(len(codes), np.int64))
+
+    def _code(self, given: str, state: int) -> int:
+        spelling = clean_name(self._class_names.get(given, given))
+        if not spelling:
+            return _BLANK
+        if len(spelling) > self._max_name_length:
+            return _TOO_LONG
+        entry = f"{given}\n{spelling}" if self._class_names else spelling
+        code = word(entry) >> 1 & ~STATE_BITS | state
+        self._unreported.append((code, entry))
+        return code
+
+
+def _facts(batch: pa.RecordBatch, coder: _Coder) -> Ragged:
+    parts = [
+        Ragged.from_lengths(list_lengths(batch[column]), coder.encode(batch[column].flatten(), state))
+        for column, state in _STATES.items()
+        if column in batch.schema.names
+    ]
+    filled = [part for part in parts if len(part.values)]
+    if len(filled) <= 1:
+        return (filled or parts)[0]
+    rows = np.concatenate([part.rows for part in filled])
+    order = np.argsort(rows, kind="stable")
+    return Ragged.from_rows(rows, np.concatenate([part.values for part in filled])[order], batch.num_rows)
+
+
+def _join_neighbours(images: pa.Array, facts: Ragged) -> tuple[pa.Array, Ragged, Array]:
+    """A table with a row for each object lists an image's rows together. Joining them here shrinks the shuffle."""
+    starts = np.flatnonzero(np.append(True, pc.not_equal(images[1:], images[:-1]).to_numpy(zero_copy_only=False)))
+    bounds = np.append(starts, len(images))
+    if len(starts) < len(images):
+        images, facts = images.take(starts), Ragged(facts.offsets[bounds], facts.values)
+    return images, facts, np.diff(bounds).astype(np.int32)

@@ -1,0 +1,103 @@
+"""Probes for the `balanced` strategy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from pope_spark.kernels.hashing import words
+from pope_spark.kernels.matching import MATCHES, ROLES, Matcher, count_candidates, match_shard, route
+from pope_spark.kernels.naming import translate
+from pope_spark.kernels.ragged import Array
+from pope_spark.kernels.selection import Selection
+from pope_spark.kernels.tally import TALLY
+from pope_spark.pipeline.checks import probes_digest
+from pope_spark.pipeline.probing import Probes
+from pope_spark.pipeline.running import Workbench, in_rounds, map_batches, map_groups, totals, union
+from pope_spark.pipeline.vocabulary import Vocabulary
+from pope_spark.rules.balanced import candidate_bar, shard_count
+from pope_spark.rules.settings import BALANCED, Settings
+
+#: The most pairs of one object that one task numbers.
+PAIRS_PER_BIN = 200_000
+_ROWS = pa.schema(
+    dict.fromkeys(("image", "object", "label", "question", "context"), pa.string())
+    | {"fallback": pa.bool_(), "pair": pa.int64()}
+)
+
+
+@dataclass(frozen=True)
+class Balanced:
+    probes: Probes
+    digest: int
+    #: For each object.
+    pairs: Array
+
+
+def balanced_probes(
+    bench: Workbench,
+    rows: DataFrame,
+    vocabulary: Vocabulary,
+    selection: Selection,
+    questions: Sequence[str],
+    settings: Settings,
+) -> Balanced:
+    reading = {"lexicon": vocabulary.lexicon, "selection": selection}
+    candidates = totals(map_batches(rows, count_candidates, TALLY, **reading))
+    images, counts = candidates.count("images"), candidates.by_id("present", len(vocabulary.names))
+    bars = np.array([candidate_bar(count, settings) for count in counts.tolist()], np.int64)
+    matcher = Matcher(
+        seed=settings.seed,
+        verified=settings.verified,
+        shards=max(shard_count(images), 1),
+        name_words=words(vocabulary.names),
+        rarity=np.argsort(np.argsort(counts, kind="stable")),
+        parts=np.array([shard_count(2 * count) for count in counts.tolist()], np.int64),
+        bars=np.where(vocabulary.is_counted, bars, -1),
+    )
+    roles = map_batches(rows, route, ROLES, matcher=matcher, **reading)
+    rounds = in_rounds(bench, roles, 2 * images, F.col("shard"))
+    if len(rounds) > 1:
+        rounds = in_rounds(bench, bench.keep(roles), 2 * images, F.col("shard"))
+    matches = union([bench.keep(map_groups(part, "shard", match_shard, MATCHES, matcher=matcher)) for part in rounds])
+
+    numbered = _numbered(matches, most=int((counts * (bars / 2**63)).max(initial=0)))
+    if settings.pairs_per_object is not None:
+        numbered = numbered.where(F.col("pair") < settings.pairs_per_object)
+    pairs = bench.keep(
+        numbered.select("object", "yes", "no", "context", "pair", (F.col("level") > 0).alias("fallback"))
+    )
+
+    sides = union(pairs.withColumns({"image": F.col(label), "label": F.lit(label)}) for label in ("yes", "no"))
+    names = vocabulary.name_array()
+    texts = {"object": ("object", names), "context": ("context", names), "question": ("object", pa.array(questions))}
+    worded = map_batches(sides.drop("yes", "no"), translate, _ROWS, output=_ROWS, tables=texts)
+    worded = worded.withColumns({"slot": F.lit(None).cast("int"), "anchor": F.lit(None).cast("string")})
+
+    summary = (
+        pairs.groupBy("object").agg(F.count("*").alias("pairs"), F.count_if("fallback").alias("fallbacks")).toArrow()
+    )
+    per_object = np.zeros(len(names), np.int64)
+    per_object[summary["object"].to_numpy()] = summary["pairs"].to_numpy()
+    total = int(per_object.sum())
+    probes = Probes(worded, 2 * total, 2 * sum(summary["fallbacks"].to_pylist()), guessable=total)
+    return Balanced(probes, probes_digest(worded.withColumn("strategy", F.lit(BALANCED))), per_object)
+
+
+def _numbered(matches: DataFrame, most: int) -> DataFrame:
+    """Number each object's matches from 0, best first. `most` is about the most that one object has."""
+    best_first = "level", "priority", "yes"
+    if most <= PAIRS_PER_BIN:
+        return matches.withColumn("pair", F.row_number().over(Window.partitionBy("object").orderBy(*best_first)) - 1)
+
+    # Priorities are uniform, so their top bits cut a common object into even bins, which are numbered apart.
+    bits = (most // PAIRS_PER_BIN).bit_length()
+    binned = matches.withColumn("bin", F.col("level").cast("long") * 2**bits + F.shiftright("priority", 63 - bits))
+    up_to_here = Window.partitionBy("object").orderBy("bin").rowsBetween(Window.unboundedPreceding, Window.currentRow)
+    starts = binned.groupBy("object", "bin").count()
+    starts = starts.select("object", "bin", (F.sum("count").over(up_to_here) - F.col("count")).alias("start"))
+    in_bin = F.row_number().over(Window.partitionBy("object", "bin").orderBy(*best_first))
+    return starts.join(binned, ["object", "bin"], how="inner").withColumn("pair", F.col("start") + in_bin - 1)

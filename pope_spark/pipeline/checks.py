@@ -1,0 +1,72 @@
+"""Checks on finished probes. They are plain queries, and share no code with the sampler."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pope_spark.kernels.naming import LABEL_SETS, digest_probes, list_labels
+from pope_spark.kernels.tally import TALLY
+from pope_spark.pipeline.running import Workbench, map_batches, totals, with_hash
+from pope_spark.pipeline.vocabulary import Census
+from pope_spark.rules.names import name_key
+from pope_spark.rules.settings import BALANCED
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    count: int
+    examples: list[dict[str, object]]
+
+
+def probes_digest(probes: DataFrame) -> int:
+    return totals(map_batches(with_hash(probes.drop("batch")), digest_probes, TALLY)).digest("probes")
+
+
+def wrong_labels(bench: Workbench, probes: DataFrame, rows: DataFrame, census: Census, verified: bool) -> DataFrame:
+    """The probes that the staged `rows` do not bear out, with those of images that `rows` lacks."""
+    numbers = {key: number for number, key in enumerate(census.keys)}
+    names = probes.select("object").distinct().toArrow()["object"].cast(pa.string())
+    ids = pa.array([numbers.get(name_key(name), -1) for name in names.to_pylist()], pa.int32())
+    asked = probes.select("strategy", "image", "object", "label")
+    asked = asked.join(bench.from_arrow(pa.table({"object": names, "id": ids})), "object", how="left")
+    labels = map_batches(rows, list_labels, LABEL_SETS, lexicon=census.lexicon)
+
+    is_there = F.array_contains("askable", F.col("id"))
+    is_absent = F.array_contains("absent", F.col("id")) if verified else ~F.array_contains("barred", F.col("id"))
+    is_right = F.when(F.col("label") == "yes", is_there).when(F.col("label") == "no", is_absent)
+    judged = asked.join(labels, "image", how="left")
+    return judged.where(~F.coalesce(is_right, F.lit(False))).select("strategy", "image", "object", "label")
+
+
+def repeated_questions(probes: DataFrame) -> DataFrame:
+    return probes.groupBy("strategy", "image", "object").count().where(F.col("count") > 1)
+
+
+def broken_pairs(probes: DataFrame) -> DataFrame:
+    """A pair is an image's slot, or under `balanced` an object's numbered pair. It must be one yes and one no."""
+    is_balanced = F.col("strategy") == BALANCED
+    members = probes.select(
+        "strategy",
+        F.when(is_balanced, F.col("object")).otherwise(F.col("image")).alias("of"),
+        F.when(is_balanced, F.col("pair")).otherwise(F.col("slot")).alias("number"),
+        "label",
+    )
+    sides = [F.count_if(F.col("label") == label).alias(label) for label in ("yes", "no")]
+    return members.groupBy("strategy", "of", "number").agg(*sides).where((F.col("yes") != 1) | (F.col("no") != 1))
+
+
+def finding(faults: Sequence[DataFrame]) -> Finding:
+    counts = [part.count() for part in faults]
+    examples = [
+        tuple(row)
+        for part, count in zip(faults, counts, strict=True)
+        if count
+        for row in part.orderBy(*part.columns).limit(_EXAMPLES).collect()
+    ]
+    first = sorted(examples, key=str)[:_EXAMPLES]
+    return Finding(sum(counts), [dict(zip(faults[0].columns, example, strict=True)) for example in first])

@@ -1,0 +1,87 @@
+"""The `balanced` strategy: for each object, pairs of a "yes" image and a "no" image whose other objects are alike.
+
+A scene is described by its rarest objects, which say the most about it, and by how many it has. That description
+does not depend on what is asked, so an image has one as a "no", and the work stays linear in the number of facts.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from pope_spark.rules.classic import possible_negatives
+from pope_spark.rules.draws import Purpose, draw, mix, word
+from pope_spark.rules.facts import Image
+from pope_spark.rules.settings import Settings
+
+#: Finest first: how many of the rarest other objects must agree, and whether their number must agree exactly or
+#: only in its power of two. A pair from any level but the first is a fallback.
+LEVELS = ((2, True), (1, True), (1, False), (0, False))
+#: Images are matched within shards of about this size, so that no task grows with the data.
+SHARD_IMAGES = 50_000
+
+
+class Pair(NamedTuple):
+    level: int
+    priority: int
+    yes: str
+    no: str
+    context: str | None
+
+
+def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: Settings) -> dict[str, list[Pair]]:
+    """Each object's pairs, in the order of their numbers."""
+    counts = Counter(name for image in images for name in image.present)
+    in_line = sorted(images, key=lambda image: (draw(settings.seed, image.id, Purpose.BALANCED_NO), image.id))
+    negatives = {image.id: possible_negatives(image, vocabulary, settings) for image in images}
+
+    def stratum(image: Image, asked: str, level: int) -> tuple[object, ...] | None:
+        others = sorted(image.present - {asked}, key=lambda name: (counts[name], name))
+        rarest, exact = LEVELS[level]
+        if rarest and not others:
+            return None
+        shard = _shard(image, others[0] if others else None, counts, len(images), settings.seed)
+        return shard, len(others) if exact else len(others).bit_length(), *others[:rarest]
+
+    matched = {}
+    for name in sorted(counts):
+        priority = {
+            image.id: mix(draw(settings.seed, image.id, Purpose.BALANCED_YES) ^ word(name)) >> 1 for image in images
+        }
+        bar = candidate_bar(counts[name], settings)
+        yeses = [image for image in images if name in image.askable and priority[image.id] <= bar]
+        yeses.sort(key=lambda image: (priority[image.id], image.id))
+        noes = [image for image in in_line if name in negatives[image.id]]
+        pairs: list[Pair] = []
+        for level, (rarest, _) in enumerate(LEVELS):
+            strata: dict[tuple[object, ...] | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+            for side, candidates in enumerate((yeses, noes)):
+                for image in candidates:
+                    strata[stratum(image, name, level)][side].append(image.id)
+            for key, (yes_ids, no_ids) in strata.items():
+                if key and yes_ids and no_ids:
+                    # Each object starts elsewhere in the line, so that a few images do not get all the "no" questions.
+                    start = priority[yes_ids[0]] % len(no_ids)
+                    for yes, no in zip(yes_ids, no_ids[start:] + no_ids[:start], strict=False):
+                        pairs.append(Pair(level, priority[yes], yes, no, str(key[2]) if rarest else None))
+            used = {image for pair in pairs for image in (pair.yes, pair.no)}
+            yeses, noes = ([image for image in side if image.id not in used] for side in (yeses, noes))
+        matched[name] = sorted(pairs)[: settings.pairs_per_object]
+    return matched
+
+
+def candidate_bar(images_with_object: int, settings: Settings) -> int:
+    """The highest priority that is tried as a "yes": a few times the pairs wanted, as some will find no match."""
+    everything = 2**63 - 1
+    if settings.pairs_per_object is None or settings.verified:
+        return everything
+    return min(everything, everything * (3 * settings.pairs_per_object + 50) // max(images_with_object, 1))
+
+
+def shard_count(images: int) -> int:
+    return -(-images // SHARD_IMAGES)
+
+
+def _shard(image: Image, context: str | None, counts: Mapping[str, int], images: int, seed: int) -> int:
+    """Images with one context meet in one shard, or in a few if that context is common."""
+    first, parts = (0, shard_count(images)) if context is None else (word(context), shard_count(2 * counts[context]))
+    return (first + draw(seed, image.id, Purpose.BALANCED_SHARD) % parts) % shard_count(images)

@@ -1,0 +1,55 @@
+"""The three classic strategies, one slot at a time."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from pope_spark.errors import InputError
+from pope_spark.rules.draws import Purpose, draw
+from pope_spark.rules.facts import Image
+from pope_spark.rules.settings import CLASSIC, Settings
+from pope_spark.rules.statistics import Frequencies, Rankings
+
+
+class Negative(NamedTuple):
+    object: str
+    fallback: bool
+
+
+def pick_positives(image: Image, settings: Settings) -> list[str]:
+    pairs = min(settings.pairs_per_image, len(image.askable))
+    if settings.positives == "first":
+        return list(image.askable[:pairs])
+    left = sorted(image.askable)
+    return [left.pop(draw(settings.seed, image.id, Purpose.POSITIVE, slot) % len(left)) for slot in range(pairs)]
+
+
+def pick_negative(
+    frequencies: Frequencies,
+    rankings: Rankings,
+    eligible: Collection[str],
+    strategy: str,
+    anchor: str | None,
+    seed: int,
+    image: str,
+    slot: int,
+) -> Negative:
+    if strategy not in CLASSIC:
+        raise InputError(f"The strategy is {strategy!r}. Choose from {', '.join(CLASSIC)}.")
+    if not eligible:
+        raise InputError(f"Image {image!r} has no object left that could be a negative.")
+    if strategy == "random":
+        return Negative(sorted(eligible)[draw(seed, image, Purpose.RANDOM_NEGATIVE, slot) % len(eligible)], False)
+    popular = min(eligible, key=lambda name: (-frequencies[name], name))
+    if strategy == "popular":
+        return Negative(popular, False)
+    if anchor is None:
+        raise InputError("The adversarial strategy needs an `anchor`: the positive of this slot.")
+    together = rankings.get(anchor, {})
+    partners = [name for name in eligible if name in together]
+    if not partners:
+        return Negative(popular, True)
+    return Negative(min(partners, key=lambda name: (-together[name], name)), False)
+
+
+def possible_negatives(image: Image, vocabulary: Collection[str], settings: Settings) -> set[str]:
+    return set(vocabulary) & image.absent if settings.verified else set(vocabulary) - image.barred

@@ -1,0 +1,128 @@
+"""From raw records to what is known about each image."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pope_spark.errors import InputError
+from pope_spark.rules.names import clean_image_id, image_key, name_key
+from pope_spark.rules.settings import Settings
+from pope_spark.rules.taxonomy import Taxonomy
+
+Record = Mapping[str, Any]
+_LISTS = ("objects", "unfit", "absent")
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    #: Present and fit to be a "yes", in listed order.
+    askable: tuple[str, ...]
+    #: What counts in the statistics: the askable, and the present but unfit.
+    present: frozenset[str]
+    #: What may never be a "no".
+    barred: frozenset[str]
+    #: Verified absent.
+    absent: frozenset[str]
+
+
+def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
+    """Merge the records of each image, settle its labels, trim the vocabulary, and use the shown spellings."""
+    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy)
+    merged = _merge(records)
+    corrections = corrections_by_image(settings, taxonomy)
+    images = [
+        _settle(image, lists, corrections.get(image_key(image, settings.match_images), {}), taxonomy)
+        for image, lists in merged.items()
+    ]
+
+    uses: Counter[str] = Counter()
+    for lists in merged.values():
+        uses.update({taxonomy.spelling(name) for names in lists.values() for name in names})
+    shown = shown_spellings({**dict.fromkeys(side_spellings(settings, taxonomy), 0), **uses})
+
+    frequency = Counter(key for image in images for key in image.present)
+    excluded = set(map(taxonomy.key, settings.exclude_objects))
+
+    def kept(keys: Iterable[str]) -> list[str]:
+        return [shown[key] for key in keys if key not in excluded and frequency[key] >= settings.min_frequency]
+
+    return [
+        Image(
+            image.id,
+            tuple(kept(image.askable)),
+            *(frozenset(kept(keys)) for keys in (image.present, image.barred, image.absent)),
+        )
+        for image in images
+    ]
+
+
+def shown_spellings(uses: Mapping[str, int]) -> dict[str, str]:
+    """For each name key, the spelling that most images use. Ties go by code point order."""
+    shown: dict[str, str] = {}
+    for spelling in sorted(uses, key=lambda spelling: (-uses[spelling], spelling)):
+        shown.setdefault(name_key(spelling), spelling)
+    return shown
+
+
+def side_spellings(settings: Settings, taxonomy: Taxonomy) -> set[str]:
+    """Names that the hierarchy or a correction can bring into an image."""
+    return {*taxonomy.spellings.values(), *(taxonomy.spelling(name) for _, name, _ in settings.corrections)}
+
+
+def corrections_by_image(settings: Settings, taxonomy: Taxonomy) -> dict[str, dict[str, str]]:
+    """Image key to name key to label."""
+    corrections: dict[str, dict[str, str]] = defaultdict(dict)
+    for image, name, label in settings.corrections:
+        labels = corrections[image_key(image, settings.match_images)]
+        if labels.setdefault(taxonomy.key(name), label) != label:
+            raise InputError(f"--corrections gives {name!r} in image {image!r} two labels. Keep one.")
+    return {image: dict(sorted(labels.items())) for image, labels in corrections.items()}
+
+
+def _merge(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
+    merged: dict[str, dict[str, list[str]]] = {}
+    for number, record in enumerate(records, start=1):
+        if not isinstance(record, Mapping) or "objects" not in record:
+            raise InputError(f"Record {number} must be a mapping with `image` and `objects`.")
+        image = clean_image_id(record.get("image"))
+        if not image:
+            raise InputError(f"Record {number} has no image id.")
+        lists = merged.setdefault(image, {column: [] for column in _LISTS})
+        for column in _LISTS:
+            given = record.get(column)
+            names = [] if given is None else [given] if isinstance(given, str) else given
+            if not isinstance(names, Iterable) or not all(isinstance(name, str | None) for name in names):
+                raise InputError(f"Record {number} (image {image!r}): `{column}` must be a list of names.")
+            lists[column] += filter(name_key, names)
+    return merged
+
+
+def _settle(image: str, lists: Mapping[str, list[str]], corrections: Mapping[str, str], taxonomy: Taxonomy) -> Image:
+    """One image's labels, in name keys."""
+    seen = lists["objects"] + lists["unfit"]
+    # One name that is both seen and absent is a conflict. Of two synonyms, the one that is seen wins.
+    disputed = set(map(name_key, seen)) & set(map(name_key, lists["absent"]))
+    fit = {taxonomy.key(name) for name in lists["objects"] if name_key(name) not in disputed}
+    present = set(map(taxonomy.key, seen))
+    absent = set(map(taxonomy.key, lists["absent"])) - present
+
+    def corrected(label: str) -> set[str]:
+        return {key for key in corrections if corrections[key] == label}
+
+    fit = fit - set(corrections) | corrected("yes")
+    present = present - set(corrections) | corrected("yes")
+    absent = absent - set(corrections) | corrected("no")
+    possible = present | corrected("unknown")
+
+    # "No animal" beside a dog is a conflict too: neither is asked, and that absence does not flow down.
+    contradicted = absent & taxonomy.above(possible)
+    fit -= taxonomy.below(contradicted) - corrected("yes")
+    absent -= contradicted
+    absent |= taxonomy.below(absent)
+    barred = possible | taxonomy.above(possible) | (taxonomy.below(possible) - absent)
+
+    listed = dict.fromkeys([*map(taxonomy.key, lists["objects"]), *corrections])
+    askable = tuple(key for key in listed if key in fit)
+    return Image(image, askable, frozenset(present), frozenset(barred), frozenset(absent))

@@ -1,0 +1,75 @@
+"""POPE's statistics and negatives in plain Python, without Spark.
+
+A record is `{"image": ..., "objects": [...]}`, with optional lists `unfit` and `absent`.
+
+>>> records = [
+...     {"image": "a", "objects": ["dog", "Ball"]},
+...     {"image": "b", "objects": ["dog", "ball", "cat"]},
+...     {"image": "c", "objects": [" dog "]},
+... ]
+>>> frequencies, rankings = object_frequencies(records), cooccurrence_rankings(records)
+>>> frequencies
+{'dog': 3, 'Ball': 2, 'cat': 1}
+>>> select_negative(frequencies, rankings, ["dog"], ["ball"], "adversarial", anchor="dog")
+Negative(object='cat', fallback=False)
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pope_spark.errors import InputError
+from pope_spark.rules.classic import Negative, pick_negative
+from pope_spark.rules.facts import Record, read_images
+from pope_spark.rules.names import clean_image_id, name_key
+from pope_spark.rules.settings import Settings
+from pope_spark.rules.statistics import Frequencies, Rankings, count_frequencies, count_pairs
+
+__all__ = ["cooccurrence_rankings", "normalize_records", "object_frequencies", "select_negative"]
+
+
+def normalize_records(records: Iterable[Record]) -> list[dict[str, Any]]:
+    """One record for each image, in order of first appearance, with each object once and in its shown spelling."""
+    normalized = []
+    for image in read_images(records, Settings()):
+        extras = {"unfit": sorted(image.present - set(image.askable)), "absent": sorted(image.absent)}
+        extras = {column: names for column, names in extras.items() if names}
+        normalized.append({"image": image.id, "objects": list(image.askable), **extras})
+    return normalized
+
+
+def object_frequencies(records: Iterable[Record]) -> dict[str, int]:
+    """The number of images that hold each object, in rank order."""
+    return count_frequencies(read_images(records, Settings()))
+
+
+def cooccurrence_rankings(records: Iterable[Record]) -> dict[str, dict[str, int]]:
+    """For each anchor, the number of images that it shares with each other object, in rank order."""
+    return count_pairs(read_images(records, Settings()))
+
+
+def select_negative(
+    frequencies: Frequencies,
+    rankings: Rankings,
+    objects: Iterable[str],
+    history: Iterable[str],
+    strategy: str,
+    *,
+    anchor: str | None = None,
+    seed: int = 0,
+    image: str | int = "",
+    slot: int = 0,
+    absent: Iterable[str] | None = None,
+) -> Negative:
+    """An object that is neither among `objects` nor in `history`, and whether the strategy fell back to `popular`.
+
+    With `absent`, only those verified absences can be picked. Given `seed`, `image` and `slot`, this picks what
+    `build` picks.
+    """
+    if any(isinstance(names, str) for names in (objects, history, absent)):
+        raise InputError("`objects`, `history` and `absent` are lists of names, not one name.")
+    vocabulary = {name_key(name): name for name in frequencies}
+    keys = set(vocabulary) if absent is None else set(vocabulary) & set(map(name_key, absent))
+    keys -= set(map(name_key, [*objects, *history, anchor]))
+    shown_anchor = None if anchor is None else vocabulary.get(name_key(anchor), anchor)
+    eligible = {vocabulary[key] for key in keys}
+    return pick_negative(frequencies, rankings, eligible, strategy, shown_anchor, seed, clean_image_id(image), slot)

@@ -1,0 +1,54 @@
+"""`--self-test`: the plain Python rules against a case worked out by hand. It starts no engine."""
+
+from pope_spark import sampling
+from pope_spark.errors import PopeSparkError
+from pope_spark.rules.settings import CLASSIC
+
+_RECORDS = [
+    {"image": "park", "objects": ["person", "dog", "frisbee", "Dog "]},
+    {"image": "street", "objects": ["person", "car", "dog"]},
+    {"image": "lot", "objects": ["car"]},
+    {"image": "desk", "objects": ["person", "laptop"]},
+    {"image": "lot", "objects": ["person", None, " "]},
+    {"image": "sofa", "objects": ["cat"]},
+]
+_FREQUENCIES = [("person", 4), ("car", 2), ("dog", 2), ("cat", 1), ("frisbee", 1), ("laptop", 1)]
+_RANKINGS = {
+    "car": [("person", 2), ("dog", 1)],
+    "dog": [("person", 2), ("car", 1), ("frisbee", 1)],
+    "frisbee": [("dog", 1), ("person", 1)],
+    "laptop": [("person", 1)],
+    "person": [("car", 2), ("dog", 2), ("frisbee", 1), ("laptop", 1)],
+}
+
+
+def run_self_test() -> list[str]:
+    """The names of the checks, all passed. A failed one raises."""
+    frequencies, rankings = sampling.object_frequencies(_RECORDS), sampling.cooccurrence_rankings(_RECORDS)
+    street = ["person", "car", "dog"]
+
+    def pick(strategy: str, anchor: str) -> tuple[str, bool]:
+        return sampling.select_negative(frequencies, rankings, street, [], strategy, anchor=anchor)
+
+    def all_negatives(strategy: str, seed: int) -> list[str]:
+        asked: list[str] = []
+        for slot, anchor in enumerate(street):
+            where = {"anchor": anchor, "seed": seed, "image": "street", "slot": slot}
+            asked.append(sampling.select_negative(frequencies, rankings, street, asked, strategy, **where).object)  # type: ignore[arg-type]
+        return sorted(asked)
+
+    checks: dict[str, tuple[object, object]] = {
+        "frequencies": (list(frequencies.items()), _FREQUENCIES),
+        "rankings": ({anchor: list(ranking.items()) for anchor, ranking in rankings.items()}, _RANKINGS),
+        "popular": (pick("popular", "dog"), ("cat", False)),
+        "adversarial": (pick("adversarial", "dog"), ("frisbee", False)),
+        "fallback": (pick("adversarial", "car"), ("cat", True)),
+        "no present or repeated negative": (
+            {tuple(all_negatives(strategy, seed)) for strategy in CLASSIC for seed in range(20)},
+            {("cat", "frisbee", "laptop")},
+        ),
+    }
+    failed = [f"{name}: got {got}, expected {wanted}" for name, (got, wanted) in checks.items() if got != wanted]
+    if failed:
+        raise PopeSparkError("The self-test failed.\n" + "\n".join(failed))
+    return list(checks)

@@ -1,0 +1,93 @@
+"""Writing a run into a build's folder, all or nothing.
+
+Delta has no transaction across tables. So a run commits each table, then one row of `runs` that names those versions.
+Readers go by that row, and see nothing of a run that died before it.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from pope_spark.engines import Engine
+from pope_spark.engines.failures import cause_of
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.storage import delta_log, run_log
+from pope_spark.storage.run_log import Record
+from pope_spark.storage.table_io import write_table
+from pope_spark.storage.tables import DATA_TABLES, RUNS, Table
+from pope_spark.storage.workspace import WORK_FOLDER, running_jobs
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+log = logging.getLogger(__name__)
+
+
+class RunWriter:
+    def __init__(self, engine: Engine, folder: Location, run_id: str, appending_to: Record | None) -> None:
+        self._engine, self._folder, self._run_id, self._base = engine, folder, run_id, appending_to
+        self._versions: dict[str, int] = dict(appending_to["table_versions"]) if appending_to else {}
+
+    def write(self, table: Table, parts: Mapping[str | None, DataFrame], append: bool = False) -> None:
+        append_to = self._versions[table.name] if append else None
+        location = self._folder / table.name
+        self._versions[table.name] = write_table(self._engine, location, table, parts, self._run_id, append_to)
+
+    def finish(self, record: Record) -> Record:
+        record = {**record, "run_id": self._run_id, "engine": self._engine.name, "table_versions": self._versions}
+        run_log.record_run(self._folder, record, only_after=self._base["run_id"] if self._base else None)
+        return next(each for each in run_log.finished_runs(self._folder) if each["run_id"] == self._run_id)
+
+
+@contextmanager
+def writing_run(engine: Engine, folder: Location, run_id: str, appending_to: Record | None) -> Iterator[RunWriter]:
+    try:
+        yield RunWriter(engine, folder, run_id, appending_to)
+    except Exception:
+        show_last_run(folder, run_id)
+        raise
+    show_last_run(folder, run_id)
+
+
+def show_last_run(folder: Location, run_id: str) -> None:
+    """For those who read a table directly: undo what a failed or an overtaken run put on top of the last one."""
+    try:
+        last = run_log.finished_runs(folder)[-1:]
+        for name, version in last[0]["table_versions"].items() if last else ():
+            writer = delta_log.writer_of(folder / name, delta_log.open_table(folder / name).version())
+            if writer in (run_id, None) or writer.partition("/")[0] not in set(running_jobs(folder)) - {run_id}:
+                delta_log.restore(folder / name, version, run_id)
+    except Exception as error:  # the run's own outcome matters more
+        log.warning("Direct readers of %s may see an unfinished run until the next build: %s", folder, cause_of(error))
+
+
+def check_output(folder: Location) -> None:
+    """Refuse a folder that is not ours. Users may keep other files beside the tables of a run."""
+    check_table_path(folder)
+    names = {entry.name for entry in folder.children() if not entry.name.startswith(".")} - {WORK_FOLDER}
+    tables = names & {*DATA_TABLES, RUNS.name}
+    foreign = {name for name in tables if not holds_only(folder / name, name)}
+    if not any(delta_log.is_table(folder / name) for name in tables - foreign):
+        foreign |= names - tables
+    if foreign:
+        raise InputError(
+            f"{folder} holds {min(foreign)!r}, which pope-spark did not write. Choose a new or empty --output folder."
+        )
+
+
+def check_table_path(folder: Location) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. --output must be a folder.")
+    delta_log.check_path(folder)
+
+
+def holds_only(location: Location, kind: str) -> bool:
+    """Whether this is our table, or at most the start that a killed job made on it."""
+    if location.exists() and not location.is_dir():
+        return False
+    is_bare = {entry.name for entry in location.children()} <= {"_delta_log", WORK_FOLDER}
+    return delta_log.kind_of(location) == kind if delta_log.is_table(location) else is_bare

@@ -1,0 +1,116 @@
+"""A job's scratch folder under `_work`, which also tells other jobs that this one is alive. It is no lock."""
+
+import contextlib
+import json
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from pope_spark.files.location import Location
+
+WORK_FOLDER = "_work"
+_HEARTBEAT = "alive.json"
+_BEAT_SECONDS = 60
+_PRESUMED_DEAD_SECONDS = 30 * 60
+_ID_TIME = "%Y%m%dT%H%M%S"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    run_id: str
+    location: Location
+
+
+@contextlib.contextmanager
+def open_workspace(folder: Location) -> Iterator[Workspace]:
+    was_there = folder.exists()
+    run_id = f"{datetime.now(timezone.utc):{_ID_TIME}}-{secrets.token_hex(4)}"
+    workspace = Workspace(run_id, folder / WORK_FOLDER / run_id)
+    ended = threading.Event()
+
+    def keep_beating() -> None:
+        while not ended.wait(_BEAT_SECONDS):
+            with contextlib.suppress(OSError):  # the job itself will report a store that is down
+                _beat(workspace)
+
+    try:
+        _beat(workspace)
+        threading.Thread(target=keep_beating, daemon=True).start()
+        sweep(folder)
+        yield workspace
+    finally:
+        ended.set()
+        with contextlib.suppress(OSError):  # what stays is swept by the next job
+            workspace.location.remove()
+            if folder.is_local:  # `rmdir` refuses a folder that another job is using
+                os.rmdir((folder / WORK_FOLDER).path)
+                if not was_there:
+                    os.rmdir(folder.path)
+
+
+def sweep(folder: Location) -> list[str]:
+    """Remove what dead jobs left under `_work`. Returns the ids of the living ones."""
+    living = running_jobs(folder)
+    for entry, run_id in _workspaces(folder):
+        if run_id not in living and not _is_alive(entry):
+            with contextlib.suppress(OSError):  # another job is sweeping too
+                entry.remove()
+    return living
+
+
+def running_jobs(folder: Location) -> list[str]:
+    return [run_id for entry, run_id in _workspaces(folder) if _is_alive(entry)]
+
+
+def start_of(run_id: str) -> float:
+    return datetime.strptime(run_id.partition("-")[0], _ID_TIME).replace(tzinfo=timezone.utc).timestamp()
+
+
+def is_run_id(name: str) -> bool:
+    try:
+        return len(name.partition("-")[2]) == 8 and start_of(name) > 0
+    except ValueError:
+        return False
+
+
+def _workspaces(folder: Location) -> list[tuple[Location, str]]:
+    return [(entry, entry.name) for entry in (folder / WORK_FOLDER).children() if is_run_id(entry.name)]
+
+
+def _beat(workspace: Workspace) -> None:
+    for last_try in (False, True):
+        try:
+            with (workspace.location / _HEARTBEAT).create() as sink:
+                sink.write(json.dumps({"machine": _machine(), "pid": os.getpid()}).encode())
+            return
+        except OSError:  # a job that was just ending may have removed the empty `_work`
+            if last_try:
+                raise
+
+
+def _is_alive(workspace: Location) -> bool:
+    heartbeat = workspace / _HEARTBEAT
+    modified = heartbeat.info().mtime_ns
+    if time.time() - (modified / 1e9 if modified else start_of(workspace.name)) > _PRESUMED_DEAD_SECONDS:
+        return False
+    try:
+        with heartbeat.open() as source:
+            owner = json.loads(source.read())
+        if owner["machine"] == _machine() and os.name == "posix":
+            os.kill(owner["pid"], 0)  # sends nothing; it only asks
+    except ProcessLookupError:
+        return False
+    except (OSError, ValueError):  # caught in the middle of a beat
+        pass
+    return True
+
+
+def _machine() -> str:
+    """Containers can share a host name without sharing process ids."""
+    namespace = "/proc/self/ns/pid"
+    return socket.gethostname() + (os.readlink(namespace) if os.path.islink(namespace) else "")
