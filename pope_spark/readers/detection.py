@@ -15,7 +15,8 @@ from pope_spark.files.text import open_text, read_start
 from pope_spark.readers.columns import wanted_columns
 from pope_spark.readers.listing import is_delta_table, suffix, visible_files
 from pope_spark.readers.open_images import is_open_images
-from pope_spark.readers.parquet import PARQUET_SUFFIXES, is_parquet
+from pope_spark.readers.parquet_scan import PARQUET_SUFFIXES, is_parquet
+from pope_spark.readers.scene_graphs import PICTURE_SIZES
 from pope_spark.readers.source import INPUT_FORMATS, ReadOptions
 from pope_spark.readers.voc import is_split_file
 from pope_spark.readers.yolo import is_label_row
@@ -102,6 +103,8 @@ def _detect_folder(folder: Location, options: ReadOptions) -> Found:
 def _chosen(format: str, folder: Location, files: list[Location], families: dict[str, list[Location]]) -> Found:
     if format == "open-images":  # its class lists lie beside the annotations
         files = [file for file in files if is_open_images(file)] or files
+    if format == "visual-genome":
+        files = [file for file in files if file.name != PICTURE_SIZES] or files
     others = sorted({file for family in families.values() for file in family}.difference(files))
     notes = (f"{len(others):,} other file(s), such as {others[0].name}, were not read",) if others else ()
     return Found(format, folder, sorted(files), notes)
@@ -117,12 +120,13 @@ def _family_format(files: Sequence[Location], options: ReadOptions) -> str:
         raise _unknown(files[0])
     # Writers leave empty parts, and other files may lie among the annotations; reading will name those.
     refusals = []
-    for file in islice((file for file in files if file.size() or suffix(file) == ".parquet"), _LOOKED_AT):
+    filled = (file for file in files if file.size() or suffix(file) in PARQUET_SUFFIXES)
+    for file in islice((file for file in filled if file.name != PICTURE_SIZES), _LOOKED_AT):
         try:
             return _file_format(file, options)
         except InputError as refusal:
             refusals.append(refusal)
-    raise refusals[0] if refusals else InputError(f"{files[0]} is empty.")
+    raise refusals[0] if refusals else InputError(f"{files[0]} holds no annotations.")
 
 
 def _file_format(file: Location, options: ReadOptions) -> str:

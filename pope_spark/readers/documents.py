@@ -11,7 +11,7 @@ from pope_spark.readers.coco import read_coco
 from pope_spark.readers.detection import Found
 from pope_spark.readers.detections import read_detections
 from pope_spark.readers.records import RECORD_SCHEMA, Parsed, Record, noting_used, to_batches
-from pope_spark.readers.scene_graphs import PICTURE_SIZES, read_gqa, read_visual_genome
+from pope_spark.readers.scene_graphs import read_gqa, read_visual_genome
 from pope_spark.readers.source import ReadOptions, Source
 from pope_spark.readers.voc import read_voc
 from pope_spark.readers.yolo import read_yolo
@@ -36,8 +36,6 @@ def parse_documents(found: Found, options: ReadOptions) -> Iterator[Parsed]:
         return
     first = None
     for file in found.files:
-        if file.name == PICTURE_SIZES and len(found.files) > 1:
-            continue
         parsed = _FILE_READERS[found.format](file, options)
         first = first or (file, parsed.format)
         if parsed.format != first[1]:

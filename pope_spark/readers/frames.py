@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -18,7 +19,7 @@ from pope_spark.readers.columns import (
     column_kind,
     to_records,
 )
-from pope_spark.readers.records import BadRow
+from pope_spark.readers.records import LIST_COLUMNS, BadRow
 from pope_spark.readers.source import CAVEAT_PROPERTY, NEGATIVES_PROPERTY, ReadOptions, Source
 from pope_spark.readers.where import apply_where, check_evaluation
 
@@ -43,7 +44,7 @@ def project(frame: DataFrame, columns: Columns, kinds: Mapping[str, str]) -> Dat
     for role, name in columns.items():
         values, kind = column(name), kinds.get(role, "null")
         if kind == "null":
-            selected[role] = F.lit(None).cast("string" if role == "image" else "array<string>")
+            selected[role] = _nulls(role)
         elif kind == "list":
             selected[role] = values.cast("array<string>")
         elif kind == "float":
@@ -58,12 +59,21 @@ def project(frame: DataFrame, columns: Columns, kinds: Mapping[str, str]) -> Dat
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:
-    """As a balanced tree: a chain of hundreds would overflow the planner's stack."""
+    """Frames of records as one, with every optional column that any of them has."""
     if len(frames) == 1:
         return frames[0]
-    half = len(frames) // 2
-    first, second = union(frames[:half]), union(frames[half:])
-    return first.unionByName(second, allowMissingColumns=True)
+    roles = dict.fromkeys(role for frame in frames for role in frame.columns)
+    # Not `allowMissingColumns`, with which Sail gives the added column no type.
+    frames = [frame.select(*(role if role in frame.columns else _nulls(role) for role in roles)) for frame in frames]
+    while len(frames) > 1:  # pairwise, because a chain of hundreds would overflow the planner's stack
+        frames = [reduce(lambda a, b: a.union(b), frames[start : start + 2]) for start in range(0, len(frames), 2)]
+    return frames[0]
+
+
+def _nulls(role: str) -> Column:
+    from pyspark.sql import functions as F
+
+    return F.lit(None).cast("array<string>" if role in LIST_COLUMNS else "string").alias(role)
 
 
 def frame_source(frame: DataFrame, name: str, format: str, options: ReadOptions) -> Source:

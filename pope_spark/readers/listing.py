@@ -23,6 +23,11 @@ def suffix(file: Location) -> str:
     return posixpath.splitext(file.name.lower().removesuffix(".gz"))[1]
 
 
+def is_hidden_from_engines(file: Location) -> bool:
+    """Engines take such a file for a writer's mark, and read it as empty even if it is named outright."""
+    return file.name.startswith(("_", "."))
+
+
 def relative_parts(file: Location, folder: Location) -> list[str]:
     return file.path[len(folder.path) :].strip("/").split("/")
 

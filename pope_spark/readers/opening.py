@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -30,7 +30,12 @@ if TYPE_CHECKING:
 
     from pope_spark.storage.scratch import Scratch
 
-_DECODERS = {"jsonl": JsonLines, "json": JsonArray, "csv": CsvTable, "tsv": CsvTable}
+_DECODERS: dict[str, Callable[[Sequence[Location], ReadOptions], Decoder]] = {
+    "jsonl": JsonLines,
+    "json": JsonArray,
+    "csv": CsvTable,
+    "tsv": CsvTable,
+}
 _OWN_COLUMNS = ("table", "dataframe", "parquet", "delta", *_DECODERS)
 #: The formats in which an option has an effect. One that has none on any input is a mistake.
 _APPLIES_TO = {
@@ -102,7 +107,7 @@ def _check_options_apply(formats: Sequence[str], options: ReadOptions) -> None:
 
 def _path_source(scratch: Scratch, found: Found, options: ReadOptions) -> Source:
     if found.format == "parquet":
-        return ParquetInput(found.location, found.files, options).source(scratch.engine)
+        return ParquetInput(found.location, found.files, options).source(scratch)
     if found.format == "delta":
         return delta_source(scratch, found.location, options)
     if found.format in _DECODERS:

@@ -5,19 +5,17 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_binary
 from pope_spark.readers.columns import choose_columns, column_kind, to_records
 from pope_spark.readers.frames import column, project, union
-from pope_spark.readers.listing import for_each, relative_parts, suffix
+from pope_spark.readers.listing import for_each, relative_parts
+from pope_spark.readers.parquet_scan import open_parquet, scan
 from pope_spark.readers.records import BadRow
 from pope_spark.readers.source import ReadOptions, Source
 from pope_spark.readers.text_tables import find_image
@@ -26,9 +24,8 @@ from pope_spark.readers.where import apply_where, check_evaluation, mentioned
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from pope_spark.engines import Engine
+    from pope_spark.storage.scratch import Scratch
 
-PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -40,7 +37,7 @@ class ParquetInput:
         self.files = files
         self.options = options
 
-    def source(self, engine: Engine) -> Source:
+    def source(self, scratch: Scratch) -> Source:
         name = str(self.location)
         groups = self._groups()
         available = list(dict.fromkeys(item for schema, _ in groups for item in schema.names))
@@ -49,9 +46,11 @@ class ParquetInput:
         numeric = {key for key in filtered if self._is_numeric_partition(key)}
         frames, parts = [], []
         for (schema, _), files in groups.items():
-            frame = engine.read_parquet(files)
             columns, kinds = self._columns(files[0], schema)
-            if added := [key for key in dict.fromkeys([*filtered, *columns.values()]) if key not in schema.names]:
+            needed = dict.fromkeys([*filtered, *columns.values()])
+            stored = pa.schema(item for item in schema if item.name in needed)
+            frame = scan(scratch, files, schema, stored, columns["image"])
+            if added := [key for key in needed if key not in schema.names]:
                 frame = self._with_partition(frame, files[0], added, numeric)
             frames.append(frame)
             parts.append(project(apply_where(frame, self.options.where, name, available), columns, kinds))
@@ -137,22 +136,6 @@ class ParquetInput:
                 rows += len(batch)
 
 
-def is_parquet(file: Location) -> bool:
-    """By its first bytes, or by its name: a file that only claims to be Parquet is corrupt."""
-    with open_binary(file) as binary:
-        return bool(binary.read(4) == b"PAR1") or suffix(file) in PARQUET_SUFFIXES
-
-
 def _footer(file: Location) -> pa.Schema:
     with open_parquet(file) as parquet:
         return parquet.schema_arrow.remove_metadata()
-
-
-@contextmanager
-def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
-    with open_binary(file) as binary:
-        try:
-            yield pq.ParquetFile(binary)
-        except (pa.ArrowException, OSError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"{file}: this Parquet file is corrupt or cut short ({cause})\nWrite it again.") from error

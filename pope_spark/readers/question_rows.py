@@ -11,7 +11,7 @@ from pope_spark.files.json_stream import load_json
 from pope_spark.files.location import Location
 from pope_spark.files.tabular import column_key, find_layout, read_rows
 from pope_spark.readers.listing import suffix, visible_files
-from pope_spark.readers.parquet import is_parquet, open_parquet
+from pope_spark.readers.parquet_scan import is_parquet, open_parquet
 from pope_spark.readers.records import reading
 from pope_spark.readers.small_tables import is_json, json_values, plain_lines
 

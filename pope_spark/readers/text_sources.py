@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pope_spark.files.location import Location
 from pope_spark.files.text import GZIP_MAGIC, open_binary, wide_encoding
-from pope_spark.readers.listing import for_each
+from pope_spark.readers.listing import for_each, is_hidden_from_engines
 from pope_spark.readers.records import OPTIONAL_COLUMNS, noting_used
 from pope_spark.readers.source import Source
 from pope_spark.readers.text_tables import Decoder, driver_batches, engine_batches, locate
@@ -65,7 +65,7 @@ def _in_parallel(
         return None
     files = [file for file in files if file.size()]
     if not (all(for_each(_engine_can_read, files)) and decoder.splittable(files)):
-        logger.info("%s cannot be split into lines of UTF-8, so the driver reads it alone.", name)
+        logger.info("The engine cannot split %s into lines, so the driver reads it alone.", name)
         return None
     from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_schema
@@ -90,6 +90,8 @@ def _in_parallel(
 
 def _engine_can_read(file: Location) -> bool:
     """Engines know gzip only by the file's name, and neither wide encodings nor lines that end in CR alone."""
+    if is_hidden_from_engines(file):
+        return False
     with open_binary(file) as binary:
         start = binary.read(1 << 16)
     if start.startswith(GZIP_MAGIC) or file.name.endswith(".gz"):

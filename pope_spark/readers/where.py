@@ -44,12 +44,12 @@ def apply_where(frame: DataFrame, where: str | None, place: str, columns: Iterab
 
     try:
         result_type = frame.select(F.expr(where)).schema[0].dataType.simpleString()
+        if result_type != "boolean":
+            raise InputError(f"{place}: --where {where!r} is no condition; it gives {result_type}, not true or false.")
         matching = frame.where(where)
         matching.schema  # noqa: B018 (Spark Connect analyses a plan only when asked for something)
     except PySparkException as error:
         raise _bad_condition(where, place, error, f"Its columns are: {', '.join(columns)}.") from error
-    if result_type != "boolean":
-        raise InputError(f"{place}: --where {where!r} is no condition; it gives {result_type}, not true or false.")
     return matching
 
 

@@ -1,0 +1,142 @@
+"""Time and peak memory of reading large annotation files: `python -m benchmarks.readers [--scale F]`.
+
+At scale 1 it writes a 1 GB COCO file, a 1 GB GQA file and an Open Images CSV of 50 million rows. Each reader runs
+in a process of its own, from the engine's start to a count of the facts, which must equal what was written.
+"""
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import measure
+
+DOCUMENT_BYTES = 1_000_000_000
+OPEN_IMAGES_ROWS = 50_000_000
+NAMES = [f"object {number}" for number in range(1200)]
+
+
+def write_coco(path: Path, size: int) -> int:
+    """One line, mostly outlines, with `categories` last, like the official files. Returns the number of facts."""
+    draw = random.Random(0)
+    outlines = [json.dumps([[round(draw.uniform(0, 640), 2) for _ in range(56)]]) for _ in range(100)]
+    images = facts = 0
+    with path.open("w") as file:
+        written = file.write('{"annotations": [')
+        while written + images * 80 < size:
+            images += 1
+            categories = draw.choices(range(1, 81), k=7)
+            facts += len(set(categories))
+            annotations = (
+                f'{{"segmentation": {draw.choice(outlines)}, "area": 702.1, "iscrowd": 0, "image_id": {images}, '
+                f'"bbox": [473.07, 395.93, 38.65, 28.67], "category_id": {category}, "id": {images * 7 + number}}}'
+                for number, category in enumerate(categories)
+            )
+            written += file.write(("" if images == 1 else ", ") + ", ".join(annotations))
+        pictures = [{"id": n, "file_name": f"{n:012}.jpg", "width": 640, "height": 480} for n in range(1, images + 1)]
+        classes = [{"id": number, "name": NAMES[number]} for number in range(1, 81)]
+        file.write(f'], "images": {json.dumps(pictures)}, "categories": {json.dumps(classes)}}}')
+    return facts
+
+
+def write_gqa(path: Path, size: int) -> int:
+    draw = random.Random(0)
+    relations = json.dumps([{"object": str(number), "name": "to the left of"} for number in range(3)])
+    images = facts = 0
+    with path.open("w") as file:
+        written = file.write("{")
+        while written < size:
+            images += 1
+            names = draw.choices(NAMES, k=16)
+            facts += len(set(names))
+            objects = ", ".join(
+                f'"{images}{number:02}": {{"name": "{name}", "x": 12, "y": 40, "w": 167, "h": 80, '
+                f'"attributes": ["white"], "relations": {relations}}}'
+                for number, name in enumerate(names)
+            )
+            graph = f'"{images}": {{"width": 500, "height": 375, "objects": {{{objects}}}}}'
+            written += file.write(("" if images == 1 else ", ") + graph)
+        file.write("}")
+    return facts
+
+
+def write_open_images(path: Path, classes: Path, rows: int) -> int:
+    """Eight labels an image, of which three are present."""
+    draw = random.Random(0)
+    classes.write_text("".join(f"/m/{number:05},{name}\n" for number, name in enumerate(NAMES)))
+    patterns = [
+        "".join(f"@,verification,/m/{code:05},{int(n < 3)}\n" for n, code in enumerate(draw.sample(range(1200), 8)))
+        for _ in range(1000)
+    ]
+    images = max(1, rows // 8)
+    with path.open("w") as file:
+        file.write("ImageID,Source,LabelName,Confidence\n")
+        file.writelines(patterns[image % 1000].replace("@", f"{image:016x}") for image in range(images))
+    return images * 3
+
+
+def count_with_reader(path: str, categories: str | None, engine_name: str) -> int:
+    from pyspark.sql import functions as F
+
+    from pope_spark.engines import start_engine
+    from pope_spark.files.location import Location
+    from pope_spark.readers.opening import open_sources
+    from pope_spark.readers.source import ReadOptions
+    from pope_spark.storage.scratch import Scratch
+
+    with start_engine(engine_name) as engine, tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+        (source,) = open_sources(Scratch(engine, Location.parse(folder)), [path], ReadOptions(categories=categories))
+        return int(source.records.agg(F.sum(F.size("objects"))).collect()[0][0])
+
+
+def count_with_json_load(path: str) -> int:
+    with open(path) as file:
+        document = json.load(file)
+    return len({(annotation["image_id"], annotation["category_id"]) for annotation in document["annotations"]})
+
+
+def run(scale: float, engine: str, folder: Path) -> None:
+    coco, gqa, labels, classes = (folder / name for name in ("coco.json", "gqa.json", "labels.csv", "classes.csv"))
+    coco_facts = write_coco(coco, int(DOCUMENT_BYTES * scale))
+    gqa_facts = write_gqa(gqa, int(DOCUMENT_BYTES * scale))
+    rows = int(OPEN_IMAGES_ROWS * scale)
+    label_facts = write_open_images(labels, classes, rows)
+    ours = f"pope-spark on {engine}"
+    contenders = [
+        ("COCO", ours, coco, [], coco_facts),
+        ("COCO", "json.load", coco, ["--json-load"], coco_facts),
+        ("GQA", ours, gqa, [], gqa_facts),
+        (f"Open Images, {rows:,} rows", ours, labels, ["--categories", classes], label_facts),
+    ]
+    print("| Input | File (MB) | Reader | Seconds | Peak memory (MB) |\n| --- | ---: | --- | ---: | ---: |")
+    for title, reader, path, flags, expected in contenders:
+        result = measure([sys.executable, "-m", "benchmarks.readers", "--engine", engine, "--count", path, *flags])
+        if not result.timed_out and int(result.stdout) != expected:
+            sys.exit(f"{reader} found {int(result.stdout):,} facts in {title}, but {expected:,} were written.")
+        seconds = f"{'over ' if result.timed_out else ''}{result.seconds:.1f}"
+        size, peak = path.stat().st_size / 1e6, result.peak_bytes / 1e6
+        print(f"| {title} | {size:,.0f} | {reader} | {seconds} | {peak:,.0f} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="share of the full sizes (default: 1)")
+    parser.add_argument("--engine", choices=("sail", "spark"), default="sail")
+    # How the benchmark calls itself to run one contender.
+    parser.add_argument("--count", help=argparse.SUPPRESS)
+    parser.add_argument("--categories", help=argparse.SUPPRESS)
+    parser.add_argument("--json-load", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.json_load:
+        print(count_with_json_load(arguments.count))
+    elif arguments.count:
+        print(count_with_reader(arguments.count, arguments.categories, arguments.engine))
+    else:
+        with tempfile.TemporaryDirectory(prefix="pope-spark-bench-") as folder:
+            run(arguments.scale, arguments.engine, Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+import gzip
+
+import pytest
+
+from pope_spark.errors import InputError
+from pope_spark.files.text import open_text
+
+TEXT = "name\ncafé \u201cau lait\u201d\n"
+#: Longer than what is read at once.
+PADDING = ("x" * 99 + "\n") * 6000
+
+
+def read(tmp_path, content):
+    (tmp_path / "a").write_bytes(content)
+    with open_text(tmp_path / "a") as text:
+        return text.read()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_encodings_and_line_ends(tmp_path, encoding, line_end):
+    content = (PADDING + TEXT).replace("\n", line_end).encode(encoding)
+    assert read(tmp_path, content) == read(tmp_path, gzip.compress(content)) == PADDING + TEXT
+
+
+@pytest.mark.parametrize("shift", range(3))
+def test_a_character_across_two_reads(tmp_path, shift):
+    text = "x" * shift + "\u72d7" * 200_000
+    assert read(tmp_path, text.encode()) == text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (TEXT.encode() + TEXT.encode("cp1252"), "line 4: .*mixes encodings"),
+        ((TEXT + PADDING).encode() + TEXT.encode("cp1252"), "line 6004: .*mixes encodings"),
+        (gzip.compress(PADDING.encode())[:-30], "gzip data is damaged"),
+        (b"PK\x03\x04\x14\x00", "save the sheet as CSV"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00", "not a text file"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_not_text(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, content)
+
+
+def test_missing_file_and_folder(tmp_path):
+    with pytest.raises(InputError, match="no such file"):
+        open_text(tmp_path / "nothing")
+    with pytest.raises(InputError, match="is a folder"):
+        open_text(tmp_path)

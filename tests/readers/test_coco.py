@@ -1,0 +1,113 @@
+"""COCO and its relatives, and detection results."""
+
+import pytest
+
+from pope_spark.errors import InputError
+
+
+def image(number, **fields):
+    return {"id": number, "file_name": f"{number}.jpg", "width": 100, "height": 100, **fields}
+
+
+def annotation(image_id, category_id, **fields):
+    return {"image_id": image_id, "category_id": category_id, "bbox": [0, 0, 50, 50], **fields}
+
+
+def coco(**sections):
+    categories = [{"id": 1, "name": "dog"}, {"id": 90, "name": "kite"}]
+    return {"annotations": [annotation(1, 1)], "images": [image(1), image(2)], "categories": categories, **sections}
+
+
+def test_ids_of_mixed_types_and_an_image_without_annotations(facts, write):
+    path = write("a.json", coco(annotations=[annotation("1", 90.0), annotation(1, "1", area=float("nan"))]))
+    assert facts(path) == {"1.jpg": ["dog", "kite"], "2.jpg": []}
+
+
+def test_an_object_is_unfit_if_every_instance_is_small(facts, write):
+    small = {"area": 99}
+    annotations = [annotation(1, 1, **small), annotation(1, 1, area=100), annotation(1, 90, **small)]
+    path = write("a.json", coco(annotations=[*annotations, annotation(2, 90, area=0)]))
+    assert facts(path, min_area=0.01) == {"1.jpg": ["dog"], "2.jpg": ["kite"]}
+    assert facts(path, min_area=0.01, column="unfit") == {"1.jpg": ["kite"], "2.jpg": []}
+
+
+def test_roboflow_folder_and_its_dummy(sail, open_on, facts, write):
+    categories = [{"id": 0, "name": "dog", "supercategory": "none"}, {"id": 1, "name": "dog", "supercategory": "dog"}]
+    write("set/train/_annotations.coco.json", coco(categories=categories))
+    write("set/README.roboflow.txt", "Exported on a Tuesday")
+    other = coco(images=[image(1, file_name="v.jpg")], categories=[{"id": 1, "name": "cat"}])
+    source = open_on(sail, write("set/valid/_annotations.coco.json", other).parent.parent)
+    assert (facts(source), source.shared_names) == ({"1.jpg": ["dog"], "2.jpg": [], "v.jpg": ["cat"]}, ())
+
+
+def test_lvis_v1(sail, open_on, facts, write):
+    names = ["bow_(weapon)", "mouse", "Mouse", "fish", "pan"]
+    document = {
+        "categories": [{"id": number, "name": name} for number, name in enumerate(names)],
+        "images": [
+            {
+                "id": 7,
+                "coco_url": "http://images.example/train2017/07.jpg",
+                "neg_category_ids": [0, 2, 3],
+                "not_exhaustive_category_ids": [4],
+            }
+        ],
+        "annotations": [annotation(7, 1), annotation(7, 3)],
+    }
+    source = open_on(sail, write("a.json", document))
+    assert facts(source) == {"train2017/07.jpg": ["fish", "mouse", "pan"]}
+    # The other mouse is present, so that name is not absent. The fish is a conflict, which the build settles.
+    assert facts(source, column="absent") == {"train2017/07.jpg": ["bow_(weapon)", "fish"]}
+    assert (source.format, source.shared_names) == ("lvis", ("Mouse",))
+
+
+@pytest.mark.parametrize(
+    ("document", "options", "message"),
+    [
+        (coco(annotations=[annotation(3, 1)]), {}, "points to the image 3"),
+        (coco(annotations=[annotation(2, 5)]), {}, "image 2.jpg: an annotation points to the category 5"),
+        (coco(images=[image(1, neg_category_ids=[5])]), {}, "image 1.jpg: it points to the category 5"),
+        (coco(images=[image(1), image("1", file_name="x")]), {}, "entry 2 of 'images': two images have the id 1"),
+        (coco(images=[image(1), image(2, file_name="1.jpg")]), {}, "two images have the file name '1.jpg'"),
+        (coco(categories=[{"id": 1, "name": "dog"}, {"id": 1, "name": "cat"}]), {}, "both 'dog' and 'cat'"),
+        (coco(annotations=[{"image_id": 1}]), {}, "entry 1 of 'annotations': the field 'category_id' is missing"),
+        (coco(annotations=[annotation(None, 1)]), {}, "null is no id"),
+        (coco(annotations=[7]), {}, "wrong type"),
+        (coco(annotations=[{"image_id": 1, "caption": "A dog."}]), {}, "captions"),
+        ({"images": [image(1)], "categories": []}, {}, "has no 'annotations'"),
+        (coco(images=[{"id": 1}]), {"min_area": 0.1}, "--min-area needs the size"),
+        (coco(), {"input_format": "lvis"}, "is not lvis but coco"),
+        (coco(), {"keep_difficult": True}, "--keep-difficult has no effect on coco"),
+        (coco(), {"min_area": 5}, "a share of the picture"),
+        ('{"images": [\n{"id": 1},\n{"id": 2', {}, "line 3: broken JSON"),
+        ({"people": []}, {}, "its format cannot be told"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_documents(facts, write, document, options, message):
+    with pytest.raises(InputError, match=message):
+        facts(write("a.json", document), **options)
+
+
+def test_detections_by_score(facts, write):
+    scores = [(1, 1, 0.5), (1, 1, 0.3), (1, 90, 0.3), (2, 90, 0.2)]
+    path = write("found.json", [annotation(number, category, score=score) for number, category, score in scores])
+    options = {"categories": str(write("a.json", coco(images=[image(1), image(2), image(3)]))), "min_score": 0.5}
+    assert facts(path, **options) == {"1.jpg": ["dog"], "2.jpg": [], "3.jpg": []}
+    assert facts(path, column="unfit", **options) == {"1.jpg": ["kite"], "2.jpg": [], "3.jpg": []}
+    assert facts(path, column="unfit", unsure_score=0.1, **options)["2.jpg"] == ["kite"]
+    assert facts(path, column="unfit", min_area=0.5, **options)["1.jpg"] == ["dog", "kite"]
+
+
+@pytest.mark.parametrize(
+    ("detection", "min_score", "message"),
+    [
+        (annotation(1, 1, score=0.9), None, "--min-score"),
+        (annotation(9, 1, score=0.9), 0.5, "detection 1: the image 9 is not in"),
+        (annotation(1, 0, score=0.01), 0.5, "the category 0 is not in"),
+        (annotation(1, 1, score="high"), 0.5, "the score 'high' is no number"),
+    ],
+)
+def test_bad_detections(facts, write, detection, min_score, message):
+    with pytest.raises(InputError, match=message):
+        facts(write("found.json", [detection]), categories=str(write("a.json", coco())), min_score=min_score)

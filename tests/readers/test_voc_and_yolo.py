@@ -1,0 +1,113 @@
+import pytest
+
+from pope_spark.errors import InputError
+
+ROW = " 0.5 0.5 0.2 0.2\n"
+
+
+def thing(name, extra="", side=10):
+    box = f"<bndbox><xmin>1</xmin><ymin>1.0</ymin><xmax>{side}</xmax><ymax>{side}</ymax></bndbox>"
+    return f"<object><name>{name}</name>{extra}{box}</object>"
+
+
+def voc(*things, file_name="a.jpg"):
+    size = "<size><width>100</width><height>100</height></size>"
+    head = f"<filename>{file_name}</filename><owner><name>Ann</name></owner>{size}"
+    return f"<annotation>{head}{''.join(things)}</annotation>"
+
+
+def test_voc_objects_parts_and_difficulty(facts, write):
+    person = thing("person", "<difficult/><part><name>hand</name></part>")
+    hard = "<difficult>1</difficult>"
+    path = write("a.xml", voc(person, thing("dog", hard, side=90), thing("dog", side=9), thing("cat", hard)))
+    assert (facts(path), facts(path, column="unfit")) == ({"a.jpg": ["dog", "person"]}, {"a.jpg": ["cat"]})
+    assert facts(path, keep_difficult=True) == {"a.jpg": ["cat", "dog", "person"]}
+    assert facts(path, min_area=0.01) == {"a.jpg": ["person"]}
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("utf-16", "café"), ("gbk", "狗"), ("iso-8859-1", "café")])
+def test_voc_encodings(facts, write, encoding, name):
+    text = f'<?xml version="1.0" encoding="{encoding}"?>\n' + voc(thing(name))
+    assert facts(write("a.xml", text.encode(encoding))) == {"a.jpg": [name]}
+
+
+def test_a_voc_split_list(facts, write):
+    write("VOC/Annotations/000005.xml", voc(thing("dog"), file_name=""))
+    write("VOC/Annotations/000006.xml", voc(file_name="6.jpg"))
+    split = write("VOC/ImageSets/Main/val.txt", "000005\r\n")
+    assert facts(split) == {"000005": ["dog"]}
+    assert facts(split.parents[2]) == {"000005": ["dog"], "6.jpg": []}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('<!DOCTYPE annotation [<!ENTITY x "dog">]>' + voc(thing("&x;")), "never expanded"),
+        (voc(thing("salt & pepper"), file_name="b.jpg"), "line 1: broken XML"),
+        (voc(thing(""), file_name="b.jpg"), "has no <name>"),
+        (voc(thing("dog", "<difficult>2</difficult>"), file_name="b.jpg"), "must be 0 or 1"),
+        (voc(), "both describe 'a.jpg'"),
+        ("<html/>", "not Pascal VOC"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_voc(facts, write, text, message):
+    write("a.xml", voc())
+    with pytest.raises(InputError, match=rf"b\.xml.*{message}"):
+        facts(write("b.xml", text).parent)
+
+
+def test_ultralytics_pictures_without_labels_show_nothing(sail, open_on, facts, write):
+    for name in ("a.1.jpg", "empty.png", "unlabelled.JPG"):
+        write(f"set/train/images/{name}", b"")
+    write("set/train/labels/a.1.txt", f"0{ROW}\n1.0{ROW}")
+    write("set/train/labels/empty.txt", "")
+    write("set/train/labels/classes.txt", "x\ny\n")
+    settings = "train: ../train/images\ntest: ../test/images\nnc: 2\nnames: [no, 1]\ndownload: !!python/name:os.abort"
+    source = open_on(sail, write("set/data.yaml", settings).parent)
+    assert facts(source) == {"a.1.jpg": ["1", "no"], "empty.png": [], "unlabelled.JPG": []}
+    assert source.notes == (
+        "the test split (../test/images) has no files",
+        "1 picture(s) have no label file, and count as showing no object",
+    )
+
+
+def test_yolo_names_that_repeat_across_splits_keep_their_folder(facts, write):
+    for number, split in enumerate(("train", "val")):
+        write(f"set/images/{split}/1.jpg", b"")
+        write(f"set/labels/{split}/1.txt", f"{number}{ROW}")
+    write("set/val.txt", "./images/val/1.jpg\n")
+    path = write("set/d.yml", "path: ../datasets/set\ntrain: [images/train]\nval: val.txt\nnames:\n  1: cat\n  0: dog")
+    assert facts(path) == {"train/1.jpg": ["dog"], "val/1.jpg": ["cat"]}
+
+
+def test_a_folder_of_yolo_labels_with_outlines(facts, write):
+    folder = write("labels/a.txt", f"0 0 0 1 0 0 1\n1 0.5 0.5 1 0.6\n2{ROW}").parent
+    with pytest.raises(InputError, match="--categories"):
+        facts(folder)
+    categories = str(write("my.names", "half\nmost\nlittle\n\n".encode("utf-16")))
+    assert facts(folder, categories=categories, min_area=0.5) == {"a": ["half", "most"]}
+    assert facts(folder, categories=categories, min_area=0.51) == {"a": ["most"]}
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"labels/a.txt": f"0{ROW}2{ROW}"}, "a.txt, line 2: the class 2 is not among the 2 names"),
+        ({"labels/a.txt": f"dog{ROW}"}, "line 1: .* is no label"),
+        ({"labels/a.txt": "0 0.5 0.5 0.2 0.2 0.9"}, "a model's prediction"),
+        ({"labels/a.txt": "", "images/b.jpg": ""}, "a.txt labels a picture that is not there"),
+        ({"images/b.jpg": ""}, "none of its 1 pictures has a label file"),
+        ({}, "none of its splits was found"),
+        ({"data.yaml": "nc: 3\nnames: [a, b]"}, "counts 3 classes but has 2 names"),
+        ({"data.yaml": "nc: 3"}, "`names` must give"),
+        ({"data.yaml": "names: [a"}, "broken YAML"),
+        ({"data.yaml": "names: n.txt", "n.txt": "a\nb\n\nc"}, "line 3: the line is empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_yolo(facts, write, tmp_path, files, message):
+    for name, text in {"data.yaml": "train: images\nnames: [dog, cat]", **files}.items():
+        write(name, text)
+    with pytest.raises(InputError, match=message):
+        facts(tmp_path / "data.yaml")
