@@ -1,5 +1,7 @@
 """95% intervals from resampling images, since the questions about one image are not independent."""
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,19 +17,29 @@ MOST_GROUPS = 5000
 
 def resampled_counts(image: Ints, cell: Ints, cells: int) -> Floats:
     """[resample, cell] counts of questions. `image` must number the images in name order, for a repeatable result."""
-    random = np.random.RandomState(SEED)  # unlike Generator, its stream is frozen across NumPy's releases
     is_used = np.bincount(image) > 0
     images = int(is_used.sum())
     groups = min(images, MOST_GROUPS)
     if not groups:
         return np.zeros((RESAMPLES, cells))
-    group_of_image = (random.permutation(images) % groups)[np.cumsum(is_used) - 1]
+    group_of_image = (_random().permutation(images) % groups)[np.cumsum(is_used) - 1]
     counts = np.bincount(group_of_image[image] * cells + cell, minlength=groups * cells).reshape(groups, cells)
-    weights = [np.bincount(random.randint(groups, size=groups), minlength=groups) for _ in range(RESAMPLES)]
-    return np.array(weights, np.float64) @ counts.astype(np.float64)
+    return _weights(groups) @ counts.astype(np.float64)
 
 
 def interval(values: Floats) -> list[float] | None:
     """The middle 95% of the resamples in which the figure is defined."""
     defined = values[~np.isnan(values)]
     return [float(end) for end in np.percentile(defined, [2.5, 97.5])] if len(defined) else None
+
+
+@lru_cache(maxsize=1)
+def _weights(groups: int) -> Floats:
+    """How often each resample draws each group."""
+    random = _random()
+    draws = (random.randint(groups, size=groups) for _ in range(RESAMPLES))
+    return np.array([np.bincount(drawn, minlength=groups) for drawn in draws], np.float64)
+
+
+def _random() -> np.random.RandomState:
+    return np.random.RandomState(SEED)  # unlike Generator, its stream is frozen across NumPy's releases

@@ -6,7 +6,7 @@ from pope_spark.errors import InputError
 from pope_spark.evaluation.answers import AnswerFile
 from pope_spark.evaluation.columns import Ints
 from pope_spark.evaluation.joining.evidence import Evidence
-from pope_spark.evaluation.joining.strategies import NAME_IT, Pairing, named_strategy
+from pope_spark.evaluation.joining.strategies import Pairing, ambiguity, named_strategy
 
 _REMEDY = "Keep every answer, in the questions' order, or add `question_id` or `image` to each."
 
@@ -32,7 +32,7 @@ def pair_by_position(file: AnswerFile, evidence: Evidence) -> Pairing:
         if not names:
             raise _refusal(file, evidence, members, hint)
         if len(names) > 1:
-            raise InputError(f"{file.location} could answer any of the strategies {', '.join(names)}.\n{NAME_IT}")
+            raise ambiguity(file, names)
         taken[names[0]] = members[names[0]]
     return Pairing(rows, np.concatenate(list(taken.values())))
 

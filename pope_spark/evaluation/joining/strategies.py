@@ -49,35 +49,39 @@ def pair_by_key(file: AnswerFile, index: KeyIndex, evidence: Evidence, key_is_co
         if hint is not None and not has_prompts:
             _check_hint(file, hint, found, evidence)
         return Pairing(rows, found)
-    if not has_prompts and hint is not None:
-        return Pairing(rows, index.within(strategies.index(hint) if hint in strategies else NONE, file.rows))
+    if has_prompts:
+        return _pair_by_prompts(file, rows, index, evidence, hint, key_is_content)
+    if hint is None:
+        raise ambiguity(file, strategies)
+    return Pairing(rows, index.within(strategies.index(hint) if hint in strategies else NONE, file.rows))
 
+
+def _pair_by_prompts(
+    file: AnswerFile, rows: Ints, index: KeyIndex, evidence: Evidence, hint: str | None, key_is_content: bool
+) -> Pairing:
+    """Try the file as one strategy, then as several one after another, then as a mixture."""
+    strategies = evidence.questions.strategies
     options = [index.within(code, file.rows) for code in range(len(strategies))]
-    is_known = index.answer_codes[file.rows] != NONE
-    misfits = [
-        (found == NONE) & is_known if key_is_content else evidence.contradicts(file.rows, found) for found in options
+    if key_is_content:
+        misfits = [(found == NONE) & (index.answer_codes[file.rows] != NONE) for found in options]
+    else:
+        misfits = [evidence.contradicts(file.rows, found) for found in options]
+    fitting = [
+        name for code, name in enumerate(strategies) if np.any(options[code] != NONE) and not misfits[code].any()
     ]
-    fitting = [code for code, found in enumerate(options) if np.any(found != NONE) and not misfits[code].any()]
-    if hint in strategies:
-        code = strategies.index(hint)
-        # RePOPE drops a question from one strategy and keeps it in another, which makes it extra but no misfit.
-        if code in fitting or (key_is_content and not fitting and not _has_repeats(index, file)):
-            return Pairing(rows, options[code])
-    if len(fitting) == 1 and (has_prompts or not _has_repeats(index, file)):
-        if hint is not None:
-            logger.warning("%s is named %s, but answers the %s questions.", file.location, hint, strategies[fitting[0]])
-        return Pairing(rows, options[fitting[0]])
-    if not is_known.any():
-        return Pairing(rows, options[0])
-    if not has_prompts or (fitting and not _has_repeats(index, file) and hint is not None):
-        raise InputError(f"{file.location} could answer any of the strategies {', '.join(strategies)}.\n{NAME_IT}")
-    order = np.argsort(evidence.answers.row[file.rows], kind="stable")  # several processes write a log out of order
-    found_in_turn = _one_after_another([found[order] for found in options], [misfit[order] for misfit in misfits])
-    if found_in_turn is not None:
-        return Pairing(rows[order], found_in_turn)
+    if len(fitting) == 1 and hint not in (None, *fitting):
+        logger.warning("%s is named %s, but answers the %s questions.", file.location, hint, fitting[0])
+    if hint in fitting or len(fitting) == 1:
+        return Pairing(rows, options[strategies.index(hint if hint in fitting else fitting[0])])
     if hint in strategies and not _has_repeats(index, file):
         return Pairing(rows, options[strategies.index(hint)])
-    return _wherever_they_fit(file, options, misfits, evidence)
+    order = np.argsort(evidence.answers.row[file.rows], kind="stable")  # several processes write a log out of order
+    found = _one_after_another([found[order] for found in options], [misfit[order] for misfit in misfits])
+    return _wherever_they_fit(file, options, misfits, evidence) if found is None else Pairing(rows[order], found)
+
+
+def ambiguity(file: AnswerFile, strategies: list[str]) -> InputError:
+    return InputError(f"{file.location} could answer any of the strategies {', '.join(strategies)}.\n{NAME_IT}")
 
 
 def _states_strategies(file: AnswerFile, evidence: Evidence) -> bool:
@@ -134,7 +138,8 @@ def _wherever_they_fit(file: AnswerFile, options: list[Ints], misfits: list[Mask
     fits = (candidates != NONE) & ~np.stack(misfits)
     sharers = fits.sum(axis=0)
     unplaced = np.flatnonzero(sharers == 0)  # extra, or contradicted by every question with its key
-    fits[np.argmax(candidates[:, unplaced] != NONE, axis=0), unplaced] = True
+    likeliest = (candidates[:, unplaced] != NONE) * (1 + fits.sum(axis=1, keepdims=True))
+    fits[np.argmax(likeliest, axis=0), unplaced] = True
     strategy, position = np.nonzero(fits)
     found = candidates[strategy, position]
     first = candidates[np.argmax(fits, axis=0)[position], position]

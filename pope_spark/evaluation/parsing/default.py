@@ -7,6 +7,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from pope_spark.evaluation.parsing.statements import HEDGE, read_statements
 from pope_spark.evaluation.parsing.verdict import NO, UNPARSED, YES
@@ -28,8 +29,9 @@ _ECHOED_INSTRUCTION = re.compile(
 _WORD = (
     r"(?P<word>yes|yeah|yep|yup|no|nope|nah)(?![\w'])"
     r"(?! ?(?:/|,? ?or\b|,? ?and\b) ?(?:yes|no)\b)"
-    r"(?!(?<=no) (?:idea|clue|doubt|comment|answer|response|way (?:to|of|for)|(?:image|picture|photo) (?:was|is|has|provided|"
-    r"attached)|one (?:can|could|knows)|(?:clear |definitive )?information)\b)"
+    r"(?!(?<=no) (?:idea|clue|doubt|comment|answer|response|way (?:to|of|for)"
+    r"|(?:image|picture|photo) (?:was|is|has|provided|attached)"
+    r"|one (?:can|could|knows)|(?:clear |definitive )?information)\b)"
 )
 _LABEL = r"(?:(?:(?:final|short|my|the) )?(?:answer|response|output|result)(?: is)?|assistant|model|gpt|ai|[ab]|\d)"
 _LEADING = re.compile(rf"\W*(?:{_LABEL}\b\W*){{0,3}}{_WORD}")
@@ -48,6 +50,7 @@ _WHOLE_ANSWERS = {
 }
 
 
+@lru_cache(maxsize=1 << 17)
 def parse_answer(answer: str, name: str | None = None) -> int:
     """YES, NO or UNPARSED. `name` is the object that was asked about, where it is known."""
     text = _final_text(answer)
@@ -79,12 +82,10 @@ def _final_text(answer: str) -> str:
     if thoughts and not text.strip() and len(opened := _THOUGHT_START.split(thoughts[0])) > 1:
         text = opened[0]  # the answer came first, and the reasons after it
     text = _THOUGHT_START.split(text)[0]  # a thought that was cut off is no answer
-    text = re.sub(r"[^\S\n]+", " ", _MARKUP.sub(" ", text) if _LEADING.match(text) else _marked_part(text))
-    return re.sub(r":\s*\n\s*", ": ", text)
-
-
-def _marked_part(text: str) -> str:
-    return _MARKUP.sub(" ", _MARKED_ANSWER.split(text)[-1])
+    if not _LEADING.match(text):
+        text = _MARKED_ANSWER.split(text)[-1]
+    lines = (" ".join(line.split()) for line in _MARKUP.sub(" ", text).split("\n"))
+    return "\n".join(filter(None, lines)).replace(":\n", ": ")
 
 
 def _verdict(found: re.Match[str]) -> int:

@@ -1,6 +1,7 @@
 """Answers without a yes or no, such as "The image shows a bathroom, not a dining table". Doubt means unparsed."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from pope_spark.evaluation.parsing.verdict import NO, UNPARSED, YES
@@ -53,7 +54,8 @@ _CLAIMED_BEFORE = re.compile(
     rf"|\b(?:this|it) is an? {_PICTURE} of\b"
 )
 _CLAIMED_AFTER = re.compile(
-    rf"(?: in the {_PICTURE})? (?:(?:is|are|can be)(?: \w+ly| indeed)? (?:{_THERE}|(?!missing)\w+ing\b|on\b|at\b|located|parked)"
+    rf"(?: in the {_PICTURE})? (?:(?:is|are|can be)(?: \w+ly| indeed)? "
+    rf"(?:{_THERE}|(?!missing)\w+ing\b|on\b|at\b|located|parked)"
     r"|appears? in\b)"
 )
 #: What may follow an object's name. Anything else may make it another object: a "dog bed".
@@ -71,40 +73,44 @@ _BARE_DENIAL = re.compile(
 _BARE_CLAIM = re.compile(
     r"^\W*(?:there(?:'s| is)(?: indeed)? one|i(?: can)? see (?:one|it)|it(?:'s| is) (?:present|visible))\b"
 )
+#: How many characters round a name are read. A model caught in a loop can write one sentence of any length.
+_REACH = 400
+_WORD = re.compile(r"[^\W_]+")
+_ENDINGS = (("y$", "ies"), ("fe?$", "ves"), ("man$", "men"), ("(?<=..[^s])s$", ""))
+#: What models commonly call some of COCO's objects.
 _OTHER_WORDS = {
-    "person": "people|m[ae]n|wom[ae]n|boys?|girls?|child|children",
+    "person": "people man men woman women boy boys girl girls child children",
     "mouse": "mice",
-    "tv": "televisions?",
-    "couch": "sofas?",
-    "bicycle": "bikes?",
-    "airplane": "planes?",
-    "cell phone": "(?:smart|cell|mobile )phones?",
+    "tv": "television televisions",
+    "couch": "sofa sofas",
+    "bicycle": "bike bikes",
+    "airplane": "plane planes",
+    "cell phone": "smartphone smartphones",
 }
 
 
 def read_statements(sentences: list[str], name: str | None) -> int:
     """The first sentence that says something about the object decides, unless doubt comes before it."""
-    mention = _mention(name) if name else None
     is_mentioned = False
     for sentence in sentences:
         if _DOUBT.search(sentence):
             return UNPARSED
-        mentions = list(mention.finditer(sentence)) if mention else []
+        mentions = _mentions(sentence, name) if name else []
         is_mentioned |= bool(mentions)
-        verdicts = {_about_mention(sentence, found) for found in mentions} - {None}
+        verdicts = {_about_mention(sentence, start, end) for start, end in mentions} - {None}
         if verdicts:
             return YES if verdicts == {YES} else NO if verdicts == {NO} else UNPARSED
     return UNPARSED if is_mentioned else _without_mention(sentences[0], name)
 
 
-def _about_mention(sentence: str, found: re.Match[str]) -> int | None:
-    before = _CLAUSE_BREAK.split(sentence[: found.start()])[-1]
-    after = _CLAUSE_BREAK.split(sentence[found.end() :])[0]
+def _about_mention(sentence: str, start: int, end: int) -> int | None:
+    before = _CLAUSE_BREAK.split(sentence[max(0, start - _REACH) : start])[-1]
+    after = _CLAUSE_BREAK.split(sentence[end : end + _REACH])[0]
     if HEDGE.search(before) or HEDGE.match(sentence) or HEDGE.search(after.partition(",")[0][:30]):
         return UNPARSED
     if not _AFTER_NAME.match(after) or _LIKENESS.search(before):
         return None
-    denials = bool(_DENIED_BEFORE.search(before[-200:])) + bool(_DENIED_AFTER.match(after))
+    denials = bool(_DENIED_BEFORE.search(before)) + bool(_DENIED_AFTER.match(after))
     if denials:
         return NO if denials == 1 and len(_NEGATION.findall(before)) <= 1 + ("neither" in before) else UNPARSED
     if _NEGATION.search(before.replace("not only", "").replace("no doubt", "")):
@@ -124,13 +130,26 @@ def _without_mention(sentence: str, name: str | None) -> int:
     return YES if is_claim and not _NEGATION.search(sentence) else UNPARSED
 
 
+def _mentions(sentence: str, name: str) -> list[tuple[int, int]]:
+    """Where the sentence names the object."""
+    spellings = _spellings(name)
+    words = list(_WORD.finditer(sentence))
+    texts = tuple(word[0] for word in words)
+    return [
+        (words[first].start(), words[first + length - 1].end())
+        for length in {len(spelling) for spelling in spellings}
+        for first in range(len(words) - length + 1)
+        if texts[first : first + length] in spellings
+    ]
+
+
 @lru_cache(maxsize=1 << 16)
-def _mention(name: str) -> re.Pattern[str]:
-    """The name in the singular or plural, without a dataset's note in brackets."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=.)\(.*\)", "", name.casefold())) or [name]
-    last = words[-1]
-    forms = {last, f"{last}s", f"{last}es", re.sub("y$", "ies", last), re.sub("fe?$", "ves", last)}
-    forms |= {re.sub("man$", "men", last), re.sub("(?<=..[^s])s$", "", last)}
-    pattern = r"\W{0,2}".join([*map(re.escape, words[:-1]), f"(?:{'|'.join(map(re.escape, sorted(forms)))})"])
-    others = _OTHER_WORDS.get(" ".join(words))
-    return re.compile(rf"\b(?:{pattern}|{others})\b" if others else rf"\b{pattern}\b")
+def _spellings(name: str) -> frozenset[tuple[str, ...]]:
+    """The name's words in the singular and the plural, without a dataset's note in brackets."""
+    words = _WORD.findall(re.sub(r"(?<=.)\(.*\)", "", unicodedata.normalize("NFKC", name).casefold()))
+    if not words:
+        return frozenset()
+    *start, last = words
+    forms = {last, f"{last}s", f"{last}es", *(re.sub(ending, other, last) for ending, other in _ENDINGS)}
+    others = _OTHER_WORDS.get(" ".join(words), "").split()
+    return frozenset([*((*start, form) for form in forms), *((word,) for word in (*others, "".join(words)))])

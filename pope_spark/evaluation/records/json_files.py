@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
@@ -55,7 +56,7 @@ def _line_tables(location: Location, fields: Fields, first: dict[str, Any]) -> I
     line = 1
     with open_utf8(location) as stream:
         while block := stream.read(_BLOCK_BYTES) + stream.readline():
-            lines = block.count(b"\n") + (not block.endswith(b"\n"))
+            lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + (not block.endswith(b"\n"))
             try:
                 table = pyarrow.json.read_json(pa.BufferReader(block), parse_options=options)
                 table.validate(full=True)

@@ -1,0 +1,58 @@
+"""Small question sets and answer files, made up for these tests."""
+
+import json
+
+INSTRUCTION = "\nAnswer the question using a single word or phrase."
+#: Each image's present object, and its absent one under random, popular and adversarial.
+SCENES = {
+    "a.jpg": ("dog", "kite", "person", "leash"),
+    "b.jpg": ("fork", "boat", "person", "knife"),
+    "c.jpg": ("apple", "tie", "car", "car"),
+}
+STRATEGIES = ("random", "popular", "adversarial")
+
+
+def ask(name):
+    return f"Is there {'an' if name[0] in 'aeiou' else 'a'} {name} in the image?"
+
+
+def write_lines(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+def numbered(facts):
+    """POPE's records for (image, object, label) triples."""
+    return [
+        {"question_id": number, "image": image, "text": ask(name), "label": label}
+        for number, (image, name, label) in enumerate(facts, 1)
+    ]
+
+
+def pope_questions(strategy):
+    """As in the published files, the strategies share their ids and their yes questions."""
+    column = 1 + STRATEGIES.index(strategy)
+    return numbered(
+        fact for image, names in SCENES.items() for fact in ((image, names[0], "yes"), (image, names[column], "no"))
+    )
+
+
+def write_pope_folder(folder):
+    for strategy in STRATEGIES:
+        write_lines(folder / f"toy_pope_{strategy}.json", pope_questions(strategy))
+    return folder
+
+
+def counts(metrics):
+    return metrics["tp"], metrics["fp"], metrics["tn"], metrics["fn"]
+
+
+def write_case(folder, labels, answers, name="dog"):
+    """One question an image, with the given labels and answers. Returns the keywords for `score`."""
+    questions = numbered((f"{number}.jpg", name, label) for number, label in enumerate(labels))
+    records = [{"question_id": number, "answer": answer} for number, answer in enumerate(answers, 1)]
+    return {
+        "questions": write_lines(folder / "questions.jsonl", questions),
+        "answers": write_lines(folder / "answers.jsonl", records),
+    }
