@@ -4,7 +4,7 @@ from pope_spark import sampling
 from pope_spark.errors import PopeSparkError
 from pope_spark.rules.settings import CLASSIC
 
-_RECORDS = [
+_RECORDS: list[dict[str, object]] = [
     {"image": "park", "objects": ["person", "dog", "frisbee", "Dog "]},
     {"image": "street", "objects": ["person", "car", "dog"]},
     {"image": "lot", "objects": ["car"]},
@@ -33,8 +33,10 @@ def run_self_test() -> list[str]:
     def all_negatives(strategy: str, seed: int) -> list[str]:
         asked: list[str] = []
         for slot, anchor in enumerate(street):
-            where = {"anchor": anchor, "seed": seed, "image": "street", "slot": slot}
-            asked.append(sampling.select_negative(frequencies, rankings, street, asked, strategy, **where).object)  # type: ignore[arg-type]
+            negative = sampling.select_negative(
+                frequencies, rankings, street, asked, strategy, anchor=anchor, seed=seed, image="street", slot=slot
+            )
+            asked.append(negative.object)
         return sorted(asked)
 
     checks: dict[str, tuple[object, object]] = {

@@ -73,7 +73,8 @@ def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
         if option.repeatable:
             details |= {"action": "extend", "nargs": "+"}
     if option.positional:
-        parser.add_argument(option.name, **details | {"nargs": "?", "metavar": option.metavar or option.name.upper()})
+        details.update(nargs="?", metavar=option.metavar or option.name.upper())
+        parser.add_argument(option.name, **details)
     else:
         parser.add_argument(f"--{option.name}", dest=option.name, **details)
 

@@ -75,7 +75,7 @@ def start_job(inputs: Inputs, folder: Location, arguments: Mapping[str, Any]) ->
     from pope_spark.readers.opening import open_sources
 
     options = picked(ReadOptions, arguments)
-    listed = [] if inputs is None else list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    listed: list[Any] = [] if inputs is None else list(inputs) if isinstance(inputs, list | tuple) else [inputs]
     if bool(listed) == bool(options.input_table):
         raise InputError("Name the annotations by a path, or by --input-table: one of the two.")
     paths = [Location.parse(each) for each in listed if isinstance(each, str | os.PathLike)]
@@ -90,9 +90,10 @@ def start_job(inputs: Inputs, folder: Location, arguments: Mapping[str, Any]) ->
 
     session = frames[0].sparkSession if frames else arguments["spark"]
     uses_s3 = any(path.is_s3 for path in (*paths, folder)) or str(arguments.get("stats_from")).startswith("s3")
-    choice = [arguments[name] for name in ("engine", "master", "remote", "delta_jars")]
+    choice = {name: arguments[name] for name in ("engine", "master", "remote", "delta_jars")}
+    starting = start_engine(**choice, spark=session, uses_s3=uses_s3)
     # The engine stops first, so that no task is still writing when the scratch space is removed.
-    with explained_failures(), open_workspace(folder) as work, start_engine(*choice, session, uses_s3) as engine:
+    with explained_failures(), open_workspace(folder) as work, starting as engine:
         from pope_spark.pipeline.normalising import ImageError
 
         scratch = Scratch(engine, work.location)

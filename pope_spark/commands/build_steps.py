@@ -66,6 +66,8 @@ def plan_run(
     else:
         scope = selection if settings.stats_scope == "chosen" else None
         vocabulary = recounted(staged, vocabulary, scope) if scope else vocabulary
+        if not vocabulary.is_counted.any():
+            raise InputError(f"{job.place}: no usable image, so --stats-scope chosen has none to count.")
         will_sample = with_probes and "adversarial" in settings.classic
         cooccurrence = _compute_statistics(plan, job, rows, vocabulary, scope, settings.max_rank, will_sample)
     plan.counts |= {
@@ -147,8 +149,8 @@ def _sample(
             balanced = balanced_probes(job.scratch, rows, vocabulary, selection, questions, settings)
         probes[BALANCED], digest = balanced.probes, digest + balanced.digest
         plan.counts[BALANCED] = _coverage(balanced, vocabulary, settings.pairs_per_object)
-        if settings.classic and not all(each.count for each in probes.values()):
-            log.warning("No probes for %s.", ", ".join(name for name, each in probes.items() if not each.count))
+    if 0 < len(empty := [name for name, each in probes.items() if not each.count]) < len(probes):
+        log.warning("No image could be probed under %s.", ", ".join(empty))
 
     plan.tables["probes"] = {strategy: each.rows for strategy, each in probes.items()}
     plan.probes_fingerprint = as_hex(digest)

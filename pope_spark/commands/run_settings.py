@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -63,12 +63,13 @@ def digest(*parts: object) -> str:
 def _read_side_file(name: str, path: Any, categories: Any, template: str) -> Any:
     from pope_spark.readers import side_files
 
-    content: Any = {
+    readers: dict[str, Callable[[], Any]] = {
         "exclude_images": lambda: side_files.read_image_ids(path),
         "phrases": lambda: side_files.read_phrases(path),
         "synonyms": lambda: side_files.read_synonyms(path),
         "hierarchy": lambda: side_files.read_hierarchy(path, categories),
         "corrections": lambda: side_files.read_corrections(path, template),
         "exclude_objects": lambda: side_files.read_names(path),
-    }[name]()
+    }
+    content = readers[name]()
     return tuple(sorted(set(content))) if name in _SETS else content

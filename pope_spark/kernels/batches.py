@@ -15,7 +15,8 @@ WORKING_BYTES = 2 * 2**20
 OUTPUT_ROWS = 65_536
 
 
-def regrouped(batches: Batches, size: int = WORKING_BYTES) -> Iterator[pa.RecordBatch]:
+def regrouped(batches: Batches, scale: float = 1) -> Iterator[pa.RecordBatch]:
+    size = int(WORKING_BYTES * scale)
     held: list[pa.RecordBatch] = []
     held_bytes = 0
     for batch in batches:

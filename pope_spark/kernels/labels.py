@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.kernels.batches import WORKING_BYTES, Batches, regrouped
+from pope_spark.kernels.batches import Batches, regrouped
 from pope_spark.kernels.hashing import unsigned
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.lexicon import UNKNOWN, Lexicon
@@ -56,8 +56,9 @@ class Images:
 def read_images(batches: Batches, lexicon: Lexicon) -> Iterator[Images]:
     is_plain = lexicon.is_plain
     # A hierarchy can turn one fact into hundreds.
-    size = WORKING_BYTES // 16 if len(lexicon.ancestors.values) else WORKING_BYTES
-    for batch in regrouped(batches, max(size, 16 * len(lexicon.codes))):
+    scale = 1 / 16 if len(lexicon.ancestors.values) else 1
+    # Each batch pays for indexing the codes.
+    for batch in regrouped(batches, max(scale, len(lexicon.codes) / 50_000)):
         entries = look_up(batch, lexicon)
         listed = Ragged(entries.offsets, lexicon.objects[entries.values], lexicon.size)
         if is_plain:

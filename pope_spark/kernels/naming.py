@@ -57,7 +57,7 @@ def translate(
 def digest_probes(batches: Batches) -> Iterator[pa.RecordBatch]:
     """The fingerprint of finished rows, which must bring `hash`."""
     tally = Tally()
-    for batch in regrouped(batches, 16 * 2**20):
+    for batch in regrouped(batches, scale=8):
         text_words = np.zeros(batch.num_rows, U64)
         for column in ("strategy", "object", "label", "question", "anchor", "context"):
             text_words += column_words(batch[column], column)

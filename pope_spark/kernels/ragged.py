@@ -64,11 +64,11 @@ class Ragged:
     @cached_property
     def positions(self) -> Array:
         """The place of each value within its row."""
-        return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
+        return np.asarray(np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths))
 
     @cached_property
     def keys(self) -> Array:
-        return self.rows * self.width + self.values
+        return np.asarray(self.rows * self.width + self.values)
 
     def take(self, rows: Array) -> Ragged:
         lengths = self.lengths[rows]
@@ -97,15 +97,16 @@ class Ragged:
         return is_among(rows * self.width + values, self.keys)
 
     def nth(self, rows: Array, n: Array | int) -> Array:
-        return self.values[self.offsets[rows] + n]
+        places: Array = self.offsets[rows] + n
+        return self.values[places]
 
     def nth_missing(self, rows: Array, n: Array | int) -> Array:
         """The n-th smallest number that the row lacks. Needs sorted rows."""
-        return n + np.searchsorted(self._gaps, rows * self.width + n, "right") - self.offsets[rows]
+        return np.asarray(n + np.searchsorted(self._gaps, rows * self.width + n, "right") - self.offsets[rows])
 
     def count_below(self, rows: Array, limit: Array) -> Array:
         """Needs sorted rows."""
-        return np.searchsorted(self.keys, rows * self.width + limit) - self.offsets[rows]
+        return np.asarray(np.searchsorted(self.keys, rows * self.width + limit) - self.offsets[rows])
 
     def sums(self, amounts: Array) -> Array:
         """The sum over each row of one amount for each value."""

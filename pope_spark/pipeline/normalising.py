@@ -32,7 +32,7 @@ class ImageError(InputError):
     def __init__(self, staged: DataFrame, image: str | None, complaint: str) -> None:
         super().__init__(f"image {image!r} {complaint}" if image else f"this row {complaint}")
         self.image = image or None
-        rows = staged.where(F.col("image").eqNullSafe(self.image))
+        rows = staged.where(F.col("image").eqNullSafe(F.lit(self.image)))
         self.source: int = rows.agg(F.min("source")).collect()[0][0] or 0
 
 

@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+SPARK_VERSIONS := 4.0 4.1 4.2
+
+.DEFAULT_GOAL := help
+.PHONY: help setup demo test test-cluster test-versions test-lmms-eval lint bench dist lock
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
+
+setup: $(READY) ## Create .venv with the package, the local engines and the development tools
+
+$(READY): setup.cfg requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[local,dev]"
+	touch $@
+
+demo: $(READY) ## Build probes from examples/annotations.jsonl, and show a few
+	$(BIN)/pope-spark build --input examples/annotations.jsonl --output out/demo
+	@$(BIN)/python examples/show_probes.py out/demo
+
+test: $(READY) ## Run the tests; those that need Java or Chromium skip without them
+	$(BIN)/python -m pytest --durations=10 $(ARGS)
+
+test-cluster: $(READY) dist ## Test on a Spark cluster, Spark Connect and an S3 server, and under faults
+	$(BIN)/python -m pytest -m cluster --durations=10 $(ARGS)
+
+test-versions: $(READY) $(SPARK_VERSIONS:%=.venv-spark-%/.ready) ## Test on Spark 4.0, 4.1 and 4.2
+	$(BIN)/python -m pytest -m versions $(ARGS)
+
+test-lmms-eval: $(READY) .venv-lmms-eval/.ready ## Run an export through the real lmms-eval
+	$(BIN)/python -m pytest -m harness $(ARGS)
+
+.venv-spark-%/.ready: requirements/spark-%.txt setup.cfg
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $< --editable .
+	touch $@
+
+.venv-lmms-eval/.ready: requirements/lmms-eval.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+lint: $(READY) ## Run ruff on all code, and strict mypy on the source
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY) ## Run the benchmarks; ARGS="--help" lists the choices
+	$(BIN)/python -m benchmarks $(ARGS)
+
+dist: $(READY) ## Build the wheel, and a zip for spark-submit --py-files
+	rm -rf build dist
+	$(BIN)/python -m build --quiet --wheel
+	cd build/lib && ../../$(BIN)/python -m zipfile --create ../../dist/pope_spark.zip pope_spark
+
+lock: $(READY) ## Pin the development versions anew in requirements/dev.txt
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--extra local --extra dev --output-file requirements/dev.txt $(ARGS) setup.cfg

@@ -1,0 +1,145 @@
+"""The kernels and the pipeline must give exactly what the plain Python rules give."""
+
+import random
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import pope_spark
+from pope_spark.commands.run_settings import settings_from
+from pope_spark.kernels import batches, pairs
+from pope_spark.pipeline import balancing, statistics
+from pope_spark.rules import balanced
+from pope_spark.rules.probes import build_probes
+from pope_spark.rules.settings import STRATEGIES
+from tests.support import probes_of, rows_of, write_csv
+
+PLAIN_NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay", "koi", "lynx"]
+ODD_NAMES = ["Dog", " dog\t", "DOG", "caf\xe9", "cafe\u0301", "Stra\xdfe", "STRASSE", "a\xa0 b", "a b", "", None, "{}"]
+ODD_NAMES += ["\U0001f600", "\uffee", "it's", "100%"]
+SCHEMA = pa.schema({"image": pa.string()} | dict.fromkeys(("objects", "unfit", "absent"), pa.list_(pa.string())))
+
+
+@st.composite
+def cases(draw):
+    """Records, the options of a build, and the rows of its side files."""
+    names = draw(st.sampled_from([PLAIN_NAMES[:3], PLAIN_NAMES, PLAIN_NAMES, PLAIN_NAMES[:5] + ODD_NAMES]))
+    rich = draw(st.booleans())
+    first = draw(st.sampled_from([False, False, True]))
+    chance = random.Random(draw(st.integers(0, 10**6)))
+
+    def some(most):
+        return chance.choices(names, weights=range(len(names), 0, -1), k=chance.randint(0, most))
+
+    ids = [f"im\xe4ge-{'x' * (number % 5 * 9)}{number}" for number in range(draw(st.integers(1, 60)))]
+    rows = ids if first or draw(st.booleans()) else [*ids, *(f" {each}" for each in chance.choices(ids, k=len(ids)))]
+    records = [
+        {"image": image, "objects": some(6), "unfit": some(1) if rich else None, "absent": some(7) if rich else None}
+        for image in rows
+    ]
+    chance.shuffle(records)
+    options = {
+        "strategies": chance.choice([STRATEGIES, STRATEGIES, chance.sample(STRATEGIES, 2), ["balanced"]]),
+        "seed": chance.choice([0, 1, 2**63 - 1]),
+        "pairs_per_image": chance.randint(1, 4),
+        "min_objects": chance.choice([None, 1, 2]),
+        "pairs_per_object": chance.choice([1, 3, "all"]),
+        "num_images": chance.choice([None, None, None, 1 + len(ids) // 4]),
+        "positives": "first" if first else "seeded",
+        "negatives": "verified" if rich and chance.random() < 0.5 else "unannotated",
+        "stats_scope": chance.choice(["all", "all", "chosen"]),
+        "on_exhausted": chance.choice(["skip"] * 5 + ["fail"]),
+        "min_frequency": chance.choice([0, 0, 2]),
+        "max_rank": chance.choice([None, None, 2]),
+    }
+    files = {
+        "synonyms": [("alias", "name"), ("bee", "ant"), ("koi", "carp")],
+        "hierarchy": [
+            ("child", "parent"),
+            ("cat", "eel"),
+            ("gnu", "eel"),
+            ("eel", "beast"),
+            ("yak", "hen"),
+            ("gnu", "hen"),
+        ],
+        "corrections": [("image", "object", "label")]
+        + [(each, chance.choice(["cat", "eel", "owl"]), chance.choice(["yes", "no", "unknown"])) for each in ids[:9]],
+        "exclude_objects": [("name",), ("Cat",)],
+        "exclude_images": [("image",), (ids[0],), ("no such image",)],
+    }
+    return records, options, {name: rows for name, rows in files.items() if chance.random() < 0.3}
+
+
+def check_case(engine, case, partitions, tiny):
+    records, options, files = case
+    # At their real sizes, the paths for large data would never run here.
+    sizes = [
+        (statistics, "TOP_ENTRIES", 1),
+        (statistics, "LEAST_DEPTH", 1),
+        (pairs, "CHUNK_LENGTH", 2),
+        (pairs, "FACTS_HELD", 1),
+        (pairs, "ENTRIES_HELD", 5),
+        (batches, "WORKING_BYTES", 256),
+        (balanced, "SHARD_IMAGES", 16),
+        (balancing, "PAIRS_PER_BIN", 2),
+        (type(engine), "rows_per_shuffle", 50),
+    ]
+    with tempfile.TemporaryDirectory() as temporary, pytest.MonkeyPatch.context() as patch:
+        for owner, name, size in sizes if tiny else ():
+            patch.setattr(owner, name, size)
+        folder = Path(temporary)
+        options = options | {name: write_csv(folder / f"{name}.csv", rows[0], rows[1:]) for name, rows in files.items()}
+        frame = engine.from_arrow(pa.Table.from_pylist(records, SCHEMA))
+        frame = frame.repartition(partitions) if partitions > 1 else frame
+        try:
+            expected = build_probes(records, settings_from(options))
+        except pope_spark.InputError:
+            expected = None
+        if not (expected and expected.probes):
+            with pytest.raises(pope_spark.InputError, match=r"no usable image|too few of the|--num-images is"):
+                pope_spark.build(frame, folder / "out", **options)
+            return False
+
+        pope_spark.build(frame, folder / "out", **options)
+        assert probes_of(folder / "out") == sorted(expected.probes, key=str)
+        assert dict(rows_of(folder / "out", "skipped", "image", "reason")) == expected.skipped
+        frequencies = [(name, count, rank) for rank, (name, count) in enumerate(expected.frequencies.items(), 1)]
+        assert rows_of(folder / "out", "frequencies") == sorted(frequencies, key=str)
+        cooccurrence = [
+            (anchor, name, count, rank)
+            for anchor, ranking in expected.rankings.items()
+            for rank, (name, count) in enumerate(list(ranking.items())[: options["max_rank"]], 1)
+        ]
+        assert rows_of(folder / "out", "cooccurrence") == sorted(cooccurrence, key=str)
+        if tiny:
+            assert pope_spark.verify(tables=folder / "out", annotations=frame)["passed"]
+        return True
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(case=cases(), partitions=st.sampled_from([1, 2, 5]), tiny=st.booleans())
+def test_sail_writes_what_the_rules_give(sail, case, partitions, tiny):
+    check_case(sail, case, partitions, tiny)
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("negatives", ["unannotated", "verified"])
+def test_spark_writes_what_the_rules_give(spark_engine, negatives):
+    chance = random.Random(5)
+    names = PLAIN_NAMES + ODD_NAMES
+    records = [
+        {"image": f"i{chance.randrange(150)}", "objects": chance.sample(names, 3), "absent": chance.sample(names, 5)}
+        for _ in range(200)
+    ]
+    options = {"strategies": STRATEGIES, "negatives": negatives, "max_rank": None, "num_images": 80, "seed": 3}
+    files = {"hierarchy": [("child", "parent"), ("cat", "eel")]}
+    with (
+        mock.patch.multiple(statistics, TOP_ENTRIES=1, LEAST_DEPTH=1),
+        mock.patch.object(balancing, "PAIRS_PER_BIN", 8),
+    ):
+        assert check_case(spark_engine, (records, options, files), partitions=3, tiny=False)

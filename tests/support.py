@@ -1,0 +1,36 @@
+"""Helpers for tests that build."""
+
+import csv
+import json
+
+import pope_spark
+from pope_spark.rules.probes import Probe
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+def write_csv(path, header, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+def records_of(**images):
+    """records_of(a="dog cat") is one image, a, with two objects."""
+    return [{"image": image, "objects": names.split()} for image, names in images.items()]
+
+
+def rows_of(folder, table, *columns, run=None):
+    rows = pope_spark.open_run(folder, run).arrow(table, columns or None).to_pylist()
+    return sorted((tuple(row.values()) for row in rows), key=str)
+
+
+def probes_of(folder):
+    return sorted((Probe(*row) for row in rows_of(folder, "probes", *Probe._fields)), key=str)
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
