@@ -30,3 +30,10 @@ def test_llavas_questions_with_their_label_folder(shared):
     audits = pope_spark.audit(questions=folder / "llava_pope_test.jsonl", labels=folder / "labels")["strategies"]
     assert (audits["random"]["questions"], audits["random"]["yes_share"]) == (2910, 1500 / 2910)
     assert audits["popular"]["name_only_ceiling"] == 2608 / 3000
+
+
+def test_repopes_corrections_are_the_labels_that_contradict_coco(shared):
+    """RePOPE turned 139 yes labels to no in each file, and 5, 39 and 33 no labels to yes."""
+    annotations = shared / "coco" / "trainval.parquet"
+    audits = pope_spark.audit(questions=shared / "repope", annotations=annotations, match_images="coco-id")
+    assert [audits["strategies"][strategy]["wrong_labels"] for strategy in COCO] == [139 + 5, 139 + 39, 139 + 33]

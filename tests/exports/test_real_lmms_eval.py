@@ -54,6 +54,7 @@ def draw(path, colours):
 def run_lmms_eval(tasks, work):
     models = work / "plugin" / "models"
     models.mkdir(parents=True)
+    (work / "plugin" / "tasks").mkdir()  # a plugin must have this folder
     (models / "__init__.py").write_text("from .looker import AVAILABLE_MODELS\n")
     (models / "looker.py").write_text(MODEL)
     offline = dict.fromkeys(("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE"), "1")

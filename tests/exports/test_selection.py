@@ -33,7 +33,7 @@ def assert_whole_pairs(rows):
 
 @pytest.mark.parametrize("to", FORMATS)
 def test_the_bytes_depend_on_the_rows_and_not_on_their_layout(export, monkeypatch, to):
-    monkeypatch.setattr("pope_spark.exports.ordering.ROWS_IN_MEMORY", 200)
+    monkeypatch.setattr("pope_spark.exports.ordering.ROWS_IN_MEMORY", 300)
     first = contents(export(to, "first"))
     stored_batches = Run.batches
 

@@ -18,24 +18,35 @@ Flags = npt.NDArray[np.bool_]
 def context_only_accuracy(present: sparse.csr_array, images: Ints, objects: Ints, is_yes: Flags) -> float | None:
     """A logistic regression's accuracy on images that it was not fitted on. None if there are too few to tell.
 
-    `images` and `objects` are each question's row and column of `present`. Rows are in hash order, so dealing
-    them to the folds in turn is a fair split.
+    `images` and `objects` are each question's row and column of `present`.
     """
-    distinct_images, image_numbers = np.unique(images, return_inverse=True)
-    if len(distinct_images) < FOLDS:
+    if len(np.unique(images)) < FOLDS:
         return None
+    folds = _folds(images, objects, is_yes)
     _, name_numbers = np.unique(objects, return_inverse=True)
     asked_name = sparse.csr_array((np.ones(len(objects)), (np.arange(len(objects)), name_numbers)))
     context = context_features(present, images, objects)
     features = sparse.csr_matrix(sparse.hstack([asked_name, sparse.csr_array(context - context.mean(axis=0))]))
     right = 0
     for fold in range(FOLDS):
-        tested = image_numbers % FOLDS == fold
+        tested = folds == fold
         if is_yes[~tested].all() or not is_yes[~tested].any():
             return None
-        model = LogisticRegression(max_iter=2000).fit(features[~tested], is_yes[~tested])
+        model = LogisticRegression(solver="liblinear", random_state=0).fit(features[~tested], is_yes[~tested])
         right += int(np.count_nonzero(model.predict(features[tested]) == is_yes[tested]))
     return right / len(images)
+
+
+def _folds(images: Ints, objects: Ints, is_yes: Flags) -> Ints:
+    """Each question's fold. Whole images are dealt in turn, name by name and label by label.
+
+    A random split would score a balanced set below one half, which hides a small shortcut: a name with extra yeses
+    in the tested fold has extra noes in the others. Rows are in hash order, so the deal is otherwise random.
+    """
+    order = np.lexsort((images, is_yes, objects))
+    distinct, first_places = np.unique(images[order], return_index=True)
+    turns = np.argsort(np.argsort(first_places))
+    return turns[np.searchsorted(distinct, images)] % FOLDS
 
 
 def context_features(present: sparse.csr_array, images: Ints, objects: Ints) -> Floats:
