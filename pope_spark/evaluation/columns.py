@@ -61,8 +61,11 @@ class Coded:
 
     def distinct(self) -> Coded:
         """One code for each value, in code point order."""
-        ordered = pc.unique(self.values).drop_null().sort()
-        return Coded(self.positions_in(ordered), ordered)
+        unique = Coded.of(self.values)
+        order = np.asarray(pc.sort_indices(unique.values))
+        rank = np.empty(len(order), np.int32)
+        rank[order] = np.arange(len(order))
+        return Coded(self.lookup(unique.lookup(rank)), unique.values.take(order))
 
     def positions_in(self, values: pa.Array) -> Ints:
         return self.lookup(positions(self.values, values))
@@ -92,7 +95,8 @@ def positions(values: pa.Array | pa.ChunkedArray, among: pa.Array) -> Ints:
 def trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without surrounding white space, and null where nothing is left."""
     column = pc.utf8_trim(column, WHITE_SPACE)
-    return pc.if_else(pc.equal(column, ""), pa.scalar(None, column.type), column)
+    is_empty = pc.equal(column, "")
+    return pc.if_else(is_empty, pa.scalar(None, column.type), column) if pc.any(is_empty).as_py() else column
 
 
 def compact_ids(ids: pa.ChunkedArray) -> pa.Array:

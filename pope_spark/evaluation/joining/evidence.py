@@ -26,9 +26,10 @@ class Evidence:
 
     def contradicts(self, rows: Ints | slice, found: Ints) -> Mask:
         """Whether each answer carries another prompt or image than the question found for it."""
-        core, image = self.core[rows], self.image[rows]
-        differs = (core != NONE) & (core != self.questions.core.codes[found])
-        differs |= (image != NONE) & (image != self.questions.image.codes[found])
+        differs = np.zeros(len(found), bool)
+        for said, asked in ((self.core[rows], self.questions.core), (self.image[rows], self.questions.image)):
+            if np.any(said != NONE):
+                differs |= (said != NONE) & (said != asked.codes[found])
         return np.asarray(differs & (found != NONE))
 
     @cached_property

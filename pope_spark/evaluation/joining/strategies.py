@@ -61,22 +61,28 @@ def _pair_by_prompts(
 ) -> Pairing:
     """Try the file as one strategy, then as several one after another, then as a mixture."""
     strategies = evidence.questions.strategies
+
+    def misfit(found: Ints) -> Mask:
+        if key_is_content:  # only another strategy asks this
+            return np.asarray((found == NONE) & (index.answer_codes[file.rows] != NONE))
+        return evidence.contradicts(file.rows, found)
+
+    as_named = index.within(strategies.index(hint), file.rows) if hint in strategies else None
+    if as_named is not None and np.any(as_named != NONE) and not misfit(as_named).any():
+        return Pairing(rows, as_named)
     options = [index.within(code, file.rows) for code in range(len(strategies))]
-    if key_is_content:
-        misfits = [(found == NONE) & (index.answer_codes[file.rows] != NONE) for found in options]
-    else:
-        misfits = [evidence.contradicts(file.rows, found) for found in options]
+    misfits = list(map(misfit, options))
     fitting = [
         name for code, name in enumerate(strategies) if np.any(options[code] != NONE) and not misfits[code].any()
     ]
-    if len(fitting) == 1 and hint not in (None, *fitting):
-        logger.warning("%s is named %s, but answers the %s questions.", file.location, hint, fitting[0])
-    if hint in fitting or len(fitting) == 1:
-        return Pairing(rows, options[strategies.index(hint if hint in fitting else fitting[0])])
-    if hint in strategies and not _has_repeats(index, file):
-        return Pairing(rows, options[strategies.index(hint)])
+    if len(fitting) == 1:
+        if hint is not None:
+            logger.warning("%s is named %s, but answers the %s questions.", file.location, hint, fitting[0])
+        return Pairing(rows, options[strategies.index(fitting[0])])
+    if as_named is not None and not _has_repeats(index, file):
+        return Pairing(rows, as_named)
     order = np.argsort(evidence.answers.row[file.rows], kind="stable")  # several processes write a log out of order
-    found = _one_after_another([found[order] for found in options], [misfit[order] for misfit in misfits])
+    found = _one_after_another([found[order] for found in options], [wrong[order] for wrong in misfits])
     return _wherever_they_fit(file, options, misfits, evidence) if found is None else Pairing(rows[order], found)
 
 

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -54,19 +55,30 @@ def _line_tables(location: Location, fields: Fields, first: dict[str, Any]) -> I
     options = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
     place = f"{location}, line"
     line = 1
-    with open_utf8(location) as stream:
-        while block := stream.read(_BLOCK_BYTES) + stream.readline():
-            lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + (not block.endswith(b"\n"))
-            try:
-                table = pyarrow.json.read_json(pa.BufferReader(block), parse_options=options)
-                table.validate(full=True)
-            except pa.ArrowException:
-                table = None  # Python reads mixed types, and names the line of a real fault
-            if table is not None and table.num_rows == lines:
-                yield table_of_columns(table.combine_chunks(), fields, line, place)
-            else:
+    with open_utf8(location) as stream, ThreadPoolExecutor(1) as pool:
+        following = pool.submit(_next_block, stream, options)
+        while True:
+            block, lines, table = following.result()
+            if not block:
+                return
+            following = pool.submit(_next_block, stream, options)  # parsed while the caller works on this one
+            if table is None:
                 yield from tables_of_records(_parsed_lines(block, line, place), fields, place)
+            else:
+                yield table_of_columns(table, fields, line, place)
             line += lines
+
+
+def _next_block(stream: BinaryIO, options: Any) -> tuple[bytes, int, pa.Table | None]:
+    """Whole lines, their number, and their table. Without one, Python reads the mixed types or names the bad line."""
+    block = stream.read(_BLOCK_BYTES) + stream.readline()
+    lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + (not block.endswith(b"\n"))
+    try:
+        table = pyarrow.json.read_json(pa.BufferReader(block), parse_options=options)
+        table.validate(full=True)
+    except pa.ArrowException:
+        return block, lines, None
+    return block, lines, table.combine_chunks() if table.num_rows == lines else None
 
 
 def _struct_type(record: Any, paths: list[tuple[str, ...]]) -> pa.DataType:
