@@ -47,6 +47,9 @@ def find_layout(location: Location, wanted: Collection[str]) -> Layout | None:
     lines = read_start(location).split("\n")[:_HEADER_SEARCH_LINES]
     best, most = None, 0
     for number, line in enumerate(lines, start=1):
+        letters = column_key(line)
+        if sum(key in letters for key in names) <= most:
+            continue
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = [cell.strip() for cell in split_line(line, delimiter)]
             found = len(names.keys() & map(column_key, cells))
@@ -161,11 +164,7 @@ def parse_regular(block: bytes, layout: Layout) -> pa.Table | None:
     blank = _is_blank(table.column(0))
     if pc.any(blank).as_py():
         table = table.filter(pc.invert(reduce(pc.and_, map(_is_blank, table.columns))))
-    last_name = column_key(layout.columns[-1])
-    suspects = table.column(table.num_columns - 1)
-    if any(_may_name(cell, last_name) for cell in _short_values(suspects, len(last_name))):
-        return None
-    return table
+    return None if _may_repeat_header(table.columns[-1], column_key(layout.columns[-1])) else table
 
 
 def _quotes_are_regular(block: bytes, delimiter: str) -> bool:
@@ -176,11 +175,10 @@ def _quotes_are_regular(block: bytes, delimiter: str) -> bool:
     return bool(pc.match_substring_regex(pa.scalar(block, pa.large_binary()), whole).as_py())
 
 
-def _short_values(column: pa.ChunkedArray, letters: int) -> list[str]:
-    lengths = pc.binary_length(column)
-    near = pc.and_(pc.greater_equal(lengths, letters), pc.less_equal(lengths, 2 * letters + 2))
-    values: list[str] = pc.unique(column.filter(near)).to_pylist()
-    return values
+def _may_repeat_header(cells: pa.ChunkedArray, key: str) -> bool:
+    long_enough = cells.filter(pc.greater_equal(pc.binary_length(cells), len(key)))
+    spelled = r"[^\pL\pN]*".join(["^", *map(re.escape, key), "$"])
+    return bool(len(long_enough) and pc.any(pc.match_substring_regex(long_enough, spelled, ignore_case=True)).as_py())
 
 
 def _may_name(cell: str, key: str) -> bool:

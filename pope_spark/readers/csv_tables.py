@@ -20,11 +20,19 @@ from pope_spark.files.tabular import (
     rows_to_batch,
     split_rows,
 )
-from pope_spark.readers.columns import choose_columns, wanted_columns
-from pope_spark.readers.list_cells import BRACKETED, SEPARATORS, split_cells
+from pope_spark.files.text import read_start
+from pope_spark.readers.columns import choose_columns, refuse_first, wanted_columns
+from pope_spark.readers.list_cells import is_bare_list, split_cells
 from pope_spark.readers.source import ReadOptions
-from pope_spark.readers.text_tables import SAMPLE_ROWS, Decoder
+from pope_spark.readers.text_tables import SAMPLE_FILES, SAMPLE_ROWS, Decoder
 from pope_spark.readers.where import mentioned, text_type, typed_cells
+
+#: With more repeated ids than this for each cell that looks like a list, those cells may well be single names.
+_REPEATS_PER_LIST = 4
+_IN_DOUBT = (
+    "is {} one name or several? Most rows hold one name.\n"
+    'Write such cells as lists, like ["dog", "cat"], or name the column `object` if each holds one name.'
+)
 
 
 class CsvDecoder(Decoder):
@@ -34,6 +42,7 @@ class CsvDecoder(Decoder):
         super().__init__(options)
         self.wanted = wanted
         self.layout = require_layout(files[0], wanted)
+        self.first_line = read_start(files[0]).partition("\n")[0]
         self.available = list(self.layout.columns)
         self.decimal_comma = self.layout.delimiter == ";"
 
@@ -44,12 +53,15 @@ class CsvDecoder(Decoder):
     @abstractmethod
     def records(self, cells: pa.RecordBatch) -> dict[str, pa.Array]: ...
 
+    def check_header(self, file: Location, layout: Layout) -> None:
+        """Refuse a file that says more than the first one did, and would lose it."""
+
     def take_sample(self, files: Sequence[Location]) -> pa.RecordBatch:
         """The input's first rows. They settle the types for `--where`."""
         used = mentioned(self.options.where, self.available)
         columns = list(dict.fromkeys([*self.needed(), *used]))
         batches, rows = [rows_to_batch([], self.layout).select(columns)], 0
-        for cells in (cells for file in files for cells in self._cells(file, columns)):
+        for cells in (cells for file in files[:SAMPLE_FILES] for cells in self._cells(file, columns)):
             batches.append(cells.select(columns))
             rows += len(cells)
             if rows >= SAMPLE_ROWS:
@@ -65,11 +77,12 @@ class CsvDecoder(Decoder):
         line, _ = next(islice(read_cells(file, require_layout(file, self.wanted)), row, None))
         return f"line {line}"
 
-    def splittable(self, files: Sequence[Location]) -> bool:
-        # An executor knows neither the file nor the number of a line, so it could not tell a title from a row.
-        return self.layout.header_line == 1 and all(require_layout(file, self.wanted) == self.layout for file in files)
+    def starts_as_usual(self, first_line: str) -> bool:
+        # A line does not say where it stood, so a title could not be told from a row, nor one header from another.
+        return self.layout.header_line == 1 and not self.layout.padded and first_line == self.first_line
 
     def decode_lines(self, lines: pa.Array) -> pa.RecordBatch:
+        lines = lines.filter(pc.not_equal(lines, self.first_line))
         table = parse_regular(join_lines(lines), self.layout)
         if table is not None and table.num_rows:
             return self._convert(table.combine_chunks().to_batches()[0])
@@ -78,7 +91,8 @@ class CsvDecoder(Decoder):
         return self._convert(rows_to_batch(rows, self.layout))
 
     def _cells(self, file: Location, columns: Collection[str]) -> Iterator[pa.RecordBatch]:
-        layout: Layout = require_layout(file, self.wanted)
+        layout = require_layout(file, self.wanted)
+        self.check_header(file, layout)
         for column in columns:
             if column not in layout.columns:
                 raise InputError(
@@ -111,40 +125,34 @@ class CsvTable(CsvDecoder):
                 'Name another with --objects-column. Write a name that is a number as a list: ["7"].'
             )
         self.bare_lists = {
-            role: self._holds_bare_lists(sample, column, files[0])
-            for role, column in self.columns.items()
-            if role != "image"
+            role: self._holds_bare_lists(sample, column) for role, column in self.columns.items() if role != "image"
         }
 
     def needed(self) -> Collection[str]:
         return self.columns.values()
 
     def records(self, cells: pa.RecordBatch) -> dict[str, pa.Array]:
-        lists = {role: split_cells(cells.column(self.columns[role]), bare) for role, bare in self.bare_lists.items()}
-        return {"image": cells.column(self.columns["image"]), **lists}
+        records = {"image": cells.column(self.columns["image"])}
+        for role, bare_lists in self.bare_lists.items():
+            names = cells.column(self.columns[role])
+            if bare_lists is None:
+                refuse_first(is_bare_list(names), names, _IN_DOUBT)
+            records[role] = split_cells(names, bool(bare_lists))
+        return records
 
-    def _cells(self, file: Location, columns: Collection[str]) -> Iterator[pa.RecordBatch]:
-        found = choose_columns(require_layout(file, self.wanted).columns, self.options, str(file))
+    def check_header(self, file: Location, layout: Layout) -> None:
+        found = choose_columns(layout.columns, self.options, f"{file}, line {layout.header_line}")
         for role in found.keys() - self.columns.keys():
             raise InputError(f"{file} has the column {found[role]!r}, unlike the files before it. Pass it on its own.")
-        return super()._cells(file, columns)
 
-    def _holds_bare_lists(self, sample: pa.RecordBatch, column: str, file: Location) -> bool:
-        """Whether `dog, cat` is two names. It is one in a table with a row for each object, where ids repeat."""
-        cells = pc.utf8_trim_whitespace(sample.column(column))
-        bare = cells.filter(pc.invert(pc.match_substring_regex(cells, BRACKETED)))
-        separated = bare.filter(pc.match_substring_regex(bare, SEPARATORS))
+    def _holds_bare_lists(self, sample: pa.RecordBatch, column: str) -> bool | None:
+        """Whether `dog, cat` is two names, as it is unless the table has a row for each object. None if in doubt."""
+        lists = pc.sum(is_bare_list(sample.column(column)), min_count=0).as_py()
         repeats = len(sample) - pc.count_distinct(sample.column(self.columns["image"])).as_py()
         sounds_plural = column.endswith("s") and not column.endswith("ss")
-        if column == self.columns["objects"] and not sounds_plural and (repeats or not len(separated)):
+        if column == self.columns["objects"] and not sounds_plural and (repeats or not lists):
             return False
-        if len(separated) and len(separated) * 4 < repeats:
-            raise InputError(
-                f"{file}: is {separated[0].as_py()[:80]!r} in the column {column!r} one name or several? "
-                "Most rows hold one name.\n"
-                'Write such cells as lists, like ["dog", "cat"], or name the column `object` if each holds one name.'
-            )
-        return True
+        return None if lists * _REPEATS_PER_LIST < repeats else True
 
 
 def _is_plain_number(ids: pa.Array) -> bool:

@@ -1,6 +1,7 @@
 """Which files an `--input` means, and which format they are in."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,23 +21,22 @@ from pope_spark.readers.scene_graphs import PICTURE_SIZES
 from pope_spark.readers.source import INPUT_FORMATS, ReadOptions
 from pope_spark.readers.voc import is_split_file
 from pope_spark.readers.yolo import is_label_row
-from pope_spark.readers.yolo_dataset import DESCRIPTION_SUFFIXES, is_description
+from pope_spark.readers.yolo_dataset import DESCRIPTION_SUFFIXES, PICTURE_SUFFIXES, is_description
 
 _JSONL_SUFFIXES = (".jsonl", ".ndjson")
 _LOOKED_AT = 100
 _LONGEST_FIRST_LINE = 32 << 20
-#: Files of one family in a folder are taken to share a format. Hive and Hadoop write files without a suffix.
+#: Files of one family in a folder are taken to share a format.
 _FAMILIES = {
     "parquet": PARQUET_SUFFIXES,
     "json": (".json", ".jsonl", ".ndjson"),
     "csv": (".csv", ".tsv", ".tab"),
     "voc": (".xml",),
     "yolo": (*DESCRIPTION_SUFFIXES, ".txt"),
-    "bare": ("",),
 }
 _FAMILY_OF_SUFFIX = {ending: family for family, endings in _FAMILIES.items() for ending in endings}
 _FAMILY_OF_FORMAT = {"parquet": "parquet", "csv": "csv", "tsv": "csv", "open-images": "csv", "voc": "voc"}
-_NOT_DATA = ("readme", "license", "licence", "notice", "makefile")
+_NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\..*)?|.*\.(md|crc|cache)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -71,17 +71,16 @@ def _detect_folder(folder: Location, options: ReadOptions) -> Found:
         return Found("delta", folder, [])
     families: dict[str, list[Location]] = defaultdict(list)
     for file in visible_files(folder):
-        family = _FAMILY_OF_SUFFIX.get(suffix(file))
-        if family is not None and not (family == "bare" and file.name.lower().startswith(_NOT_DATA)):
-            families[family].append(file)
+        if suffix(file) not in PICTURE_SUFFIXES and not _NOT_DATA.fullmatch(file.name):
+            families[_family(file)].append(file)
     if wanted is not None:
         family = "yolo" if wanted == "yolo" else _FAMILY_OF_FORMAT.get(wanted, "json")
-        if files := families[family] or families["bare"]:
+        if files := families[family] or families["bare"] or families["yolo"]:
             return _chosen(wanted, folder, files, families)
         raise InputError(f"{folder} holds no {wanted} files. Check the path and --input-format.")
 
     candidates, refusals = [], []
-    for files in families.values():
+    for files in (files for family, files in families.items() if family != "other"):
         try:
             candidates.append(Found(_family_format(files, options), folder, files))
         except InputError as refusal:
@@ -96,8 +95,15 @@ def _detect_folder(folder: Location, options: ReadOptions) -> Found:
     if not formats:
         if refusals:
             raise max(refusals, key=lambda refusal: len(refusal[0]))[1]
-        raise InputError(f"{folder} holds no annotation files. Check the path.")
+        hint = f"To read {families['other'][0].name}, pass that file." if families["other"] else "Check the path."
+        raise InputError(f"{folder} holds no annotation files. {hint}")
     return _chosen(formats[0], folder, [file for found in candidates for file in found.files], families)
+
+
+def _family(file: Location) -> str:
+    """Hive and Hadoop write `bare` names. `other` files, such as backups, are counted and never read."""
+    is_bare = re.fullmatch(r"(\.c?[0-9]+)?", suffix(file))
+    return _FAMILY_OF_SUFFIX.get(suffix(file), "bare" if is_bare else "other")
 
 
 def _chosen(format: str, folder: Location, files: list[Location], families: dict[str, list[Location]]) -> Found:
@@ -111,13 +117,14 @@ def _chosen(format: str, folder: Location, files: list[Location], families: dict
 
 
 def _family_format(files: Sequence[Location], options: ReadOptions) -> str:
-    if _FAMILY_OF_SUFFIX[suffix(files[0])] == "yolo":
+    if suffix(files[0]) in _FAMILIES["yolo"]:
         likely = sorted(files, key=lambda file: (suffix(file) == ".txt", not file.size()))
         for file in likely[:_LOOKED_AT]:
             start = read_start(file).strip()
             if is_description(file, start) or is_label_row(start):
                 return "yolo"
-        raise _unknown(files[0])
+        if not all(file.name.startswith("part-") for file in files):  # as Spark writes lines of text
+            raise _unknown(files[0])
     # Writers leave empty parts, and other files may lie among the annotations; reading will name those.
     refusals = []
     filled = (file for file in files if file.size() or suffix(file) in PARQUET_SUFFIXES)
@@ -192,7 +199,7 @@ def _object_format(file: Location, options: ReadOptions) -> str:
     try:
         with open_json(file) as stream:
             for key in islice(stream.keys(), _LOOKED_AT):
-                if column_key(key) in record_keys and (key != "categories" or suffix(file) != ".json"):
+                if column_key(key) in record_keys:
                     return "jsonl"
                 if key in ("images", "annotations"):
                     return "coco"

@@ -19,7 +19,7 @@ from pope_spark.files.text import open_text
 from pope_spark.readers.columns import choose_columns, to_records, wanted_columns
 from pope_spark.readers.records import NAMES, RECORD_SCHEMA, BadRow, shown
 from pope_spark.readers.source import ReadOptions
-from pope_spark.readers.text_tables import SAMPLE_ROWS, Decoder
+from pope_spark.readers.text_tables import SAMPLE_FILES, SAMPLE_ROWS, Decoder
 from pope_spark.readers.where import NOT_LIKE_THE_REST, json_type, mentioned
 from pope_spark.rules.names import clean_image_id
 
@@ -33,7 +33,7 @@ class JsonLines(Decoder):
     def __init__(self, files: Sequence[Location], options: ReadOptions) -> None:
         super().__init__(options)
         rows = SAMPLE_ROWS if options.where or options.absent_column else _KEY_SAMPLE_ROWS
-        sample = list(islice(chain.from_iterable(map(self._sample, files)), rows))
+        sample = list(islice(chain.from_iterable(map(self._sample, files[:SAMPLE_FILES])), rows))
         if not sample:
             raise InputError(f"{files[0]} holds no records.")
         self.available = list(dict.fromkeys(key for _, record in sample for key in record))
@@ -56,7 +56,7 @@ class JsonLines(Decoder):
             numbers = (number for number, line in enumerate(text, start=1) if line.strip())
             return f"line {next(islice(numbers, row, None))}"
 
-    def splittable(self, files: Sequence[Location]) -> bool:
+    def starts_as_usual(self, first_line: str) -> bool:
         return True
 
     def decode_lines(self, lines: pa.Array) -> pa.RecordBatch:
@@ -153,7 +153,7 @@ class JsonArray(JsonLines):
     def place(self, file: Location, row: int) -> str:
         return f"record {row + 1}"
 
-    def splittable(self, files: Sequence[Location]) -> bool:
+    def starts_as_usual(self, first_line: str) -> bool:
         return False
 
     def _values(self, file: Location) -> Iterator[Any]:

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from pope_spark.readers.columns import one_name_each
 from pope_spark.readers.records import BadRow, shown
 
-SEPARATORS = r"[,;|\n]"
+_SEPARATORS = r"[,;|\n]"
 #: A cell that starts like a list, whether or not it ends like one.
-BRACKETED = r"""(?s)^(\[.*\]|\{.*\}|[\[{(]\s*['"].*|\(\)|set\(\))$"""
+_BRACKETED = r"""(?s)^(\[.*\]|\{.*\}|[\[{(]\s*['"].*|\(\)|set\(\))$"""
 _JOINT = "\x00"
 _ITEM = re.compile(
     r"""[\s,;|]*(?:(?P<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -23,15 +23,21 @@ _ITEM = re.compile(
 _NO_NAME = {"None", "null", "NULL", "nan"}
 
 
+def is_bare_list(cells: pa.Array) -> pa.Array:
+    """Whether each cell could be a list without brackets."""
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.and_not(pc.match_substring_regex(cells, _SEPARATORS), pc.match_substring_regex(cells, _BRACKETED))
+
+
 def split_cells(cells: pa.Array, bare_lists: bool) -> pa.Array:
     """Each cell's names. Text without brackets is one name, or with `bare_lists` a list such as `dog, cat`."""
     cells = pc.utf8_trim_whitespace(cells)
-    listed = pc.match_substring_regex(cells, BRACKETED + (r"""|^['"\x{201c}].*['"\x{201d}]$""" if bare_lists else ""))
+    listed = pc.match_substring_regex(cells, _BRACKETED + (r"""|^['"\x{201c}].*['"\x{201d}]$""" if bare_lists else ""))
     if not bare_lists and not pc.any(listed).as_py():
         return one_name_each(cells, pc.not_equal(cells, "").to_numpy(zero_copy_only=False))
     joined = cells
     if bare_lists and not pc.all(listed).as_py():
-        joined = pc.replace_substring_regex(cells, rf"\s*{SEPARATORS}\s*", _JOINT)
+        joined = pc.replace_substring_regex(cells, rf"\s*{_SEPARATORS}\s*", _JOINT)
     for quote in "'\"":
         if pc.any(listed).as_py():
             item = rf"{quote}[^{quote}\\]*{quote}"

@@ -39,6 +39,8 @@ _DECODERS: dict[str, Callable[[Sequence[Location], ReadOptions], Decoder]] = {
 _OWN_COLUMNS = ("table", "dataframe", "parquet", "delta", *_DECODERS)
 #: The formats in which an option has an effect. One that has none on any input is a mistake.
 _APPLIES_TO = {
+    "image_column": _OWN_COLUMNS,
+    "objects_column": _OWN_COLUMNS,
     "absent_column": _OWN_COLUMNS,
     "min_area": (*DOCUMENT_FORMATS, "open-images"),
     "min_score": ("coco-results", "open-images"),

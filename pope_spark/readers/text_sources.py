@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from pope_spark.files.location import Location
-from pope_spark.files.text import GZIP_MAGIC, open_binary, wide_encoding
+from pope_spark.files.text import GZIP_MAGIC, open_binary, read_start, wide_encoding
 from pope_spark.readers.listing import for_each, is_hidden_from_engines
 from pope_spark.readers.records import OPTIONAL_COLUMNS, noting_used
 from pope_spark.readers.source import Source
@@ -64,7 +65,7 @@ def _in_parallel(
     if sum(file.size() for file in files) < PARALLEL_BYTES:
         return None
     files = [file for file in files if file.size()]
-    if not (all(for_each(_engine_can_read, files)) and decoder.splittable(files)):
+    if not all(for_each(partial(_engine_can_read, decoder), files)):
         logger.info("The engine cannot split %s into lines, so the driver reads it alone.", name)
         return None
     from pyspark.sql import functions as F
@@ -88,9 +89,9 @@ def _in_parallel(
     return rows, [column for column, count in zip(OPTIONAL_COLUMNS, counts, strict=True) if count]
 
 
-def _engine_can_read(file: Location) -> bool:
+def _engine_can_read(decoder: Decoder, file: Location) -> bool:
     """Engines know gzip only by the file's name, and neither wide encodings nor lines that end in CR alone."""
-    if is_hidden_from_engines(file):
+    if is_hidden_from_engines(file) or not decoder.starts_as_usual(read_start(file).partition("\n")[0]):
         return False
     with open_binary(file) as binary:
         start = binary.read(1 << 16)

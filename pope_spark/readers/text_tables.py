@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +11,17 @@ import pyarrow.compute as pc
 from pope_spark.errors import InputError
 from pope_spark.files.lines import is_filled
 from pope_spark.files.location import Location
+from pope_spark.files.text import open_utf8
+from pope_spark.readers.listing import for_each
 from pope_spark.readers.records import RECORD_SCHEMA, BadRow
 from pope_spark.readers.source import ReadOptions
 from pope_spark.rules.names import WHITE_SPACE
 
 #: How much of an input decides the types of the columns that `--where` uses.
 SAMPLE_ROWS = 100_000
+SAMPLE_FILES = 100
+_SMALL_FILE_BYTES = 64 << 10
+_POOLED_FILES = 256
 
 
 class Decoder(ABC):
@@ -46,8 +52,8 @@ class Decoder(ABC):
         """Where the file's row of this number stands: "line 7"."""
 
     @abstractmethod
-    def splittable(self, files: Sequence[Location]) -> bool:
-        """Whether `decode_lines` can read these files' lines in any order."""
+    def starts_as_usual(self, first_line: str) -> bool:
+        """Whether `decode_lines` can read a file that starts so, with its lines in any order among other files'."""
 
     @abstractmethod
     def decode_lines(self, lines: pa.Array) -> pa.RecordBatch:
@@ -81,8 +87,28 @@ def file_batches(decoder: Decoder, file: Location) -> Iterator[pa.RecordBatch]:
 
 
 def driver_batches(decoder: Decoder, files: Sequence[Location]) -> Iterator[pa.RecordBatch]:
-    for file in files:
-        yield from map(decoder.compact, file_batches(decoder, file))
+    for small, run in groupby(files, lambda file: file.size() <= _SMALL_FILE_BYTES):
+        while group := list(islice(run, _POOLED_FILES)):
+            pooled = _pooled(decoder, group) if small and len(group) > 1 else None
+            batches = chain.from_iterable(file_batches(decoder, file) for file in group) if pooled is None else [pooled]
+            yield from map(decoder.compact, batches)
+
+
+def _pooled(decoder: Decoder, files: Sequence[Location]) -> pa.RecordBatch | None:
+    """Tiny files parsed together, since each call to Arrow costs more than their rows. None if one is unusual."""
+    contents = for_each(_lines_of, files)
+    if not all(decoder.starts_as_usual(lines[0].decode()) for lines in contents if lines):
+        return None
+    lines = pa.array(chain.from_iterable(contents), pa.string())
+    try:
+        return next(engine_batches(decoder, [pa.record_batch({"value": lines})]), None)
+    except (BadRow, InputError):
+        return None
+
+
+def _lines_of(file: Location) -> list[bytes]:
+    with open_utf8(file) as stream:
+        return stream.read().splitlines()
 
 
 def engine_batches(decoder: Decoder, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

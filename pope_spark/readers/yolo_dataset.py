@@ -13,7 +13,7 @@ from pope_spark.readers.class_lists import class_table, read_class_lines
 from pope_spark.readers.listing import suffix, visible_files
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
-_PICTURE_SUFFIXES = frozenset(".avif .bmp .dng .heic .jp2 .jpeg .jpg .mpo .pfm .png .tif .tiff .webp".split())  # noqa: SIM905
+PICTURE_SUFFIXES = frozenset(".avif .bmp .dng .heic .jp2 .jpeg .jpg .mpo .pfm .png .tif .tiff .webp".split())  # noqa: SIM905
 _SPLITS = ("train", "val", "valid", "test")
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _NOT_LABELS = re.compile(r"(classes|train|val|valid|test|readme.*|license.*)\.txt", re.IGNORECASE)
@@ -141,9 +141,13 @@ def _listed_items(listing: Location, base: Location) -> list[Item]:
     items = []
     for path in paths:
         places = list(dict.fromkeys([*_candidates(listing.parent, path), *_candidates(base, path)]))
-        labelled = (Item(place, labels) for place in places if (labels := _label_file(place)).exists())
-        items.append(next(labelled, Item(places[0], None)))
+        items.append(next(filter(None, map(_item_at, places)), Item(places[0], None)))
     return items
+
+
+def _item_at(picture: Location) -> Item | None:
+    labels = next((file for file in _label_files(picture) if file.exists()), None)
+    return Item(picture, labels) if labels or picture.exists() else None
 
 
 def _folder_items(folder: Location) -> list[Item]:
@@ -152,13 +156,10 @@ def _folder_items(folder: Location) -> list[Item]:
     files += visible_files(_label_folder(folder)) if _label_folder(folder) != folder else []
     files += visible_files(_picture_folder(folder)) if _picture_folder(folder) != folder else []
     labels = {file for file in files if suffix(file) == ".txt" and not _NOT_LABELS.fullmatch(file.name)}
-    pictures = sorted({file for file in files if suffix(file) in _PICTURE_SUFFIXES})
+    pictures = sorted({file for file in files if suffix(file) in PICTURE_SUFFIXES})
     if not pictures:
         return [Item(_without_suffix(file), file) for file in sorted(labels)]
-    items = []
-    for picture in pictures:
-        places = (_label_file(picture), _beside(picture))
-        items.append(Item(picture, next((place for place in places if place in labels), None)))
+    items = [Item(picture, next(filter(labels.__contains__, _label_files(picture)), None)) for picture in pictures]
     if orphans := labels.difference(item.labels for item in items):
         raise InputError(f"{min(orphans)} labels a picture that is not there. Add the picture, or remove the file.")
     return items
@@ -170,19 +171,17 @@ def _swap_last(location: Location, old: str, new: str) -> Location:
 
 
 def _label_folder(folder: Location) -> Location:
-    return _swap_last(folder, "images", "labels")
+    return _swap_last(folder, "JPEGImages" if folder.name == "JPEGImages" else "images", "labels")
 
 
 def _picture_folder(folder: Location) -> Location:
     return _swap_last(folder, "labels", "images")
 
 
-def _label_file(picture: Location) -> Location:
-    return _label_folder(picture.parent) / _beside(picture).name
-
-
-def _beside(picture: Location) -> Location:
-    return Location(picture.root, _without_suffix(picture).path + ".txt")
+def _label_files(picture: Location) -> tuple[Location, Location]:
+    """Where a picture's labels may lie: in the parallel folder, or beside it."""
+    name = _without_suffix(picture).name + ".txt"
+    return _label_folder(picture.parent) / name, picture.parent / name
 
 
 def _without_suffix(file: Location) -> Location:

@@ -68,6 +68,16 @@ def test_a_broken_line_is_named_after_the_engine_fails(engine, open_on, write, i
         open_on(engine, path)
 
 
+@pytest.mark.parametrize(("suffix", "text", "line"), [("jsonl", JSONL, 4), ("csv", CSV, 5)])
+def test_a_fault_in_one_of_many_tiny_files_is_named(facts, write, tmp_path, suffix, text, line):
+    for number in range(300):
+        write(f"{number:03}.{suffix}", text.removesuffix("\n"))
+    assert facts(tmp_path) == {image: sorted(names * 300) for image, names in EXPECTED.items()}
+    write(f"280.{suffix}", text + '"d')
+    with pytest.raises(InputError, match=rf"280\.{suffix}, line {line}: "):
+        facts(tmp_path)
+
+
 def test_csv_files_are_bound_by_their_own_headers(sail, open_on, facts, write, in_parallel):
     write("t/1.csv", "image,objects\na,dog\n")
     folder = write("t/2.csv", "objects,image\ncat,b\n").parent
@@ -177,7 +187,7 @@ def test_a_list_in_a_cell(facts, write, cell):
 def test_a_row_for_each_object_keeps_commas_in_names(facts, write):
     rows = "a\tdog\na\ttench, a fish\n" + "b\t(other)\n" * 5
     assert facts(write("a.tsv", "Image\tObject\n" + rows)) == {"a": ["dog", "tench, a fish"], "b": ["(other)"] * 5}
-    with pytest.raises(InputError, match="is 'tench, a fish' in the column 'objects' one name or several"):
+    with pytest.raises(InputError, match="line 3: is 'tench, a fish' one name or several"):
         facts(write("b.tsv", "image\tobjects\n" + rows))
 
 
