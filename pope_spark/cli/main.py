@@ -3,17 +3,16 @@
 import argparse
 import json
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
-from types import FrameType
 from typing import NoReturn
 
 import pope_spark
 from pope_spark.cli.command import Command
 from pope_spark.cli.console import showing_progress
 from pope_spark.cli.parser import all_commands, keywords, make_parser
+from pope_spark.cli.signals import ending_on_signals, was_stopped
 from pope_spark.cli.text import printable
 from pope_spark.errors import PopeSparkError
 
@@ -33,25 +32,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
+        if was_stopped():  # an engine that is cut short fails in many ways, and none of them is the cause
+            raise KeyboardInterrupt from error
         return _report(error, arguments)
 
 
 def run_program(argv: Sequence[str] | None = None) -> NoReturn:
     """`main` as a whole process, which also ends promptly on Ctrl-C and SIGTERM."""
-    received = signal.SIGINT
-
-    def unwind(number: int, _: FrameType | None) -> None:
-        nonlocal received
-        received = signal.Signals(number)
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGTERM, unwind)
-    try:
+    with ending_on_signals():
         sys.exit(main(argv))
-    except KeyboardInterrupt:
-        print("pope-spark: stopped. Finished runs are unharmed.", file=sys.stderr, flush=True)
-        # A normal exit would abort in Sail's threads, if they are still inside Python.
-        os._exit(128 + received)
 
 
 def _run(arguments: argparse.Namespace, commands: Mapping[str, Command]) -> int:
@@ -71,14 +60,14 @@ def _self_test() -> int:
 
 
 def _report(error: Exception, arguments: argparse.Namespace) -> int:
-    if isinstance(error, PopeSparkError):
-        status, message = error.exit_status, str(error)
-    else:
-        from pope_spark.engines.failures import cause_of
+    from pope_spark.engines.failures import cause_of, without_secrets
 
+    if isinstance(error, PopeSparkError):
+        status, message = error.exit_status, without_secrets(str(error))
+    else:
         status, message = 1, f"{type(error).__name__}: {cause_of(error)}\n--debug shows where this happened."
     if "debug" in arguments:
-        traceback.print_exception(error)
+        print(without_secrets("".join(traceback.format_exception(error))), end="", file=sys.stderr)
     print("pope-spark: error:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     if "json" in arguments:
         print(json.dumps({"error": message, "exit_status": status}))

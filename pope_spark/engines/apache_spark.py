@@ -5,18 +5,20 @@ from __future__ import annotations
 import logging
 import os
 import re
+import signal
 import sys
-import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from pope_spark.engines import jars, jvm, shipping
 from pope_spark.engines.base import Engine, connect_mode, environment, parquet_files, usable_cores
-from pope_spark.engines.failures import without_secrets
-from pope_spark.errors import PopeSparkError
+from pope_spark.engines.failures import cause_of, without_secrets
+from pope_spark.engines.installation import configured_settings
+from pope_spark.engines.odd_names import under_a_plain_name
+from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.location import Location, PathLike, s3_endpoint, s3_region
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+_S3_FILE_SYSTEM = "org.apache.hadoop.fs.s3a.S3AFileSystem"
+_JAR_SETTINGS = ("spark.jars", "spark.jars.packages")
 _DELTA_SETTINGS = {
     "spark.sql.extensions": _DELTA_EXTENSION,
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -44,26 +48,13 @@ _JOB_SETTINGS = {
 class ApacheSpark(Engine):
     name = "spark"
 
-    @cached_property
-    def _links(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="pope-spark-")
-
     def paths_to_read(self, files: Sequence[Location]) -> list[str]:
-        return [re.sub(r"[{}\[\]*?\\]", r"\\\g<0>", hadoop_path(self._visible(file))) for file in files]
+        paths = [hadoop_path(under_a_plain_name(file, reads_colons=False)) for file in files]
+        return [re.sub(r"[{}\[\]*?\\]", r"\\\g<0>", path) for path in paths]
 
     def write_parquet(self, frame: DataFrame, folder: Location) -> list[Location]:
         frame.write.parquet(hadoop_path(folder))
         return parquet_files(folder)
-
-    def _visible(self, file: Location) -> Location:
-        """Spark silently skips names that start with `_` or `.`, and Hadoop fails on a colon."""
-        if not re.search(r"^[_.]|:", file.name):
-            return file
-        if not file.is_local:
-            raise PopeSparkError(f"{file}: Spark cannot read a file with this name. Rename it.")
-        link = Path(tempfile.mkdtemp(dir=self._links.name), "input" + file.name.replace(":", "-"))
-        link.symlink_to(file.path)
-        return Location.parse(link)
 
 
 def hadoop_path(location: Location) -> str:
@@ -105,59 +96,102 @@ def borrow(spark: SparkSession, description: str = "the caller's session") -> It
 
 @contextmanager
 def connect(remote: str) -> Iterator[Engine]:
-    from pyspark.sql import SparkSession
+    from pyspark.errors import PySparkException
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession as ConnectSession
 
-    with environment(connect_mode(True) | {"no_grpc_proxy": _bypassed_hosts()}):
-        spark = SparkSession.builder.remote(remote).create()
+    shown = without_secrets(remote)
+    if not remote.startswith("sc://"):
+        raise InputError(f"--remote (or SPARK_REMOTE) is {shown!r}. It must be like sc://host:15002.")
+    with environment(connect_mode(True) | {"no_grpc_proxy": _bypassed_hosts(), "SPARK_REMOTE": None}):
+        # Unlike the builder, this neither replaces the caller's active session nor calls the server yet.
+        spark = cast("SparkSession", ConnectSession(remote))
         try:
             # The client's own policy waits over ten minutes for a server that is not there.
-            from pyspark.sql.connect.client.retries import DefaultPolicy
-
+            spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])
+            try:
+                log.debug("The server runs Spark %s", spark.version)
+            except PySparkException as error:
+                raise PopeSparkError(f"No Spark Connect server answers at {shown}: {cause_of(error)}") from error
             spark.client.set_retry_policies([DefaultPolicy(max_retries=6)])
-            with borrow(spark, f"through Spark Connect at {without_secrets(remote)}") as engine:
+            with borrow(spark, f"through Spark Connect at {shown}") as engine:
                 yield engine
         finally:
+            spark.client.set_retry_policies([])
             spark.stop()
 
 
 @contextmanager
 def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Iterator[Engine]:
-    import pyspark
-    from pyspark import SparkConf
+    from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
-
-    def needed_jars(s3: bool) -> list[Path]:
-        return jars.find_or_fetch(pyspark.__version__, delta_jars or os.environ.get("POPE_SPARK_DELTA_JARS"), s3)
 
     with ExitStack() as stack:
         stack.enter_context(environment(connect_mode(False) | {"SPARK_REMOTE": None}))
-        is_local = master is None or master.startswith("local")
-        if is_local and not submitted():
-            python = os.environ.get("PYSPARK_PYTHON", sys.executable)
-            stack.enter_context(environment({"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": python}))
-        if jvm.is_running() or submitted():
-            added = jvm.join(lambda: needed_jars(uses_s3))
-        else:
-            jvm.check_java()
-            added = needed_jars(uses_s3)
-            stack.enter_context(jvm.launch(added))
+        if running := SparkContext._active_spark_context:  # a process has one at most, and this one is not ours to stop
+            if master not in (None, running.master):
+                raise InputError(f"Spark is already running here on {running.master}. Leave `master` out, or stop it.")
+            yield stack.enter_context(borrow(SparkSession.builder.getOrCreate()))
+            return
+        added = stack.enter_context(_prepared_jvm(master, delta_jars, uses_s3))
 
         conf = SparkConf()
         conf.setMaster(master or conf.get("spark.master") or "local[*]")
-        is_local = str(conf.get("spark.master")).startswith("local")
-        defaults = _DELTA_SETTINGS | _s3_settings() | (_local_settings() if is_local else {})
-        for key, value in defaults.items():
+        is_local = _is_local(conf.get("spark.master"))
+        defaults = _DELTA_SETTINGS | (_s3_settings(is_local) if uses_s3 else {})
+        for key, value in (defaults | (_local_settings() if is_local else {})).items():
             conf.setIfMissing(key, value)
-        _extend(
-            conf, "spark.sql.extensions", [] if "Delta" in str(conf.get("spark.sql.extensions")) else [_DELTA_EXTENSION]
-        )
+        if "Delta" not in str(conf.get("spark.sql.extensions")):
+            _extend(conf, "spark.sql.extensions", [_DELTA_EXTENSION])
         _extend(conf, "spark.jars", [] if is_local else [jar.as_uri() for jar in added])
-
-        spark = SparkSession.builder.appName("pope-spark").config(conf=conf).getOrCreate()
-        stack.callback(spark.stop)
         if submitted():
-            spark.sparkContext.setLogLevel(conf.get("spark.log.level") or "ERROR")
+            conf.setIfMissing("spark.log.level", "ERROR")
+
+        with _same_interrupt_handler():
+            spark = SparkSession.builder.appName("pope-spark").config(conf=conf).getOrCreate()
+        stack.callback(spark.stop)
         yield stack.enter_context(borrow(spark, f"master {conf.get('spark.master')}"))
+
+
+@contextmanager
+def _prepared_jvm(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Iterator[list[Path]]:
+    """A JVM that has Delta, and S3 support if wanted. Yields the JARs that it had to be given."""
+    from pyspark import SparkConf, __version__
+
+    folder = delta_jars or os.environ.get("POPE_SPARK_DELTA_JARS")
+    if jvm.is_running() or submitted():
+        lacks_delta, lacks_s3 = not jvm.has_class(_DELTA_EXTENSION), uses_s3 and not jvm.has_class(_S3_FILE_SYSTEM)
+        added = []
+        if lacks_delta or lacks_s3:
+            added = jars.find_or_fetch(__version__, folder, dict(SparkConf().getAll()), delta=lacks_delta, s3=lacks_s3)
+        jvm.load(added)
+        yield added
+        return
+
+    jvm.check_java()
+    configured = configured_settings()
+    named = " ".join([os.environ.get("PYSPARK_SUBMIT_ARGS", ""), *(configured.get(key, "") for key in _JAR_SETTINGS)])
+    lacks_delta, lacks_s3 = "delta-spark" not in named, uses_s3 and "hadoop-aws" not in named
+    added = jars.find_or_fetch(__version__, folder, configured, delta=lacks_delta, s3=lacks_s3)
+    local = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
+    is_local = _is_local(master or configured.get("spark.master"))
+    with environment(local if is_local else {}), jvm.launch(added, configured):
+        yield added
+
+
+def _is_local(master: str | None) -> bool:
+    return master is None or master.partition("[")[0] == "local"
+
+
+@contextmanager
+def _same_interrupt_handler() -> Iterator[None]:
+    """PySpark's own handler calls the JVM in the middle of another call, and outlives its session."""
+    before = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if before is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, before)
 
 
 def _extend(conf: SparkConf, key: str, values: Sequence[str]) -> None:
@@ -177,15 +211,17 @@ def _local_settings() -> dict[str, str]:
     }
 
 
-def _s3_settings() -> dict[str, str]:
+def _s3_settings(is_local: bool) -> dict[str, str]:
     """Hadoop does not read the endpoint variables. Credentials stay out of Spark's settings, which are logged."""
-    settings = {"aws.credentials.provider": "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"}
+    settings = {}
     if region := s3_region():
         settings["endpoint.region"] = region
     if endpoint := s3_endpoint():
         settings |= {"endpoint": endpoint, "path.style.access": "true", "endpoint.region": region or "us-east-1"}
-    # Hadoop's defaults retry a dead store for many minutes.
-    settings |= {"retry.limit": "3", "attempts.maximum": "3"}
+    if is_local:  # a cluster has its own settings for these
+        settings["aws.credentials.provider"] = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
+        # Hadoop's defaults retry a dead store for many minutes.
+        settings |= {"retry.limit": "3", "attempts.maximum": "3"}
     return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
 
 

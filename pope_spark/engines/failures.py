@@ -9,6 +9,8 @@ from pope_spark.errors import PopeSparkError
 
 _FOREIGN_PACKAGES = ("pyspark", "py4j", "grpc", "deltalake", "_internal", "pyarrow")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_SHORTEST_REAL_SECRET = 16
+_NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
 _STACK_LINE = re.compile(r"\s|Traceback|JVM stacktrace|Driver stacktrace|An error occurred while calling|$")
 
 
@@ -19,6 +21,11 @@ def explained_failures() -> Iterator[None]:
     except Exception as error:
         if not is_foreign(error):
             raise
+        if _NO_DELTA.search(str(error)):
+            raise PopeSparkError(
+                "This Spark session has no Delta Lake. Start it with Delta's JARs and with Delta's "
+                "spark.sql.extensions and spark.sql.catalog.spark_catalog, or let pope-spark start its own."
+            ) from error
         raise PopeSparkError(
             f"The job failed: {cause_of(error)}\n"
             "Finished runs are unharmed. Mend the cause and run the same command again; --debug shows more."
@@ -42,5 +49,7 @@ def cause_of(error: BaseException) -> str:
 
 def without_secrets(text: str) -> str:
     for secret in filter(None, map(os.environ.get, _SECRET_VARIABLES)):
-        text = re.sub(rf"(?<![\w/.-]){re.escape(secret)}(?![\w.-])", "***", text)
+        # A test store's short key, such as "minio", is also an ordinary part of a path or a host name.
+        is_word = len(secret) < _SHORTEST_REAL_SECRET
+        text = re.sub(rf"(?<![\w/.-]){re.escape(secret)}(?![\w/.-])" if is_word else re.escape(secret), "***", text)
     return re.sub(r"(token=)[^;\s]+", r"\1***", text)

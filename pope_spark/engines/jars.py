@@ -3,9 +3,11 @@
 import logging
 import os
 import tempfile
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
+from pope_spark.engines.installation import spark_home
 from pope_spark.engines.maven import Artifact, fetch
 from pope_spark.errors import InputError
 from pope_spark.files.location import PathLike
@@ -15,20 +17,32 @@ log = logging.getLogger(__name__)
 _DEFAULT_DELTA = "4.4.1"
 
 
-def find_or_fetch(spark_version: str, folder: PathLike | None, uses_s3: bool) -> list[Path]:
-    if folder:
-        given = sorted(Path(folder).expanduser().resolve().glob("*.jar"))
-        for needed in ("delta-spark", "delta-storage"):
-            if not any(needed in jar.name for jar in given):
-                wanted = ", ".join(artifact.file_name for artifact in delta_artifacts(spark_version))
-                raise InputError(f"{folder}: no {needed} JAR is in this folder (--delta-jars). It needs {wanted}.")
-        return given
-    bundled = _spark_home() / "jars"
-    jars = [] if any(bundled.glob("*delta-spark*.jar")) else _obtain(delta_artifacts(spark_version))
-    if uses_s3 and not any(bundled.glob("hadoop-aws-*.jar")):
-        hadoop = next(bundled.glob("hadoop-client-api-*.jar")).stem.rpartition("-")[2]
-        jars += _obtain([Artifact("org.apache.hadoop", "hadoop-aws", hadoop, with_dependencies=True)])
-    return jars
+def find_or_fetch(
+    spark_version: str, folder: PathLike | None, settings: Mapping[str, str], *, delta: bool, s3: bool
+) -> list[Path]:
+    """The JARs for Delta and for S3, as asked, unless Spark's own folder has them. `settings` are Spark's."""
+    bundled = spark_home() / "jars"
+    wanted = []
+    if delta and not any(bundled.glob("*delta-spark*.jar")):
+        wanted.append(delta_artifacts(spark_version))
+    if s3 and not any(bundled.glob("hadoop-aws-*.jar")):
+        # A Spark that uses the machine's own Hadoop has none of its JARs, and takes hadoop-aws from there too.
+        for hadoop in bundled.glob("hadoop-client-api-*.jar"):
+            version = hadoop.stem.removeprefix("hadoop-client-api-")
+            wanted.append([Artifact("org.apache.hadoop", "hadoop-aws", version, with_dependencies=True)])
+    if not folder:
+        return [jar for artifacts in wanted for jar in _obtain(artifacts, settings)]
+
+    given = sorted(Path(folder).expanduser().resolve().glob("*.jar"))
+    for artifacts in wanted:
+        # Which other JARs Delta needs depends on its version, and the folder may hold any.
+        for needed in artifacts[:2]:
+            kind = needed.name.partition("_")[0]
+            if not any(kind in jar.name for jar in given):
+                names = ", ".join(artifact.file_name for artifact in artifacts)
+                extra = " and the JARs that it depends on" if needed.with_dependencies else ""
+                raise InputError(f"{folder} (--delta-jars) has no {kind} JAR. It needs {names}{extra}.")
+    return given
 
 
 def delta_artifacts(spark_version: str) -> list[Artifact]:
@@ -44,7 +58,7 @@ def delta_artifacts(spark_version: str) -> list[Artifact]:
     return [Artifact("io.delta", name, delta) for name in names]
 
 
-def _obtain(artifacts: list[Artifact]) -> list[Path]:
+def _obtain(artifacts: list[Artifact], settings: Mapping[str, str]) -> list[Path]:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pope-spark", "jars")
     folder = cache / Path(artifacts[0].file_name).stem
     if not folder.is_dir():
@@ -55,16 +69,10 @@ def _obtain(artifacts: list[Artifact]) -> list[Path]:
         cache.mkdir(parents=True, exist_ok=True)
         # The folder appears whole or not at all, so neither a kill nor a second job sees half of it.
         with tempfile.TemporaryDirectory(dir=cache) as work:
-            fetched = fetch(artifacts, Path(work))
+            fetched = fetch(artifacts, Path(work), settings)
             try:
                 fetched.rename(folder)
             except OSError:
                 if not folder.is_dir():
                     raise
     return sorted(folder.glob("*.jar"))
-
-
-def _spark_home() -> Path:
-    import pyspark
-
-    return Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)

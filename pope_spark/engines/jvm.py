@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -49,15 +49,16 @@ def is_running() -> bool:
 
 
 @contextmanager
-def launch(jars: Sequence[Path]) -> Iterator[None]:
+def launch(jars: Sequence[Path], configured: Mapping[str, str]) -> Iterator[None]:
     """Run a JVM whose chatter goes to a file, and see that it is gone afterwards."""
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkRuntimeError
 
     conf = SparkConf(loadDefaults=False)
     if jars:
-        conf.set("spark.driver.extraClassPath", os.pathsep.join(map(str, jars)))
-    if "SPARK_DRIVER_MEMORY" not in os.environ:
+        class_path = filter(None, [configured.get("spark.driver.extraClassPath"), *map(str, jars)])
+        conf.set("spark.driver.extraClassPath", os.pathsep.join(class_path))
+    if "SPARK_DRIVER_MEMORY" not in os.environ and "spark.driver.memory" not in configured:
         conf.set("spark.driver.memory", f"{_driver_gibibytes()}g")
     with tempfile.TemporaryFile() as chatter:
         try:
@@ -80,19 +81,26 @@ def launch(jars: Sequence[Path]) -> Iterator[None]:
                 gateway.proc.kill()
 
 
-def join(find_jars: Callable[[], list[Path]]) -> list[Path]:
-    """Attach to a JVM that is already up. If it lacks Delta, load the JARs into it, and return them."""
+def has_class(name: str) -> bool:
+    """Whether the JVM that is already up can load a class."""
+    return bool(_loader().getResource(name.replace(".", "/") + ".class"))
+
+
+def load(jars: Sequence[Path]) -> None:
+    """Add JARs to a JVM that is already up, as `spark-submit --jars` would have."""
+    for jar in jars:
+        _loader().addURL(_view().java.net.URL(jar.as_uri()))
+
+
+def _loader() -> Any:
+    return _view().java.lang.Thread.currentThread().getContextClassLoader()
+
+
+def _view() -> Any:
     from pyspark import SparkContext
 
     SparkContext._ensure_initialized()
-    view: Any = SparkContext._jvm
-    loader = view.java.lang.Thread.currentThread().getContextClassLoader()
-    if loader.getResource("io/delta/sql/DeltaSparkSessionExtension.class"):
-        return []
-    jars = find_jars()
-    for jar in jars:
-        loader.addURL(view.java.net.URL(jar.as_uri()))
-    return jars
+    return SparkContext._jvm
 
 
 @contextmanager

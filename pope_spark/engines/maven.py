@@ -4,13 +4,15 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
+from pope_spark.engines.installation import spark_home
 from pope_spark.engines.jvm import java_command
-from pope_spark.errors import PopeSparkError
+from pope_spark.errors import InputError, PopeSparkError
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,12 @@ class Artifact:
         return Path(*self.group.split("."), self.name, self.version, self.file_name)
 
 
-def fetch(artifacts: Sequence[Artifact], work: Path) -> Path:
+def fetch(artifacts: Sequence[Artifact], work: Path, spark_settings: Mapping[str, str]) -> Path:
     """Download into a new folder under `work`, and return it."""
-    routes = {"Ivy": _ivy_command, "mvn": _maven_command}
-    has_maven_settings = (Path.home() / ".m2" / "settings.xml").is_file()
     failures = []
-    for name in reversed(routes) if has_maven_settings and not _ivy_mirror() else routes:
+    for name, make_command in _routes(spark_settings).items():
         target = work / name
-        command = routes[name](artifacts, work, target)
+        command = make_command(artifacts, work, target)
         if not command:
             failures.append(f"{name}: not installed")
             continue
@@ -54,11 +54,36 @@ def fetch(artifacts: Sequence[Artifact], work: Path) -> Path:
     )
 
 
-def _ivy_command(artifacts: Sequence[Artifact], work: Path, target: Path) -> list[str] | None:
-    """Spark ships Ivy, so this route needs nothing installed."""
-    import pyspark
+def _routes(spark_settings: Mapping[str, str]) -> dict[str, Callable[..., list[str] | None]]:
+    """The tools to try, in order. Where the user has named a mirror, none of them goes round it."""
+    ivy_settings = spark_settings.get("spark.jars.ivySettings", "").removeprefix("file://")
+    if ivy_settings and not Path(ivy_settings).is_file():
+        raise InputError(f"{ivy_settings}: no such file (spark.jars.ivySettings).")
+    if mirror := ivy_settings or os.environ.get("DEFAULT_ARTIFACT_REPOSITORY"):
+        return {"Ivy": partial(_ivy_command, mirror)}
+    maven_settings = Path.home() / ".m2" / "settings.xml"
+    if not maven_settings.is_file():
+        return {"Ivy": partial(_ivy_command, None), "mvn": _maven_command}
+    return {"mvn": _maven_command, "Ivy": partial(_ivy_command, _mirror_in(maven_settings))}
 
-    ivy = next(Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent).glob("jars/ivy-*.jar"), None)
+
+def _mirror_in(maven_settings: Path) -> str | None:
+    from defusedxml import ElementTree
+
+    try:
+        mirrors = ElementTree.parse(maven_settings).findall(".//{*}mirror")
+    except ElementTree.ParseError as error:
+        raise InputError(f"{maven_settings}: cannot read these Maven settings: {error}") from error
+    for mirror in mirrors:
+        mirrored = {name.strip() for name in mirror.findtext("{*}mirrorOf", "").split(",")}
+        if mirrored & {"*", "external:*", "central"} and "!central" not in mirrored:
+            return mirror.findtext("{*}url", "").strip()
+    return None
+
+
+def _ivy_command(mirror: str | None, artifacts: Sequence[Artifact], work: Path, target: Path) -> list[str] | None:
+    """Spark ships Ivy, so this route needs nothing installed. `mirror` is a URL, or a file of Ivy settings."""
+    ivy = next(spark_home().glob("jars/ivy-*.jar"), None)
     if not ivy:
         return None
     dependencies = "".join(
@@ -70,8 +95,7 @@ def _ivy_command(artifacts: Sequence[Artifact], work: Path, target: Path) -> lis
         f'<ivy-module version="2.0"><info organisation="pope" module="jars"/><dependencies>{dependencies}'
         "</dependencies></ivy-module>"
     )
-    mirror = _ivy_mirror()
-    settings = Path(mirror) if mirror and Path(mirror).is_file() else work / "ivysettings.xml"
+    settings = Path(mirror).resolve() if mirror and Path(mirror).is_file() else work / "ivysettings.xml"
     (work / "ivysettings.xml").write_text(
         '<ivysettings><settings defaultResolver="maven"/><resolvers>'
         f'<ibiblio name="maven" m2compatible="true" {f"root={quoteattr(mirror)}" if mirror else ""}/>'
@@ -98,15 +122,6 @@ def _maven_command(artifacts: Sequence[Artifact], work: Path, target: Path) -> l
         f"<version>1</version><dependencies>{dependencies}</dependencies></project>"
     )
     return [maven, "-B", "-q", "dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={target}"]
-
-
-def _ivy_mirror() -> str | None:
-    """The settings file that Spark is told to use, or else the URL of a mirror."""
-    conf = Path(os.environ.get("SPARK_CONF_DIR") or Path(os.environ.get("SPARK_HOME", ""), "conf"))
-    defaults = conf / "spark-defaults.conf"
-    given = os.environ.get("PYSPARK_SUBMIT_ARGS", "") + "\n" + (defaults.read_text() if defaults.is_file() else "")
-    settings = re.search(r"^[^#\n]*spark\.jars\.ivySettings[\s=]+(?:file://)?(\S+)", given, re.MULTILINE)
-    return settings[1] if settings else os.environ.get("DEFAULT_ARTIFACT_REPOSITORY")
 
 
 def _proxy_properties() -> list[str]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
 from pope_spark.engines.base import Engine, connect_mode, environment, parquet_files, usable_cores
+from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.location import Location, s3_endpoint, s3_region
 
@@ -38,7 +39,7 @@ class Sail(Engine):
             # Sail reads a missing file as an empty one.
             if file.listed_size is None and not file.exists():
                 raise InputError(f"{file}: no such file.")
-        return [file.uri for file in files]
+        return [under_a_plain_name(file, reads_colons=True).uri for file in files]
 
     def write_parquet(self, frame: DataFrame, folder: Location) -> list[Location]:
         # A row group is both one task of a later read, and what the writer holds in memory.

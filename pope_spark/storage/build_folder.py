@@ -9,13 +9,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING
+
+from deltalake import DeltaTable
 
 from pope_spark.engines import Engine
 from pope_spark.engines.failures import cause_of
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.storage import delta_log, run_log
+from pope_spark.storage.delta_log import ConflictError
 from pope_spark.storage.run_log import Record
 from pope_spark.storage.table_io import write_table
 from pope_spark.storage.tables import DATA_TABLES, RUNS, Table
@@ -38,6 +42,11 @@ class RunWriter:
         self._versions[table.name] = write_table(self._engine, location, table, parts, self._run_id, append_to)
 
     def finish(self, record: Record) -> Record:
+        for name, version in self._versions.items():
+            # Spark cannot lock a log on S3 or a local disk, so another driver's commit may have replaced ours.
+            is_inherited = self._base and self._base["table_versions"].get(name) == version
+            if not is_inherited and delta_log.writer_of(self._folder / name, version) != self._run_id:
+                raise ConflictError(self._folder / name)
         record = {**record, "run_id": self._run_id, "engine": self._engine.name, "table_versions": self._versions}
         run_log.record_run(self._folder, record, only_after=self._base["run_id"] if self._base else None)
         return next(each for each in run_log.finished_runs(self._folder) if each["run_id"] == self._run_id)
@@ -56,13 +65,28 @@ def writing_run(engine: Engine, folder: Location, run_id: str, appending_to: Rec
 def show_last_run(folder: Location, run_id: str) -> None:
     """For those who read a table directly: undo what a failed or an overtaken run put on top of the last one."""
     try:
-        last = run_log.finished_runs(folder)[-1:]
-        for name, version in last[0]["table_versions"].items() if last else ():
-            writer = delta_log.writer_of(folder / name, delta_log.open_table(folder / name).version())
-            if writer in (run_id, None) or writer.partition("/")[0] not in set(running_jobs(folder)) - {run_id}:
-                delta_log.restore(folder / name, version, run_id)
+        for name in DATA_TABLES:
+            if delta_log.kind_of(folder / name) == name:
+                delta_log.on_latest(folder / name, partial(_undo_unfinished, folder, name, run_id))
     except Exception as error:  # the run's own outcome matters more
         log.warning("Direct readers of %s may see an unfinished run until the next build: %s", folder, cause_of(error))
+
+
+def _undo_unfinished(folder: Location, name: str, run_id: str, latest: DeltaTable) -> int:
+    location = folder / name
+    while True:
+        # In this order, a job that finishes meanwhile is seen as running or as finished, never as neither.
+        running = set(running_jobs(folder)) - {run_id}
+        records = run_log.finished_runs(folder)
+        unfinished = running - {record["run_id"] for record in records}
+        version = records[-1]["table_versions"].get(name) if records else None
+        if version is None or delta_log.writer_of(location, latest.version()) in unfinished:
+            return latest.version()
+        if delta_log.same_content(location, latest.version(), version):
+            return latest.version()
+        # Then look again: another run may have finished since `runs` was read.
+        delta_log.commit_restore(latest, version, run_id)
+        latest = delta_log.open_table(location)
 
 
 def check_output(folder: Location) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -144,12 +144,25 @@ def restore(location: Location, version: int, run_id: str) -> None:
 
     def attempt(snapshot: DeltaTable) -> int:
         if not same_content(location, snapshot.version(), version):
-            snapshot.restore(
-                version, commit_properties=_stamp(f"{run_id}/restore"), post_commithook_properties=_KEEP_LOG
-            )
+            commit_restore(snapshot, version, run_id)
         return version
 
     on_latest(location, attempt)
+
+
+def commit_restore(snapshot: DeltaTable, version: int, run_id: str) -> None:
+    snapshot.restore(version, commit_properties=_stamp(f"{run_id}/restore"), post_commithook_properties=_KEEP_LOG)
+
+
+def vacuum(snapshot: DeltaTable, keep_hours: int, keep_versions: Collection[int]) -> None:
+    snapshot.vacuum(
+        keep_hours,
+        dry_run=False,
+        enforce_retention_duration=False,
+        full=True,
+        keep_versions=sorted(keep_versions) or None,
+        post_commithook_properties=_KEEP_LOG,
+    )
 
 
 def add_action(location: Location, table: Table, file: DataFile) -> AddAction:

@@ -1,6 +1,7 @@
 """The `runs` table. Its row is the one commit that makes a run count, so `deltalake` writes it on both engines."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 from typing import Any
 
@@ -19,6 +20,7 @@ from pope_spark.version import __version__
 Record = dict[str, Any]
 
 _JSON_COLUMNS = ("settings", "input", "counts", "statistics")
+_READERS = 16
 
 
 def finished_runs(folder: Location) -> list[Record]:
@@ -57,11 +59,15 @@ def record_run(folder: Location, record: Record, only_after: str | None = None) 
     delta_log.on_latest(location, attempt)
 
 
+def _rows_in(file: DataFile) -> list[Record]:
+    with file.location.open() as source:
+        return list(pq.ParquetFile(source).read(use_threads=False).to_pylist())
+
+
 def _read(location: Location, snapshot: DeltaTable) -> list[Record]:
-    records: list[Record] = []
-    for file in delta_log.data_files(location, snapshot):
-        with file.location.open() as source:
-            records += pq.ParquetFile(source).read(use_threads=False).to_pylist()
+    # Each run is a file, and after years of nightly runs an object store's latency would add up.
+    with ThreadPoolExecutor(_READERS) as pool:
+        records = [row for rows in pool.map(_rows_in, delta_log.data_files(location, snapshot)) for row in rows]
     for record in records:
         if record["format_version"] > FORMAT_VERSION:
             raise InputError(

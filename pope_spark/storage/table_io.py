@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
@@ -67,11 +68,16 @@ def read_with_spark(engine: Engine, location: Location, version: int) -> DataFra
 def _write_with_sail(
     engine: Engine, location: Location, table: Table, parts: Mapping[str | None, DataFrame], mode: str, run_id: str
 ) -> int:
+    folder = location / f"{RUN_FOLDER_PREFIX}{run_id}"
     actions = []
-    for value, frame in parts.items():
-        folder = location / f"{RUN_FOLDER_PREFIX}{run_id}" / (value or "")
-        for file in engine.write_parquet(_conformed(frame, table), folder):
-            actions.append(delta_log.add_action(location, table, DataFile(file, value)))
+    try:
+        for value, frame in parts.items():
+            for file in engine.write_parquet(_conformed(frame, table), folder / (value or "")):
+                actions.append(delta_log.add_action(location, table, DataFile(file, value)))
+    except Exception:
+        with suppress(OSError):  # on a full disk, these files would leave no room to undo the earlier commits
+            folder.remove()
+        raise
     return delta_log.on_latest(location, lambda latest: delta_log.commit_files(latest, table, actions, mode, run_id))
 
 

@@ -1,0 +1,34 @@
+"""The Spark installation on this machine, and what the user has configured for it, read before any JVM is up."""
+
+import os
+import re
+import shlex
+from itertools import pairwise
+from pathlib import Path
+
+_SUBMIT_FLAGS = {
+    "--master": "spark.master",
+    "--driver-memory": "spark.driver.memory",
+    "--driver-class-path": "spark.driver.extraClassPath",
+}
+
+
+def spark_home() -> Path:
+    import pyspark
+
+    return Path(os.environ.get("SPARK_HOME") or Path(pyspark.__file__).parent)
+
+
+def configured_settings() -> dict[str, str]:
+    """Those of `spark-defaults.conf` and `PYSPARK_SUBMIT_ARGS`. Our own defaults must not override them."""
+    defaults = Path(os.environ.get("SPARK_CONF_DIR") or spark_home() / "conf", "spark-defaults.conf")
+    text = defaults.read_text(errors="replace") if defaults.is_file() else ""
+    settings = dict(re.findall(r"^[ \t]*(spark\.[^\s=:]+)[ \t=:]+(.*?)[ \t]*$", text, re.MULTILINE))
+    words = shlex.split(os.environ.get("PYSPARK_SUBMIT_ARGS", ""))
+    for flag, value in pairwise(words):
+        if flag in ("--conf", "-c"):
+            key, _, setting = value.partition("=")
+            settings[key] = setting
+        elif flag in _SUBMIT_FLAGS:
+            settings[_SUBMIT_FLAGS[flag]] = value
+    return settings

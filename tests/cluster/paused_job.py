@@ -1,0 +1,54 @@
+"""`pope-spark`, made to wait at one point of its writing, so that a test can do it harm exactly there.
+
+    paused_job.py POINT GATE build ...
+
+At POINT it creates GATE/reached-<pid>, and it goes on once GATE/open exists. A point is `before:TABLE`, `writing:TABLE`
+(in a task, with some rows handed to the writer), `committing:TABLE` (files written, log not yet) or `after:runs`.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from pope_spark.cli.main import run_program
+from pope_spark.storage import build_folder, delta_log, run_log
+
+point, gate, *words = sys.argv[1:]
+write_table, commit_files, record_run = build_folder.write_table, delta_log.commit_files, run_log.record_run
+
+
+def reach(here):
+    if here == point and not Path(gate, "open").exists():
+        Path(gate, f"reached-{os.getpid()}").touch()
+        while not Path(gate, "open").exists():
+            time.sleep(0.05)
+
+
+def hesitant(batches):
+    for batch in batches:
+        yield batch
+        reach(point)
+
+
+def paused_write(engine, location, table, parts, *rest):
+    reach(f"before:{table.name}")
+    if point == f"writing:{table.name}":
+        key, frame = list(parts.items())[-1]
+        parts = {**parts, key: frame.mapInArrow(hesitant, frame.schema)}
+    return write_table(engine, location, table, parts, *rest)
+
+
+def paused_commit(snapshot, table, *rest):
+    reach(f"committing:{table.name}")
+    return commit_files(snapshot, table, *rest)
+
+
+def paused_record(*arguments, **keywords):
+    reach("before:runs")
+    record_run(*arguments, **keywords)
+    reach("after:runs")
+
+
+build_folder.write_table, delta_log.commit_files, run_log.record_run = paused_write, paused_commit, paused_record
+run_program(words)

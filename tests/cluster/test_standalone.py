@@ -1,0 +1,96 @@
+"""`spark-submit` against a standalone master with two workers, none of whose Pythons has pope_spark."""
+
+import shutil
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.processes import JOB, LOOPBACK, ROOT, SPARK_BIN, Launcher, free_port
+from tests.cluster.pythons import driver_python, executor_python
+from tests.storage.scenes import read_directly, through_runs
+
+pytestmark = pytest.mark.cluster
+
+
+@dataclass
+class Cluster:
+    submit: list
+    workers: list
+
+
+@pytest.fixture(scope="module")
+def cluster(java, tmp_path_factory):
+    root = tmp_path_factory.mktemp("cluster")
+    port = free_port()
+    url = f"spark://127.0.0.1:{port}"
+    variables = LOOPBACK | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
+    with closing(Launcher(root)) as daemons:
+
+        def start(role, ready, *words):
+            command = (SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{role}", "--host", "127.0.0.1")
+            daemon = daemons.start(*command, "--webui-port", free_port(), *words, **variables)
+            daemon.wait_for(lambda: ready in daemon.out + daemon.err, f"{role} was up")
+            return daemon
+
+        start("master.Master", "New state: ALIVE", "--port", port)
+        size = ("--cores", 1, "--memory", "1g")
+        workers = [
+            start("worker.Worker", "Successfully registered", *size, "--work-dir", root / f"work-{number}", url)
+            for number in range(2)
+        ]
+        settings = {
+            "spark.pyspark.python": executor_python(root / "executor"),
+            "spark.pyspark.driver.python": driver_python(root / "driver"),
+            "spark.driver.host": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.cores.max": 2,
+            "spark.scheduler.minRegisteredResourcesRatio": 1,
+        }
+        submit = [SPARK_BIN / "spark-submit", "--master", url, "--properties-file", ROOT / "conf/spark-cluster.conf"]
+        submit += ["--executor-memory", "1g", "--executor-cores", 1, "--driver-memory", "1g"]
+        submit += [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
+        yield Cluster(submit, workers)
+
+
+@pytest.fixture
+def package_zip(tmp_path):
+    """As `make dist` writes it."""
+    archive = tmp_path / "pope_spark.zip"
+    subprocess.run([sys.executable, "-m", "zipfile", "-c", archive, "pope_spark"], cwd=ROOT, check=True)
+    return archive
+
+
+def test_from_a_checkout_nothing_needs_shipping(cluster, launcher, folder, today):
+    words = ("--input", today.input, "--output", folder, "--json")
+    job = launcher.start(*cluster.submit, JOB, *words, **LOOPBACK)
+    result = job.result()
+    assert (result["engine"], result["probes_fingerprint"]) == ("spark", today.fingerprint)
+    assert "master spark://127.0.0.1" in job.out
+    assert through_runs(folder) == read_directly(folder) == today.tables
+
+
+def test_the_exit_status_reaches_the_scheduler(cluster, launcher, tmp_path, package_zip, today):
+    alone = shutil.copy(JOB, tmp_path)
+    words = ("--input", today.input, "--output", tmp_path / "out", "--template", "No placeholder?")
+    job = launcher.start(*cluster.submit, "--py-files", package_zip, alone, *words, **LOOPBACK)
+    assert job.status() == 2
+    assert "pope-spark: error:" in job.out
+
+
+def test_shipped_as_a_zip_and_a_worker_dies_in_mid_write(cluster, launcher, folder, package_zip, today):
+    """It comes last, because it leaves one worker."""
+    runner = (*cluster.submit, "--py-files", package_zip)
+    words = ("--input", today.input, "--output", folder)
+    job = launcher.paused_build("writing:probes", *words, runner=runner, **LOOPBACK)
+    task = job.reached()
+    assert Path(task.cmdline()[0]).parts[-3] == "executor"
+    (victim,) = [worker for worker in cluster.workers if task in worker.family()]
+    victim.end()
+
+    assert job.resume().result()["probes_fingerprint"] == today.fingerprint
+    assert "Lost executor" in job.out + job.err
+    assert through_runs(folder) == read_directly(folder) == today.tables

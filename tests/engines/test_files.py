@@ -1,0 +1,40 @@
+"""Both engines read exactly the files that they are given. Left to itself, each would skip some silently."""
+
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pope_spark import InputError
+from pope_spark.files.location import Location
+
+NAMES = ["_first", ".hidden", "a b", "[1]", "{x,y}", "what?", "*", "é#~", "100%", "a%20b", "12:30"]
+
+
+def test_odd_names(engine, tmp_path):
+    folder = tmp_path / "_in [é] 1"
+    folder.mkdir()
+    for name in [*NAMES, "1", "x", "not asked for"]:
+        pq.write_table(pa.table({"name": [name]}), folder / f"{name}.parquet")
+    frame = engine.read_parquet([Location.parse(folder / f"{name}.parquet") for name in NAMES])
+    assert sorted(frame.toArrow()["name"].to_pylist()) == sorted(NAMES)
+
+
+def test_writing_under_an_odd_name(engine, tmp_path):
+    folder = tmp_path / "out [é] #1 ~? 5%"
+    files = engine.write_parquet(engine.from_arrow(pa.table({"n": [1, 2]})), Location.parse(folder))
+    assert list(tmp_path.iterdir()) == [folder]
+    assert sorted(n for file in files for n in pq.ParquetFile(file.open()).read()["n"].to_pylist()) == [1, 2]
+
+
+def test_gzip_beside_plain_text(engine, tmp_path):
+    (tmp_path / "a.jsonl").write_text("plain\n")
+    (tmp_path / "b.jsonl.gz").write_bytes(gzip.compress(b"packed\n"))
+    lines = engine.read_text(Location.parse(tmp_path).children()).toArrow()["value"].to_pylist()
+    assert sorted(lines) == ["packed", "plain"]
+
+
+def test_sail_does_not_read_a_missing_file_as_empty(sail, tmp_path):
+    with pytest.raises(InputError, match=r"gone\.parquet: no such file"):
+        sail.read_parquet([Location.parse(tmp_path / "gone.parquet")])

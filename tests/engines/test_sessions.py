@@ -1,0 +1,110 @@
+"""Choosing an engine, what it opens to the network, and what it leaves behind."""
+
+import logging
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+import pyspark
+import pytest
+from pyspark.sql import SparkSession
+
+from pope_spark import InputError, PopeSparkError
+from pope_spark.engines import start_engine
+from pope_spark.engines.choice import active_session
+from tests.storage.scenes import write_scenes
+
+
+def listening(process):
+    return {each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
+
+
+def test_sail_listens_on_loopback_only_while_it_runs_and_says_where(caplog):
+    before = listening(psutil.Process())
+    with caplog.at_level(logging.INFO, "pope_spark"), start_engine("sail"):
+        (opened,) = listening(psutil.Process()) - before
+    assert opened.ip == "127.0.0.1"
+    assert f"Sail, listening on 127.0.0.1:{opened.port} " in caplog.messages[0]
+    assert listening(psutil.Process()) == before
+
+
+def test_sail_ignores_a_proxy(tmp_path):
+    """In a process of its own, since gRPC reads these variables once. The proxy accepts, and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        url = f"http://127.0.0.1:{proxy.getsockname()[1]}"
+        variables = {name: value for name, value in os.environ.items() if not re.search("proxy", name, re.IGNORECASE)}
+        variables |= dict.fromkeys(["http_proxy", "https_proxy", "grpc_proxy", "HTTP_PROXY", "HTTPS_PROXY"], url)
+        words = ["--input", write_scenes(tmp_path / "in.jsonl", range(20)), "--output", tmp_path / "out"]
+        subprocess.run([sys.executable, "-m", "pope_spark", "build", *words], env=variables, check=True, timeout=200)
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+
+
+def test_sail_leaves_the_environment_and_the_active_session_as_they_were(engine):
+    before = dict(os.environ), active_session()
+    with start_engine("sail") as own:
+        assert own.spark.range(3).count() == 3
+    assert (dict(os.environ), active_session()) == before
+    assert engine.spark.range(2).count() == 2
+
+
+@pytest.mark.spark
+def test_local_spark_is_closed_to_strangers(spark_engine):
+    context = spark_engine.spark.sparkContext
+    addresses = listening(psutil.Process(context._gateway.proc.pid))
+    assert {address.ip.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
+    assert context.uiWebUrl is None
+    assert context._jsc.sc().env().securityManager().isAuthenticationEnabled()
+
+
+@pytest.mark.spark
+def test_ctrl_c_is_still_pythons(spark_engine):
+    assert signal.getsignal(signal.SIGINT) in (signal.default_int_handler, signal.SIG_IGN)
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("choice", [{"engine": "auto"}, {"engine": "spark", "master": "local[2]"}])
+def test_the_callers_session_is_borrowed_and_left_as_it_was(spark_engine, choice):
+    spark, key = spark_engine.spark, "spark.sql.files.ignoreCorruptFiles"
+    spark.conf.set(key, "true")
+    try:
+        before = spark.conf.getAll, dict(os.environ)
+        with start_engine(**choice) as borrowed:
+            assert borrowed.spark is spark
+            assert spark.conf.get(key) == "false"
+        assert (spark.conf.getAll, dict(os.environ)) == before
+        assert SparkSession.active() is spark
+        assert spark.range(2).count() == 2
+    finally:
+        spark.conf.set(key, "false")
+
+
+@pytest.mark.spark
+def test_another_master_beside_a_running_session(spark_engine):
+    with pytest.raises(InputError, match=r"already running here on local\[2\]"), start_engine("spark", "local[1]"):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("choice", "complaint"),
+    [
+        ({"engine": "flink"}, "Choose from auto, spark, sail"),
+        ({"master": "local", "remote": "sc://127.0.0.1"}, "not both"),
+        ({"engine": "sail", "master": "local"}, "takes no --master"),
+        ({"remote": "127.0.0.1:15002"}, "must be like sc://"),
+    ],
+)
+def test_choices_that_cannot_work(choice, complaint):
+    with pytest.raises(InputError, match=complaint), start_engine(**choice):
+        pass
+
+
+def test_an_older_spark_is_refused(monkeypatch):
+    monkeypatch.setattr(pyspark, "__version__", "3.5.7")
+    with pytest.raises(PopeSparkError, match=r"4\.0 or later, and this is 3\.5\.7"), start_engine("spark"):
+        pass
