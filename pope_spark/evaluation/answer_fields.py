@@ -11,6 +11,7 @@ _PROMPTS = ("question", "prompt", "input")
 _IDS = ("question_id", "qid", "index", "id")
 _IMAGES = ("image_path", "image", "image_id", "file_name")
 _STRATEGIES = ("strategy", "category")
+_VLMEVALKIT_INPUT = ("index", "question", "category")
 FIELD_NAMES = (*_ONLY_ANSWERS, "answer", "text", "label", *_PROMPTS, *_IDS, *_IMAGES, *_STRATEGIES)
 
 
@@ -31,6 +32,8 @@ def _flat_fields(record: dict[str, Any], location: Location) -> dict[str, FieldP
             f"{location} has both `text` and `answer` beside `{prompt[0]}`, and either could be what the model said.\n"
             "Rename the model's answer to `prediction`."
         )
+    elif answer and all(find_field(record, name) for name in _VLMEVALKIT_INPUT):
+        said = None  # its labels would score as a perfect model
     elif answer:
         said, prompt = answer, prompt or text
     elif text and (prompt or "?" not in str(value_at(record, text))):  # else this is a question file
@@ -51,12 +54,14 @@ def _lmms_eval_fields(record: dict[str, Any]) -> dict[str, FieldPath | None]:
     def first_of(*paths: FieldPath) -> FieldPath | None:
         return next((path for path in paths if isinstance(value_at(record, path), str | int)), None)
 
+    media = record.get("input_media")
+    names_picture = isinstance(media, list) and len(media) == 1 and not str(media[0]).startswith("data:")
     return {
         "text": ("filtered_resps",),
         "question_id": first_of(("doc", "question_id"), *((metric, "question_id") for metric in record)),
         "row": first_of(("doc_id",)),
         "strategy": first_of(*(("doc", name) for name in _STRATEGIES)),
         "prompt": first_of(("doc", "question"), ("input",)),
-        "image": first_of(("doc", "image_path"), ("doc", "image")),
+        "image": ("input_media",) if names_picture else first_of(("doc", "image_path"), ("doc", "image")),
         "label": first_of(("target",)),
     }

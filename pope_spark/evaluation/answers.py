@@ -123,7 +123,7 @@ def _fields(records: Records, named: bool) -> dict[str, FieldPath] | None:
     if fields is None and named:
         raise InputError(
             f"{location} holds no answers. Its fields are: {', '.join(records.first):.200}\n"
-            "Give --answers the model's output, with what it said under `prediction`, `answer` or `text`."
+            "Give --answers the model's output. If this is it, rename the field with what it said to `prediction`."
         )
     if fields is None:
         logger.info("Skipped %s, which holds no answers.", location)

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 
 _SENTENCE_END = re.compile(r"[\n?!\u3002\uff1f\uff01]|[.:](?=\s|$)|<[^<>\s]*(?: \d+)?>|\[/?inst\]")
 _INSTRUCTION = re.compile(
-    r"^(?:please |only |just )*(?:answer|respond|reply)\b.* (?:word|phrase|yes|no|directly|briefly)\b|^yes or no$"
+    r"^(?:please |only |just )*(?:answer|respond|reply|give|output|say)\b"
+    r".*\b(?:words?|phrase|yes|no|directly|briefly|short answer)\b|^yes or no$"
 )
 _ARTICLE = re.compile(r"\b(?:an|any)\b")
 _SEPARATOR = "\n"

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
 from pope_spark.evaluation.columns import NONE, Coded, Ints, compact_ids, trimmed
-from pope_spark.evaluation.records.fields import FieldPath, Records, find_field
+from pope_spark.evaluation.records.fields import FieldPath, Records, find_field, value_at
 
 _SPELLINGS = {
     "question_id": ("question_id", "index", "id"),
@@ -31,7 +31,10 @@ def question_fields(record: dict[str, Any]) -> dict[str, FieldPath] | None:
     if find_field(record, "object") and (image := find_field(record, "image")):
         fields["image"] = image  # in a table of probes, `image` is the id and `image_path` only where the picture lies
     is_answer = find_field(record, "prompt") and find_field(record, "text") and "label" not in fields
-    return fields if "image" in fields and "question" in fields and not is_answer else None
+    if is_answer or "image" not in fields or "question" not in fields:
+        return None
+    # POPE's statistics files have a key for each object, and objects may be called "image" and "text".
+    return fields if isinstance(value_at(record, fields["question"]), str | None) else None
 
 
 def question_tables(records: Records, fields: dict[str, FieldPath]) -> Iterator[pa.Table]:

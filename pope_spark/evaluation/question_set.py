@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from pope_spark.evaluation.columns import Coded, Ints, Mask, alike_ids
 from pope_spark.evaluation.prompts import question_core
+from pope_spark.evaluation.strategy_names import UNNAMED
 
 _TEXT_COLUMNS = ("source", "strategy", "image", "image_path", "question", "object", "anchor")
 
@@ -85,5 +86,6 @@ class QuestionSet:
     def describe(self, row: int | np.integer) -> str:
         """One question, for a message."""
         number = self.question_id[int(row)].as_py()
-        name = f"{self.strategy[row]} question" + ("" if number is None else f" {number}")
+        words = [None if self.strategy[row] == UNNAMED else self.strategy[row], "question", number]
+        name = " ".join(str(word) for word in words if word is not None)
         return f"{name}, {self.question[row]!r:.120} about {self.image[row]!s:.120}"

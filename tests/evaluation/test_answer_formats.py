@@ -72,6 +72,16 @@ def test_a_log_without_ids_must_have_the_questions_labels(tmp_path, popular):
         popular(write_lines(tmp_path / "samples_pope_pop.jsonl", records))
 
 
+def test_a_logs_pictures_are_checked(tmp_path, popular):
+    records = lmms_eval_log(QUESTIONS, SAID, listed=False)
+    for record in records:
+        record["input_media"] = [QUESTIONS[record["doc_id"]]["image"]]
+    assert popular(write_lines(tmp_path / "samples_pope_pop.jsonl", records)) == EXPECTED
+    records[0]["input_media"] = ["c.jpg"]
+    with pytest.raises(InputError, match="1 of 6 answers are to other questions"):
+        popular(write_lines(tmp_path / "samples_pope_pop.jsonl", records))
+
+
 def predictions(said=SAID):
     return [
         {
@@ -162,6 +172,7 @@ def test_files_larger_than_a_block(tmp_path, popular, monkeypatch):
         ('{"question_id": 1, "reply": "Yes"}\n', "holds no answers. Its fields are: question_id, reply"),
         ('{"question": "Is it?", "text": "Yes", "answer": "no"}\n', "either could be what the model said"),
         (json.dumps(QUESTIONS[0]), "holds no answers"),
+        ("index\tquestion\tanswer\tcategory\n1\tIs it?\tYes\tpopular\n", "holds no answers"),
         ("PAR1 cut short", "not a readable Parquet file"),
         ("PK\x03\x04 cut short", "not a readable xlsx workbook"),
         ("", "No answers in"),

@@ -11,7 +11,7 @@ from tests.evaluation.samples import INSTRUCTION, STRATEGIES, ask, pope_question
 
 def test_a_pope_folder_with_its_statistics_files(tmp_path):
     folder = write_pope_folder(tmp_path)
-    (folder / "toy_co_occur.json").write_text(json.dumps({"dog": ["leash"]}))
+    (folder / "toy_co_occur.json").write_text(json.dumps({"image": ["text"], "text": ["image"]}))
     rows = load_questions(folder).to_pylist()
     assert len(rows) == 18
     assert rows[1] == {

@@ -26,6 +26,7 @@ def browser():
 @pytest.fixture
 def show(browser):
     context = browser.new_context(offline=True)
+    context.set_default_timeout(0)  # a busy machine is no failure; pytest-timeout still ends a hang
     problems = []
 
     def open_page(path):

@@ -21,6 +21,7 @@ _THOUGHT_END = re.compile(rf"[<◁\[]/(?:{_THOUGHT_TAGS})[>▷\]]|<\|channel\|>f
 _THOUGHT_START = re.compile(rf"[<◁\[](?:{_THOUGHT_TAGS})[>▷\]]|<\|channel\|>analysis")
 _MARKED_ANSWER = re.compile(r"<answer>|<conclusion>|<\|begin_of_box\|>|\\boxed\{")
 _MARKUP = re.compile(r"<[^<>\s]{1,40}>|\[/?inst\]|\\text\w*|\\n|[*_`#\"“”«»~$\\{}\[\]()<>|]|(?<!\w)'|'(?!\w)")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SENTENCE = re.compile(r"[^.!?\n。]+[.!?。]*")
 _ECHOED_INSTRUCTION = re.compile(
     r"^\W*(?:please )?(?:answer|respond|reply) (?:the|this|with|in|using|only|yes or no)\b"
@@ -77,7 +78,7 @@ def parse_answer(answer: str, name: str | None = None) -> int:
 
 def _final_text(answer: str) -> str:
     """Lower case, without the model's thinking and without markup."""
-    text = unicodedata.normalize("NFKC", answer).casefold().replace("\u2019", "'")
+    text = unicodedata.normalize("NFKC", _TERMINAL_COLOUR.sub("", answer)).casefold().replace("\u2019", "'")
     *thoughts, text = _THOUGHT_END.split(text)
     if thoughts and not text.strip() and len(opened := _THOUGHT_START.split(thoughts[0])) > 1:
         text = opened[0]  # the answer came first, and the reasons after it

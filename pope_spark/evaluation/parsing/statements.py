@@ -73,7 +73,8 @@ _BARE_DENIAL = re.compile(
 _BARE_CLAIM = re.compile(
     r"^\W*(?:there(?:'s| is)(?: indeed)? one|i(?: can)? see (?:one|it)|it(?:'s| is) (?:present|visible))\b"
 )
-#: How many characters round a name are read. A model caught in a loop can write one sentence of any length.
+#: A model caught in a loop writes one endless sentence, so only this many mentions are read, and this far round each.
+_MOST_MENTIONS = 8
 _REACH = 400
 _WORD = re.compile(r"[^\W_]+")
 _ENDINGS = (("y$", "ies"), ("fe?$", "ves"), ("man$", "men"), ("(?<=..[^s])s$", ""))
@@ -95,7 +96,7 @@ def read_statements(sentences: list[str], name: str | None) -> int:
     for sentence in sentences:
         if _DOUBT.search(sentence):
             return UNPARSED
-        mentions = _mentions(sentence, name) if name else []
+        mentions = sorted(_mentions(sentence, name))[:_MOST_MENTIONS] if name else []
         is_mentioned |= bool(mentions)
         verdicts = {_about_mention(sentence, start, end) for start, end in mentions} - {None}
         if verdicts:
