@@ -8,6 +8,6 @@ probes = pope_spark.open_run(sys.argv[1]).arrow("probes").to_pylist()
 image = min(probe["image"] for probe in probes)
 
 print(f"\nThe first pair of each strategy for {image}:")
-for probe in probes:
+for probe in sorted(probes, key=lambda probe: (probe["strategy"], probe["label"] == "no")):
     if probe["image"] == image and probe["slot"] == 0:
         print(f"  {probe['strategy']:<12} {probe['question']:<44} {probe['label']}")

@@ -54,10 +54,11 @@ def reading_lines(result: dict[str, Any]) -> list[str]:
     ]
     lines.append(line("Images", ", ".join(images)))
     unfit = f"; {counts['unfit']:,} occurrences are unfit to ask about" if counts["unfit"] else ""
-    lines.append(line("Objects", f"{counts['objects']:,} names{unfit}"))
+    trimmed = f", {counts['names_trimmed']:,} trimmed" if counts.get("names_trimmed") else ""
+    lines.append(line("Objects", f"{counts['objects']:,} names{trimmed}{unfit}"))
     if counts["names_merged"]:
         merges = _some(f"{' and '.join(others)} into {name}" for name, others in counts["name_merges"].items())
-        lines.append(line("Merged", f"{counts['names_merged']:,} names: {merges}"))
+        lines.append(line("Merged", f"{merges} ({counts['names_merged']:,} in all)"))
     if counts["shared_names"]:
         lines.append(line("Merged", f"classes that share a name: {_some(counts['shared_names'])}"))
     return lines

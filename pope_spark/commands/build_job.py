@@ -41,7 +41,7 @@ def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         last, base, lender = _earlier_runs(command, folder, settings, arguments)
 
     with start_job(arguments["input"], folder, arguments) as job:
-        from pope_spark.commands.build_steps import plan_run
+        from pope_spark.commands.build_steps import plan_run, vocabulary_for
 
         if command == "build":
             settings = _with_negatives(settings, arguments["negatives"], job)
@@ -50,6 +50,7 @@ def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"{folder}: --append needs the settings of the last run, but {'; '.join(changed)}.")
         staged, census = read_annotations(job, settings, limits)
         _check_side_files(job, staged, census, settings)
+        vocabulary = vocabulary_for(job, census, settings, limits, lender)
 
         borrowed = lender.record["statistics"] if lender else None
         # An append of what a build already covered must get that build's batch, so both hash the same things.
@@ -61,7 +62,7 @@ def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
             show_last_run(folder, job.run_id)
             return _summary(folder, last.record, unchanged=True)
 
-        plan = plan_run(job, staged, census, settings, limits, batch, command == "build", lender, base)
+        plan = plan_run(job, staged, census, settings, vocabulary, batch, command == "build", lender, base)
         if command == "stats" and not census.bad_rows and not delta_log.is_table(folder / tables.SKIPPED.name):
             del plan.tables[tables.SKIPPED.name]
         with writing_run(job.scratch.engine, folder, job.run_id, base.record if base else None) as writer:

@@ -41,12 +41,23 @@ class Plan:
     probes_fingerprint: str | None = None
 
 
+def vocabulary_for(job: Job, census: Census, settings: Settings, limits: Limits, lender: Run | None) -> Vocabulary:
+    stored = None
+    if lender:
+        table = lender.arrow("frequencies")
+        stored = dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
+    vocabulary = trimmed(census, settings, limits, stored)
+    if not vocabulary.is_counted.any():
+        raise InputError(f"{job.place}: no usable image. --exclude-objects and --min-frequency leave no name.")
+    return vocabulary
+
+
 def plan_run(
     job: Job,
     staged: Staged,
     census: Census,
     settings: Settings,
-    limits: Limits,
+    vocabulary: Vocabulary,
     batch: str,
     with_probes: bool,
     lender: Run | None,
@@ -54,15 +65,11 @@ def plan_run(
 ) -> Plan:
     """`lender` is the run whose statistics are used instead of this input's, and `base` the run to append to."""
     plan = Plan()
-    stored = _frequencies_of(lender) if lender else None
-    vocabulary = trimmed(census, settings, limits, stored)
-    if not vocabulary.is_counted.any():
-        raise InputError(f"{job.place}: no usable image. --exclude-objects and --min-frequency leave no name.")
     rows = _new_rows(plan, job, staged, census, settings, base) if base else staged.rows
     selection = choose_images(rows, vocabulary.lexicon, settings)
 
     if lender:
-        cooccurrence = _borrow_statistics(plan, job, lender, vocabulary, len(stored or ()), copy=not base)
+        cooccurrence = _borrow_statistics(plan, job, lender, vocabulary, copy=not base)
     else:
         scope = selection if settings.stats_scope == "chosen" else None
         vocabulary = recounted(staged, vocabulary, scope) if scope else vocabulary
@@ -72,6 +79,7 @@ def plan_run(
         cooccurrence = _compute_statistics(plan, job, rows, vocabulary, scope, settings.max_rank, will_sample)
     plan.counts |= {
         "objects": int(vocabulary.is_counted.sum()),
+        "names_trimmed": vocabulary.trimmed,
         "images_excluded": census.totals.count("excluded"),
         "images_corrected": census.totals.count("corrected"),
         "skipped": {TOO_FEW_OBJECTS: 0, TOO_FEW_NEGATIVES: 0, BAD_ROW: census.totals.count("bad images")},
@@ -89,11 +97,6 @@ def plan_run(
     elif with_probes and not any(plan.counts["probes"].values()):
         raise InputError(f"{job.place}: no usable image. {_why_no_probes(plan.counts, settings)}")
     return plan
-
-
-def _frequencies_of(run: Run) -> dict[str, int]:
-    table = run.arrow("frequencies")
-    return dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
 
 
 def _compute_statistics(
@@ -116,14 +119,12 @@ def _compute_statistics(
     return statistics.from_chunks(chunks, vocabulary)
 
 
-def _borrow_statistics(
-    plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary, names: int, copy: bool
-) -> Cooccurrence:
+def _borrow_statistics(plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary, copy: bool) -> Cooccurrence:
     frames = {name: lender.dataframe(name, job.scratch.engine.spark) for name in ("cooccurrence", "frequencies")}
     if copy:  # so that the folder stands alone, and can be appended to
         plan.tables |= {name: {None: frame} for name, frame in frames.items()}
     cut = lender.record["statistics"]
-    return statistics.from_table(frames["cooccurrence"], vocabulary, names, cut["max_rank"], cut["whole"])
+    return statistics.from_table(frames["cooccurrence"], vocabulary, cut["max_rank"], cut["whole"])
 
 
 def _sample(

@@ -18,7 +18,7 @@ from pope_spark.rules.balanced import LEVELS
 from pope_spark.rules.draws import Purpose
 
 _IDS = list_of(pa.int32())
-_RAREST = max(rarest for rarest, _ in LEVELS)
+_RAREST = max(LEVELS)
 #: An image in one role. `asked` holds the objects for which it may be the "yes". In the row with `is_no` it may also be
 #: a "no": for its `listed` objects if negatives are verified, and else for all others.
 ROLES = pa.schema(
@@ -100,6 +100,7 @@ def match_shard(shard: pa.Table, matcher: Matcher) -> pa.Table:
     variants = np.where(is_asked.any(axis=1), is_asked.argmax(axis=1), _RAREST)
     scenes = np.concatenate([np.delete(top, variant, axis=1) for variant in (*range(_RAREST + 1), _RAREST)])
     scene_sizes = np.concatenate([np.tile(np.maximum(sizes - 1, 0), _RAREST + 1), sizes])
+    size_classes = np.frexp(scene_sizes)[1]
     yes_scenes = variants * len(top) + yes_rows
 
     no_rows = np.flatnonzero(roles["is_no"].to_numpy(zero_copy_only=False))
@@ -109,8 +110,8 @@ def match_shard(shard: pa.Table, matcher: Matcher) -> pa.Table:
 
     found = []
     waiting = np.arange(len(objects))
-    for level, (rarest, exact) in enumerate(LEVELS):
-        strata = _strata(scenes[:, :rarest], scene_sizes if exact else np.frexp(scene_sizes)[1])
+    for level, rarest in enumerate(LEVELS):
+        strata = _strata(scenes[:, :rarest], size_classes)
         trying = waiting[scene_sizes[yes_scenes[waiting]] > 0] if rarest else waiting
         no_strata = strata[(_RAREST + 1) * len(top) + no_rows]
         served, noes = line.serve(objects[trying], strata[yes_scenes[trying]], priorities[trying], no_strata)

@@ -74,9 +74,7 @@ def from_chunks(chunks: DataFrame, vocabulary: Vocabulary) -> Cooccurrence:
     return Cooccurrence(down_to, np.zeros(len(vocabulary.names), bool))
 
 
-def from_table(
-    table: DataFrame, vocabulary: Vocabulary, stored_names: int, max_rank: int | None, whole: Collection[str]
-) -> Cooccurrence:
+def from_table(table: DataFrame, vocabulary: Vocabulary, max_rank: int | None, whole: Collection[str]) -> Cooccurrence:
     names = vocabulary.name_array()
 
     def down_to(depth: int) -> DataFrame:
@@ -86,7 +84,7 @@ def from_table(
 
     full = [] if max_rank is None else table.where(F.col("rank") == max_rank).toArrow()["anchor"].to_pylist()
     is_cut = pc.is_in(names, pa.array(set(full) - set(whole), pa.string())).to_numpy(zero_copy_only=False)
-    return Cooccurrence(down_to, is_cut, stored_names - int(vocabulary.is_counted.sum()))
+    return Cooccurrence(down_to, is_cut, vocabulary.trimmed)
 
 
 def top_rankings(cooccurrence: Cooccurrence, size: int) -> Rankings:

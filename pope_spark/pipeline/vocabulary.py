@@ -52,6 +52,8 @@ class Vocabulary:
     is_counted: Array
     #: The sum over the counted images of their number of objects, squared.
     pair_mentions: int
+    #: How many names of the statistics were trimmed.
+    trimmed: int
 
     @property
     def by_frequency(self) -> Array:
@@ -122,6 +124,7 @@ def trimmed(census: Census, settings: Settings, limits: Limits, stored: Mapping[
         np.array([count for _, _, count in kept], np.int64),
         np.array([key in counted for _, key, _ in kept], bool),
         census.totals.count("pair mentions"),
+        len(counted) - sum(key in counted for _, key, _ in kept),
     )
 
 

@@ -13,9 +13,9 @@ from pope_spark.rules.draws import Purpose, draw, mix, word
 from pope_spark.rules.facts import Image
 from pope_spark.rules.settings import Settings
 
-#: Finest first: how many of the rarest other objects must agree, and whether their number must agree exactly or
-#: only in its power of two. A pair from any level but the first is a fallback.
-LEVELS = ((2, True), (1, True), (1, False), (0, False))
+#: Finest first: how many of the rarest other objects must agree. A pair from any level but the first is a fallback.
+#: At every level the numbers of other objects must lie in one class: 0, 1, 2 to 3, 4 to 7, and so on.
+LEVELS = (2, 1, 0)
 #: Images are matched within shards of about this size, so that no task grows with the data.
 SHARD_IMAGES = 50_000
 
@@ -36,11 +36,11 @@ def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: 
 
     def stratum(image: Image, asked: str, level: int) -> tuple[object, ...] | None:
         others = sorted(image.present - {asked}, key=lambda name: (counts[name], name))
-        rarest, exact = LEVELS[level]
+        rarest = LEVELS[level]
         if rarest and not others:
             return None
         shard = _shard(image, others[0] if others else None, counts, len(images), settings.seed)
-        return shard, len(others) if exact else len(others).bit_length(), *others[:rarest]
+        return shard, len(others).bit_length(), *others[:rarest]
 
     matched = {}
     for name in sorted(counts):
@@ -52,7 +52,7 @@ def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: 
         yeses.sort(key=lambda image: (priority[image.id], image.id))
         noes = [image for image in in_line if name in negatives[image.id]]
         pairs: list[Pair] = []
-        for level, (rarest, _) in enumerate(LEVELS):
+        for level, rarest in enumerate(LEVELS):
             strata: dict[tuple[object, ...] | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
             for side, candidates in enumerate((yeses, noes)):
                 for image in candidates:

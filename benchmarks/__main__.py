@@ -1,0 +1,48 @@
+"""Compare pope-spark with what users would write themselves, and with the cost of only writing its output."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.contest import Contest, header
+from benchmarks.suites import SUITES, own_input
+
+#: Benchmarks that print tables of their own, with their size option and its full value.
+PROGRAMS = {"readers": ("--scale", 1.0), "scoring": ("--answers", 10_000_000)}
+SMOKE_SUITES, SMOKE_SCALE = ["sail", "spark-narrow", "growth-sail", *PROGRAMS], 0.002
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=[*SUITES, *PROGRAMS], help="these suites (default: all)")
+    parser.add_argument("--input", type=Path, help="instead, run every contender on this Parquet of (image, objects)")
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies every size (default: 1)")
+    parser.add_argument("--smoke", action="store_true", help="every contender once, at a tiny size")
+    parser.add_argument(
+        "--timeout", type=float, default=600, help="seconds until a contender is stopped (default: 600)"
+    )
+    parser.add_argument(
+        "--work", type=Path, default=Path("out/bench"), help="for workloads, which are kept, and outputs"
+    )
+    arguments = parser.parse_args()
+    scale = SMOKE_SCALE if arguments.smoke else arguments.scale
+    names = [] if arguments.input else arguments.only or (SMOKE_SUITES if arguments.smoke else [*SUITES, *PROGRAMS])
+
+    contest = Contest(arguments.work.resolve(), scale, arguments.timeout)
+    if arguments.input or set(names) & set(SUITES):
+        header()
+    if arguments.input:
+        own_input(contest, arguments.input.resolve())
+    for name in filter(SUITES.__contains__, names):
+        SUITES[name](contest)
+        contest.clear()
+    contest.clear()
+    for name in filter(PROGRAMS.__contains__, names):
+        option, full = PROGRAMS[name]
+        print(flush=True)
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}", option, str(type(full)(full * scale))], check=True)
+
+
+if __name__ == "__main__":
+    main()

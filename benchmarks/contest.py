@@ -1,0 +1,90 @@
+"""Runs contenders as whole processes, and prints each as a row of a Markdown table."""
+
+import itertools
+import json
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.agreement import check_agreement
+from benchmarks.measure import Measurement, measure
+from benchmarks.workloads import workload
+
+_REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Entry:
+    measured: Measurement
+    output: Path
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.measured.stdout)
+
+
+class Contest:
+    def __init__(self, folder: Path, scale: float, timeout: float) -> None:
+        self._folder, self._scale, self._timeout = folder, scale, timeout
+        self._numbers = itertools.count()
+        self.clear()
+
+    def clear(self) -> None:
+        shutil.rmtree(self._folder / "outputs", ignore_errors=True)
+
+    def scaled(self, images: int) -> int:
+        return max(min(images, 500), int(images * self._scale))
+
+    def data(self, shape: str, images: int, first: int = 0) -> Path:
+        return workload(self._folder / "workloads", shape, self.scaled(images), first)
+
+    def ours(self, work: str, engine: str, source: Path, *words: object, output: Path | None = None) -> Entry:
+        """`words` start with the command."""
+        output = output or self._new_output()
+        arguments = [*words, "--input", source, "--output", output, "--engine", engine, "--json"]
+        entry = Entry(self._run("pope_spark", *arguments), output)
+        row(work, f"pope-spark on {engine}", entry.measured)
+        return entry
+
+    def peer(self, work: str, name: str, module: str, source: Path, ours: Entry) -> None:
+        output = self._new_output()
+        measured = self._run(f"benchmarks.peers.{module}", source, output)
+        agreement = "stopped" if measured.timed_out else f"{', '.join(check_agreement(ours.output, output))} agree"
+        bound = "at least " if measured.timed_out else ""
+        row(
+            work,
+            name,
+            measured,
+            f"pope-spark is {bound}{measured.seconds / ours.measured.seconds:.1f}x faster; {agreement}",
+        )
+
+    def floor(self, work: str, engine: str, ours: Entry, copy: bool = True) -> None:
+        measured = self._run("benchmarks.peers.floor", engine, self._new_output(), *([ours.output] if copy else []))
+        ratio = f"pope-spark takes {ours.measured.seconds / measured.seconds:.2f}x as long"
+        row(work, "floor" if copy else "start, and write one row", measured, ratio)
+
+    def check_exact(self, source: Path, ours: Entry) -> None:
+        """The statistics against DuckDB's, and the labels against the annotations."""
+        output = self._new_output()
+        self._run("benchmarks.peers.duckdb_statistics", source, output)
+        check_agreement(ours.output, output)
+        self._run("pope_spark", "verify", "--tables", ours.output, "--annotations", source)
+
+    def _run(self, module: str, *arguments: object) -> Measurement:
+        return measure([sys.executable, "-m", module, *arguments], self._timeout, {"PYTHONPATH": str(_REPOSITORY)})
+
+    def _new_output(self) -> Path:
+        return self._folder / "outputs" / str(next(self._numbers))
+
+
+def header() -> None:
+    print("| Work | Contender | Seconds | Peak GB | Ratio |\n| --- | --- | ---: | ---: | --- |")
+
+
+def row(work: str, contender: str, measured: Measurement | None, ratio: str = "") -> None:
+    figures = (
+        f"{'>' * measured.timed_out}{measured.seconds:.1f} | {measured.peak_bytes / 1e9:.2f}" if measured else " | "
+    )
+    print(f"| {work} | {contender} | {figures} | {ratio} |", flush=True)

@@ -1,0 +1,115 @@
+"""Synthetic annotations: Parquet files of (image, objects).
+
+Names follow a Zipf law, and most of an image's objects come from its scene, so that co-occurrence rankings differ from
+the global ranking, as they do in real data.
+"""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pope_spark.kernels.ragged import Array, Ragged
+
+IMAGES_PER_FILE = 125_000
+FROM_THE_SCENE = 0.7
+
+
+@dataclass(frozen=True)
+class World:
+    names: int
+    scenes: int
+    mean_draws: float
+
+
+NARROW = World(names=80, scenes=12, mean_draws=7)
+WIDE = World(names=20_000, scenes=400, mean_draws=24)
+SPARSE = World(names=20_000, scenes=400, mean_draws=5)
+
+
+def workload(folder: Path, shape: str, images: int, first: int = 0) -> Path:
+    """The folder of a workload, written unless it is there. Images are numbered from `first`."""
+    target = folder / f"{shape}-{first}-{images}"
+    if not target.exists():
+        partial = target.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        for number, table in enumerate(SHAPES[shape](images, first)):
+            pq.write_table(table, partial / f"part-{number:05d}.parquet", row_group_size=max(table.num_rows, 1))
+        partial.rename(target)
+    return target
+
+
+def _uniform(world: World, images: int, first: int) -> Iterator[pa.Table]:
+    setup = np.random.default_rng(0)
+    names = pa.array([f"object {number:05d}" for number in setup.permutation(world.names)])
+    scene_size = max(16, 3 * world.names // world.scenes)
+    scenes = np.array([setup.permutation(world.names)[:scene_size] for _ in range(world.scenes)])
+    for start in range(first, first + images, IMAGES_PER_FILE):
+        chance = np.random.default_rng([1, start])
+        count = min(IMAGES_PER_FILE, first + images - start)
+        draws = 1 + chance.negative_binomial(4, 4 / (3 + world.mean_draws), count)
+        owners = np.repeat(np.arange(count), draws)
+        in_scene = scenes[_zipf(chance, world.scenes, count)[owners], _zipf(chance, scene_size, len(owners))]
+        anywhere = _zipf(chance, world.names, len(owners))
+        drawn = Ragged.from_lengths(draws, np.where(chance.random(len(owners)) < FROM_THE_SCENE, in_scene, anywhere))
+        is_first = np.zeros(len(owners), bool)
+        is_first[np.unique(owners * world.names + drawn.values, return_index=True)[1]] = True
+        objects = drawn.where(is_first)
+        ids = [f"img_{number:010d}.jpg" for number in range(start, start + count)]
+        yield pa.table({"image": ids, "objects": objects.with_values(names.take(objects.values))})
+
+
+def _zipf(chance: np.random.Generator, size: int, count: int) -> Array:
+    weights = np.cumsum(1 / np.arange(1, size + 1))
+    return np.searchsorted(weights, chance.random(count) * weights[-1])
+
+
+def _renamed(images: int, first: int, name_of: Callable[[int], str | None]) -> Iterator[pa.Table]:
+    """The narrow workload, with the last object of some images replaced."""
+    number = 0
+    for table in _uniform(NARROW, images, first):
+        lists = table["objects"].to_pylist()
+        for objects in lists:
+            objects[-1] = name_of(number) or objects[-1]
+            number += 1
+        yield table.set_column(1, "objects", pa.array(lists))
+
+
+def _giants(images: int, first: int) -> Iterator[pa.Table]:
+    """Images that hold the 2,000 commonest names, so their negatives lie deep in every ranking."""
+    yield from _uniform(SPARSE, images, first)
+    common = [f"object {number:05d}" for number in np.random.default_rng(0).permutation(SPARSE.names)[:2_000]]
+    yield pa.table({"image": [f"giant_{number}.jpg" for number in range(5)], "objects": [common] * 5})
+
+
+def _split(images: int, first: int) -> Iterator[pa.Table]:
+    """Each image has three rows, in three files."""
+    for table in _uniform(NARROW, images, first):
+        names = table["objects"].combine_chunks()
+        places = Ragged.from_lengths(names.value_lengths().to_numpy(), np.arange(len(names.values)))
+        for part in range(3):
+            some = places.where(places.positions % 3 == part)
+            yield table.set_column(1, "objects", some.with_values(names.values.take(some.values)))
+
+
+def _tiny_files(images: int, first: int) -> Iterator[pa.Table]:
+    for table in _uniform(NARROW, images, first):
+        yield from (table.slice(start, 200) for start in range(0, table.num_rows, 200))
+
+
+SHAPES: dict[str, Callable[[int, int], Iterator[pa.Table]]] = {
+    "narrow": lambda images, first: _uniform(NARROW, images, first),
+    "wide": lambda images, first: _uniform(WIDE, images, first),
+    "sparse": lambda images, first: _uniform(SPARSE, images, first),
+    "one-everywhere": lambda images, first: _renamed(images, first, lambda _: "everywhere"),
+    "many-names": lambda images, first: _renamed(images, first, lambda n: f"rare {n}" if n % 20 < 3 else None),
+    "giants": _giants,
+    "split-rows": _split,
+    "one-file": lambda images, first: iter([pa.concat_tables(_uniform(NARROW, images, first))]),
+    "tiny-files": _tiny_files,
+}
