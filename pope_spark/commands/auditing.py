@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from pope_spark.commands.annotations import picked
-from pope_spark.engines import start_engine
+from pope_spark.engines import Engine, start_engine
 from pope_spark.errors import InputError
 from pope_spark.evaluation.questions import load_questions
 from pope_spark.evaluation.records.opening import given_locations
@@ -83,7 +84,7 @@ def audit(
             raise InputError(f"Run {source.id} has no probes to audit. Make some with `pope-spark build`.")
         if engine or master or remote or spark or sum(source.record["counts"]["probes"].values()) > ROWS_WITHOUT_ENGINE:
             with start_engine(engine, master, remote, delta_jars, spark, Location.parse(tables).is_s3) as started:
-                result = _count_on_engine(source, asked.strategies, started.spark)
+                result = _count_on_engine(source, asked.strategies, started)
         else:
             result = audit_names(asked)
         if annotation_paths:
@@ -106,18 +107,19 @@ def _check_values(questions: object, labels: object, tables: object, run: object
         raise InputError(f"--seed must be a whole number, not {seed!r}.")
 
 
-def _count_on_engine(run: Run, strategies: list[str], spark: SparkSession) -> dict[str, Any]:
-    from pope_spark.pipeline.question_counts import label_counts
+def _count_on_engine(run: Run, strategies: list[str], engine: Engine) -> dict[str, Any]:
+    from pope_spark.pipeline.question_counts import label_counts, repeats
 
-    with stage("Counting the probes"):
-        counts = label_counts(run.dataframe("probes", spark)).toArrow()
+    probes = run.dataframe("probes", engine.spark)
     tallies = {strategy: Tally() for strategy in strategies}
-    for row in counts.to_pylist():
-        tally = tallies[row["strategy"]]
-        tally.duplicates += row["duplicates"]
-        for label in ("yes", "no"):
-            if row[label]:
-                tally.add(row["object"], label, row[label])
+    with stage("Counting the probes"):
+        for row in label_counts(probes).toArrow().to_pylist():
+            tallies[row["strategy"]].add(row["object"], row["label"], row["questions"])
+        for strategy, tally in tallies.items():
+            rows = run.record["counts"]["probes"][strategy]
+            shares = math.ceil(rows / (engine.rows_per_shuffle or rows))
+            own = probes.where(probes["strategy"] == strategy)
+            tally.duplicates = sum(repeats(own, share, shares).collect()[0]["repeats"] for share in range(shares))
     return {"strategies": {strategy: tally.summary() for strategy, tally in tallies.items()}}
 
 

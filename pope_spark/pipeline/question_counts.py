@@ -5,13 +5,15 @@ from pyspark.sql import functions as F
 
 
 def label_counts(probes: DataFrame) -> DataFrame:
-    """One row for each (strategy, object): its `yes` and `no` questions, and the `duplicates` among them."""
-    is_yes = F.col("label") == "yes"
-    asked = probes.groupBy("strategy", "object", "image").agg(
-        F.sum(is_yes.cast("long")).alias("yes"), F.count("*").alias("questions")
-    )
-    return asked.groupBy("strategy", "object").agg(
-        F.sum("yes").alias("yes"),
-        F.sum(F.col("questions") - F.col("yes")).alias("no"),
-        F.sum(F.col("questions") - 1).alias("duplicates"),
-    )
+    """How many `questions` each (strategy, object, label) has."""
+    return probes.groupBy("strategy", "object", "label").agg(F.count("*").alias("questions"))
+
+
+def repeats(probes: DataFrame, share: int = 0, shares: int = 1) -> DataFrame:
+    """One row: how many of one strategy's probes ask an (image, object) again, within one share of the questions.
+
+    It groups 64-bit hashes, which take a fraction of the text's memory.
+    """
+    asked = probes.select(F.xxhash64("image", "object").alias("asked")).where(F.pmod("asked", F.lit(shares)) == share)
+    times_asked = asked.groupBy("asked").agg(F.count("*").alias("times"))
+    return times_asked.agg(F.coalesce(F.sum(F.col("times") - 1), F.lit(0)).alias("repeats"))

@@ -11,7 +11,7 @@ import pope_spark
 from pope_spark.errors import InputError
 from pope_spark.evaluation.shortcuts.guesser import context_features
 from pope_spark.evaluation.shortcuts.summary import audit_run
-from pope_spark.pipeline.question_counts import label_counts
+from pope_spark.pipeline.question_counts import label_counts, repeats
 
 
 def write_lines(path, rows):
@@ -204,7 +204,10 @@ def test_the_engine_counts_labels_and_repeats(engine):
     probes = pa.Table.from_pylist(
         [{"strategy": "random", "image": image, "object": name, "label": label} for image, name, label in rows]
     )
-    assert sorted(map(tuple, label_counts(engine.from_arrow(probes)).collect())) == [
-        ("random", "cat", 0, 1, 0),
-        ("random", "dog", 2, 2, 2),
+    frame = engine.from_arrow(probes)
+    assert sorted(map(tuple, label_counts(frame).collect())) == [
+        ("random", "cat", "no", 1),
+        ("random", "dog", "no", 2),
+        ("random", "dog", "yes", 2),
     ]
+    assert sorted(repeats(frame, share, 4).collect()[0]["repeats"] for share in range(4)) == [0, 0, 0, 2]

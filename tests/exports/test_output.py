@@ -1,9 +1,12 @@
 """What an export refuses, and what it leaves behind."""
 
 import pytest
+from moto.server import ThreadedMotoServer
+from pyarrow.fs import S3FileSystem
 
 from pope_spark.errors import InputError
 from pope_spark.exports.formats.pope import PopeWriter
+from pope_spark.files.location import Location
 from tests.exports.reading import contents, json_lines
 
 
@@ -92,3 +95,26 @@ def test_a_failure_keeps_the_earlier_export(export, monkeypatch):
         export("pope", num_images=3)
     assert contents(folder) == before
     assert not list(folder.glob(".*"))
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    settings = {"ENDPOINT_URL_S3": endpoint, "REGION": "us-east-1", "ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True).create_dir("exports")
+    yield Location.parse("s3://exports")
+    server.stop()
+
+
+def test_an_export_to_an_object_store_replaces_and_refuses_alike(export, bucket):
+    remote = bucket / "team a"
+    export("lmms-eval", output=str(remote))
+    export("llava", output=str(remote))
+    uploaded = {file.path.removeprefix("/team a/"): file.open().read() for file in remote.walk()}
+    assert uploaded == contents(export("llava"))
+    with pytest.raises(InputError, match="holds 'team a'"):
+        export("llava", output=str(bucket))
