@@ -16,13 +16,7 @@ _METAVARS = {"int": "N", "float": "X", "path": "PATH", "list": "A,B", "text": "T
 
 
 def all_commands() -> dict[str, Command]:
-    import importlib.util  # WIP
-
-    modules = [
-        import_module(f"pope_spark.cli.{name}")
-        for name in _MODULES
-        if importlib.util.find_spec(f"pope_spark.cli.{name}")
-    ]
+    modules = [import_module(f"pope_spark.cli.{name}") for name in _MODULES]
     return {command.name: command for module in modules for command in module.COMMANDS}
 
 
