@@ -12,7 +12,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -99,7 +99,7 @@ def require_scores(folder: Location) -> list[StoredScore]:
 
 def store_score(folder: Location, model: str, result: dict[str, Any], outcomes: Outcomes) -> dict[str, Any]:
     """Returns the result with the model's name and the new score's id."""
-    now = datetime.now(timezone.utc)
+    now = datetime.now(UTC)
     score_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(6)}"
     result = {**result, "model": model, "score_id": score_id}
     schema = METRICS.with_metadata({_RESULT_KEY: json.dumps(result)})
