@@ -1,4 +1,9 @@
-"""`rules.draws` for whole arrays, and the digests that fingerprints add up."""
+"""`rules.draws` for whole arrays, and the digests that fingerprints add up.
+
+A probe's digest is `mix` of the sum of its image's hash, the words of its text columns (each with the column's name as
+its role), and the words of its slot or pair and of its fallback. `batch` is left out, so equal questions have equal
+fingerprints. Stored fingerprints depend on this formula.
+"""
 
 from collections.abc import Iterable
 
@@ -40,14 +45,12 @@ def column_words(column: pa.Array, role: str) -> Array:
     return np.asarray(known[encoded.indices.fill_null(len(known) - 1).to_numpy()])
 
 
-def probe_digests(image_hashes: Array, text_words: Array, numbers: Array, fallback: Array) -> Array:
-    """One digest for each probe. Stored fingerprints depend on this formula.
+def number_words(numbers: Array) -> Array:
+    return (2 * numbers).astype(U64) * U64(MIX_1)
 
-    `text_words` is the sum of the words of its text columns, each with the column's name as its role. `numbers` is
-    its slot, or its pair. `batch` is left out, so equal questions have equal fingerprints.
-    """
-    place = (2 * numbers + fallback).astype(U64)
-    return mix(image_hashes + text_words + place * U64(MIX_1))
+
+def fallback_words(flags: Array) -> Array:
+    return flags.astype(U64) * U64(MIX_1)
 
 
 def as_hex(digest: int) -> str:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.kernels.batches import Batches, batch_of, regrouped
-from pope_spark.kernels.hashing import U64, column_words, probe_digests, unsigned
+from pope_spark.kernels.hashing import column_words, fallback_words, mix, number_words, unsigned
 from pope_spark.kernels.labels import read_images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Ragged, list_of
@@ -58,10 +58,10 @@ def digest_probes(batches: Batches) -> Iterator[pa.RecordBatch]:
     """The fingerprint of finished rows, which must bring `hash`."""
     tally = Tally()
     for batch in regrouped(batches, scale=8):
-        text_words = np.zeros(batch.num_rows, U64)
+        sums = unsigned(batch["hash"]).copy()
         for column in ("strategy", "object", "label", "question", "anchor", "context"):
-            text_words += column_words(batch[column], column)
+            sums += column_words(batch[column], column)
         numbers = pc.coalesce(batch["slot"].cast(pa.int64()), batch["pair"], -1).to_numpy()
         fallback = batch["fallback"].cast(pa.int64()).fill_null(2**32).to_numpy()
-        tally.add_digests("probes", probe_digests(unsigned(batch["hash"]), text_words, numbers, fallback))
+        tally.add_digests("probes", mix(sums + number_words(numbers) + fallback_words(fallback)))
     yield from tally.batches(TALLY)

@@ -116,21 +116,19 @@ def pick_adversarial(
 
 
 def _first_unbarred(images: Images, rows: Array, rankings: Rankings, which: Array, taken: Array) -> Array:
-    """Walks down the rankings. Most images stop at once, so the steps grow for the few that go on."""
+    """Tries the first of each ranking, then the second for the images that are still open, and so on."""
     best = np.full(len(rows), -1)
-    cursors, ends = rankings.tops.offsets[which], rankings.tops.offsets[which + 1]
-    walking = np.flatnonzero(cursors < ends)
-    done = 0
+    at, ends = rankings.tops.offsets[which], rankings.tops.offsets[which + 1]
+    walking = np.flatnonzero(at < ends)
+    at = at[walking]
     while len(walking):
-        step = min(done // 4 + 1, 64)
-        at = cursors[walking, None] + np.arange(done, done + step)
-        candidates = rankings.tops.values.take(at, mode="clip")
-        is_eligible = ~images.barred.contains(rows[walking, None], candidates) & (at < ends[walking, None])
-        is_eligible &= ~_is_taken(candidates, taken[walking])
-        found = is_eligible.any(axis=1)
-        best[walking[found]] = candidates[found, is_eligible[found].argmax(axis=1)]
-        done += step
-        walking = walking[~found & (at[:, -1] + 1 < ends[walking])]
+        candidates = rankings.tops.values[at]
+        is_out = images.barred.contains(rows[walking], candidates)
+        for earlier in taken.T:
+            is_out |= earlier[walking] == candidates
+        best[walking] = np.where(is_out, -1, candidates)
+        going_on = np.flatnonzero(is_out & (at + 1 < ends[walking]))
+        walking, at = walking[going_on], at[going_on] + 1
     return best
 
 
@@ -170,4 +168,4 @@ def _slots(pairs: Array) -> Iterator[tuple[int, Array]]:
 
 
 def _no_picks(pairs: Array) -> Array:
-    return np.full((len(pairs), pairs.max(initial=0)), -1, np.int32, order="F")
+    return np.full((len(pairs), pairs.max(initial=0)), -1, np.int32)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pope_spark.kernels import negatives
 from pope_spark.kernels.batches import OUTPUT_ROWS, Batches, batch_of, spans
-from pope_spark.kernels.hashing import U64, probe_digests
+from pope_spark.kernels.hashing import U64, fallback_words, mix, number_words
 from pope_spark.kernels.labels import Images, read_images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.negatives import Eligible, Order, Rankings
@@ -60,26 +60,24 @@ class Sampler:
 def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]:
     tally = Tally()
     selection = sampler.selection
-    for batch in read_images(batches, sampler.lexicon):
-        is_allowed, lacks_objects = selection.is_allowed(batch), selection.lacks_objects(batch)
-        images = batch.where(selection.is_chosen(batch))
+    for images in read_images(batches, sampler.lexicon):
+        is_allowed, lacks_objects = selection.is_allowed(images), selection.lacks_objects(images)
+        # An image that gets no probes stays in the batch with no slots, which is cheaper than taking it out.
+        pairs = selection.pairs(images) * selection.is_chosen(images)
         by_name = Eligible(images, sampler.by_name, selection.verified)
-        is_exhausted = by_name.counts < selection.pairs(images)
+        is_exhausted = by_name.counts < pairs
+        pairs[is_exhausted] = 0
         tally.add_examples("exhausted", images.ids.filter(is_exhausted))
-        for reason, ids in (
-            (BAD_ROW, batch.ids.filter(batch.is_bad)),
-            (TOO_FEW_OBJECTS, batch.ids.filter(is_allowed & lacks_objects)),
-            (TOO_FEW_NEGATIVES, batch.ids.filter(is_allowed & ~lacks_objects & selection.lacks_absences(batch))),
-            (TOO_FEW_NEGATIVES, images.ids.filter(is_exhausted)),
+        for reason, is_skipped in (
+            (BAD_ROW, images.is_bad),
+            (TOO_FEW_OBJECTS, is_allowed & lacks_objects),
+            (TOO_FEW_NEGATIVES, is_exhausted | (is_allowed & ~lacks_objects & selection.lacks_absences(images))),
         ):
-            if len(ids):
-                tally.add(reason, len(ids))
-                yield batch_of(PICKS, {"image": ids, "reason": pa.repeat(reason, len(ids))})
-        if is_exhausted.any():
-            images = images.where(~is_exhausted)
-            by_name = Eligible(images, sampler.by_name, selection.verified)
-        if len(images):
-            yield from _pick(images, by_name, sampler, tally)
+            if count := np.count_nonzero(is_skipped):
+                tally.add(reason, count)
+                yield batch_of(PICKS, {"image": images.ids.filter(is_skipped), "reason": pa.repeat(reason, count)})
+        if pairs.any():
+            yield from _pick(images, pairs, by_name, sampler, tally)
     yield from tally.batches(PICKS)
 
 
@@ -110,9 +108,8 @@ def write_questions(batches: Batches, strategy: str, names: pa.Array, questions:
             yield batch_of(QUESTIONS, columns)
 
 
-def _pick(images: Images, by_name: Eligible, sampler: Sampler, tally: Tally) -> Iterator[pa.RecordBatch]:
+def _pick(images: Images, pairs: Array, by_name: Eligible, sampler: Sampler, tally: Tally) -> Iterator[pa.RecordBatch]:
     selection = sampler.selection
-    pairs = selection.pairs(images)
     positives = negatives.pick_positives(images, pairs, selection.seed, sampler.lexicon.keeps_order)
     picks = {"positives": positives, "fallback": np.zeros(positives.shape, bool)}
     ran_out = np.zeros(len(images), bool)
@@ -129,12 +126,13 @@ def _pick(images: Images, by_name: Eligible, sampler: Sampler, tally: Tally) -> 
         tally.add_examples(PENDING, images.ids.filter(ran_out))
         yield _pending(images.where(ran_out), positives[ran_out], selection.verified)
 
-    is_filled = (positives >= 0) & ~ran_out[:, None]
-    flat = {name: picks[name][is_filled] for name in ("positives", "fallback", *sampler.strategies)}
-    slots = Ragged.from_lengths(pairs[~ran_out], flat["positives"])
-    _count(tally, images.hashes[~ran_out], slots, flat, sampler)
+    is_done = (pairs > 0) & ~ran_out
+    filled = np.flatnonzero((positives >= 0) & is_done[:, None])
+    flat = {name: picks[name].take(filled) for name in ("positives", "fallback", *sampler.strategies)}
+    slots = Ragged.from_lengths(pairs[is_done], flat["positives"])
+    _count(tally, images.hashes[is_done], slots, flat, sampler)
     lists = {name: slots.with_values(pa.array(values)) for name, values in flat.items()}
-    yield batch_of(PICKS, {"image": images.ids.filter(~ran_out), **lists})
+    yield batch_of(PICKS, {"image": images.ids.filter(is_done), **lists})
 
 
 def _rankings_for(images: Images, positives: Array, sampler: Sampler) -> tuple[Rankings, Array]:
@@ -162,12 +160,12 @@ def _count(tally: Tally, hashes: Array, slots: Ragged, flat: dict[str, Array], s
     tally.add("probed", len(slots))
     tally.add("fallbacks", flat["fallback"].sum())
     tally.add_ids("yes", slots.values, sampler.lexicon.kept)
-    slot_hashes, anchor_words = hashes[slots.rows], sampler.anchor_words[slots.values]
-    never = np.zeros(1, bool)
+    of_slot = hashes[slots.rows] + sampler.anchor_words[slots.values] + number_words(slots.positions)
+    of_yes = of_slot + sampler.asked_words[slots.values]
     for strategy in sampler.strategies:
         tally.add_ids(strategy, flat[strategy], sampler.lexicon.kept)
-        for label, asked in (("yes", slots.values), ("no", flat[strategy])):
-            kind = U64((word("strategy" + strategy) + word("label" + label)) % 2**64)
-            fallback = flat["fallback"] if (strategy, label) == ("adversarial", "no") else never
-            text_words = sampler.asked_words[asked] + anchor_words + kind
-            tally.add_digests("probes", probe_digests(slot_hashes, text_words, slots.positions, fallback))
+        of_no = of_slot + sampler.asked_words[flat[strategy]]
+        if strategy == "adversarial":
+            of_no += fallback_words(flat["fallback"])
+        for label, sums in (("yes", of_yes), ("no", of_no)):
+            tally.add_digests("probes", mix(sums + U64((word("strategy" + strategy) + word("label" + label)) % 2**64)))

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+#: Up to this size, a table of flags answers `contains` several times faster than a binary search.
+_TABLE_CELLS = 8_000_000
+
 
 @dataclass(frozen=True)
 class Ragged:
@@ -94,7 +97,8 @@ class Ragged:
 
     def contains(self, rows: Array, values: Array) -> Array:
         """Needs sorted rows."""
-        return is_among(rows * self.width + values, self.keys)
+        keys = rows * self.width + values
+        return self._table[keys] if len(self) * self.width <= _TABLE_CELLS else is_among(keys, self.keys)
 
     def nth(self, rows: Array, n: Array | int) -> Array:
         places: Array = self.offsets[rows] + n
@@ -110,9 +114,17 @@ class Ragged:
 
     def sums(self, amounts: Array) -> Array:
         """The sum over each row of one amount for each value."""
+        if not len(amounts):
+            return np.zeros(len(self), amounts.dtype)
         running = np.zeros(len(amounts) + 1, amounts.dtype)
         np.cumsum(amounts, out=running[1:])
         return np.diff(running[self.offsets])
+
+    @cached_property
+    def _table(self) -> Array:
+        table = np.zeros(len(self) * self.width, bool)
+        table[self.keys] = True
+        return table
 
     @cached_property
     def _gaps(self) -> Array:
