@@ -50,11 +50,10 @@ def delta_artifacts(spark_version: str) -> list[Artifact]:
         delta = metadata.version("delta-spark")
     except metadata.PackageNotFoundError:
         delta = _DEFAULT_DELTA
-    if delta.startswith("4.0."):
-        names = ["delta-spark_2.13", "delta-storage"]
-    else:
-        spark_minor = ".".join(spark_version.split(".")[:2])
-        names = [f"delta-spark_{spark_minor}_2.13", "delta-storage", "delta-kernel-api", "delta-kernel-defaults"]
+    spark_minor = ".".join(spark_version.split(".")[:2])
+    names = ["delta-spark_2.13" if delta.startswith("4.0.") else f"delta-spark_{spark_minor}_2.13", "delta-storage"]
+    if not delta.startswith(("4.0.", "4.1.")):
+        names += ["delta-kernel-api", "delta-kernel-defaults"]
     return [Artifact("io.delta", name, delta) for name in names]
 
 

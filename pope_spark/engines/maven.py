@@ -44,7 +44,11 @@ def fetch(artifacts: Sequence[Artifact], work: Path, spark_settings: Mapping[str
         if done.returncode == 0 and all((target / artifact.file_name).is_file() for artifact in artifacts):
             return target
         said = re.search(r"^.*(ERROR\]|Server access|not found|Exception).*$", done.stdout + done.stderr, re.MULTILINE)
-        reason = re.sub(r"//[^/@\s]+@", "//", said[0].strip()) if said else f"exit status {done.returncode}"
+        reason = (
+            re.sub(r"(?<=//)[^/@\s]+@|\x1b\[[0-9;]*m", "", said[0].strip())
+            if said
+            else f"exit status {done.returncode}"
+        )
         failures.append(f"{name}: {reason[:200]}")
     raise PopeSparkError(
         f"Could not fetch {', '.join(artifact.file_name for artifact in artifacts)}.\n"

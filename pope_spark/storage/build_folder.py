@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_UNDO_ATTEMPTS = 5
+
 
 class RunWriter:
     def __init__(self, engine: Engine, folder: Location, run_id: str, appending_to: Record | None) -> None:
@@ -65,8 +67,9 @@ def writing_run(engine: Engine, folder: Location, run_id: str, appending_to: Rec
 def show_last_run(folder: Location, run_id: str) -> None:
     """For those who read a table directly: undo what a failed or an overtaken run put on top of the last one."""
     try:
-        for name in DATA_TABLES:
-            if delta_log.kind_of(folder / name) == name:
+        records = run_log.finished_runs(folder)
+        for name, version in records[-1]["table_versions"].items() if records else ():
+            if delta_log.is_table(folder / name) and delta_log.open_table(folder / name).version() != version:
                 delta_log.on_latest(folder / name, partial(_undo_unfinished, folder, name, run_id))
     except Exception as error:  # the run's own outcome matters more
         log.warning("Direct readers of %s may see an unfinished run until the next build: %s", folder, cause_of(error))
@@ -74,19 +77,19 @@ def show_last_run(folder: Location, run_id: str) -> None:
 
 def _undo_unfinished(folder: Location, name: str, run_id: str, latest: DeltaTable) -> int:
     location = folder / name
-    while True:
+    for _ in range(_UNDO_ATTEMPTS):
         # In this order, a job that finishes meanwhile is seen as running or as finished, never as neither.
         running = set(running_jobs(folder)) - {run_id}
         records = run_log.finished_runs(folder)
         unfinished = running - {record["run_id"] for record in records}
-        version = records[-1]["table_versions"].get(name) if records else None
-        if version is None or delta_log.writer_of(location, latest.version()) in unfinished:
-            return latest.version()
-        if delta_log.same_content(location, latest.version(), version):
+        is_being_written = delta_log.writer_of(location, latest.version()) in unfinished
+        version = run_log.own_version(folder, records[-1], name)
+        if is_being_written or version is None or delta_log.same_content(location, latest.version(), version):
             return latest.version()
         # Then look again: another run may have finished since `runs` was read.
         delta_log.commit_restore(latest, version, run_id)
         latest = delta_log.open_table(location)
+    raise ConflictError(location)
 
 
 def check_output(folder: Location) -> None:

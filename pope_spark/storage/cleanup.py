@@ -46,8 +46,7 @@ def _vacuum_table(folder: Location, name: str, keep_days: float) -> None:
     young = [record for record in records if datetime.fromisoformat(record["finished_at"]).timestamp() >= cutoff]
     # A running job may be building on the run that was last when it began.
     wanted = records[-len(young) - 1 :] if running else young or records[-1:]
-    versions = {record["table_versions"][name] for record in wanted if name in record["table_versions"]}
-    versions = {version for version in versions if version <= snapshot.version()}  # else the table was deleted since
+    versions = {version for record in wanted if (version := run_log.own_version(folder, record, name)) is not None}
 
     # Files younger than the cutoff stay even if no commit names them yet, which protects a write in progress.
     delta_log.vacuum(snapshot, math.ceil((now - cutoff) / 3600), versions)

@@ -12,7 +12,7 @@ from pope_spark.errors import InputError
 from pope_spark.files.location import Location, PathLike
 from pope_spark.storage import delta_log
 from pope_spark.storage.delta_log import DataFile
-from pope_spark.storage.run_log import Record, finished_runs
+from pope_spark.storage.run_log import Record, finished_runs, own_version
 from pope_spark.storage.tables import DATA_TABLES, Table
 
 if TYPE_CHECKING:
@@ -87,9 +87,8 @@ class Run:
         return files
 
     def _files_if_whole(self, table: str) -> list[DataFile] | None:
-        location, version = self._folder / table, self.record["table_versions"][table]
-        # A version number alone is not enough: a table that was deleted and written again reuses it.
-        if delta_log.writer_of(location, version) not in (self.id, self.record["statistics"]["written_by"]):
+        location, version = self._folder / table, own_version(self._folder, self.record, table)
+        if version is None:
             return None
         files = delta_log.data_files(location, delta_log.open_table(location, version))
         return files if {file.location for file in files} <= set(location.walk()) else None

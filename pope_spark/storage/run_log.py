@@ -31,6 +31,16 @@ def finished_runs(folder: Location) -> list[Record]:
     return _read(location, delta_log.open_table(location))
 
 
+def own_version(folder: Location, record: Record, table: str) -> int | None:
+    """A run's version of a table, if the run has one and that commit is still its own.
+
+    The number alone is not enough: a table that was deleted and written again reuses it.
+    """
+    version: int | None = record["table_versions"].get(table)
+    writers = (record["run_id"], record["statistics"]["written_by"])  # an append inherits the statistics
+    return version if version is not None and delta_log.writer_of(folder / table, version) in writers else None
+
+
 def record_run(folder: Location, record: Record, only_after: str | None = None) -> None:
     """Add a run. With `only_after`, fail unless that run is still the last."""
     location = folder / RUNS.name

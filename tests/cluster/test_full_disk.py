@@ -33,7 +33,12 @@ def fill(disk):
 
 @pytest.mark.parametrize(
     ("engine_name", "point"),
-    [("sail", "before:probes"), ("sail", "committing:probes"), ("sail", "before:runs"), ("spark", "before:probes")],
+    [
+        ("sail", "before:probes"),
+        ("sail", "committing:probes"),
+        ("sail", "before:runs"),
+        ("spark", "before:frequencies"),
+    ],
     indirect=["engine_name"],
 )
 def test_no_space_left(small_disk, launcher, yesterday, today, engine_name, point):

@@ -102,7 +102,8 @@ def test_an_append_killed_and_retried_on_spark(java, launcher, folder, yesterday
     ],
 )
 def test_a_job_stopped_in_mid_write(launcher, folder, yesterday, today, engine_name, send, status):
-    job = launcher.paused_build("writing:probes", "--input", today.input, "--output", folder, "--engine", engine_name)
+    words = ("--input", today.input, "--output", folder, "--engine", engine_name)
+    job = launcher.paused_build("writing:cooccurrence", *words)
     job.reached()
     listening = [
         ipaddress.ip_address(connection.laddr.ip.removeprefix("::ffff:"))

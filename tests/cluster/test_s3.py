@@ -80,7 +80,7 @@ def test_a_build_outlives_an_outage_and_shows_no_key(launcher, store, yesterday,
     pope_spark.build(store.upload(yesterday.input), store.output)
     words = ("--input", store.upload(today.input), "--output", store.output, "--engine", engine_name, "--debug")
 
-    failing = launcher.paused_build("before:probes", *words)
+    failing = launcher.paused_build("writing:cooccurrence", *words)
     failing.reached()
     with store.away():
         assert failing.resume().status() == 1

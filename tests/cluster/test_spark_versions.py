@@ -1,15 +1,23 @@
 """Each supported Spark with its own Delta, from the environments that `make test-versions` creates."""
 
-import re
-
 import pytest
 
-from tests.cluster.processes import JOB, ROOT
-from tests.storage.scenes import read_directly, through_runs
+from tests.cluster.processes import ROOT
+from tests.storage.scenes import read_directly, run_ids, through_runs
 
 pytestmark = pytest.mark.versions
 
 VERSIONS = sorted(path.stem.removeprefix("spark-") for path in (ROOT / "requirements").glob("spark-*.txt"))
+BUILD_AND_APPEND = """
+import json, sys
+import pope_spark
+from pope_spark.engines import start_engine
+
+folder, first, second = sys.argv[1:]
+with start_engine("spark") as engine:
+    pope_spark.build(first, folder, spark=engine.spark)
+    print(json.dumps({"spark": engine.spark.version, **pope_spark.build(second, folder, append=True)}))
+"""
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -17,8 +25,8 @@ def test_build_and_append(java, launcher, tmp_path, yesterday, appended, version
     python = ROOT / f".venv-spark-{version}" / "bin" / "python"
     assert python.exists(), "run `make test-versions`, which creates this environment"
     folder = tmp_path / "out"
-    for expected, *words in [(yesterday,), (appended, "--append")]:
-        job = launcher.start(python, JOB, "--input", expected.input, "--output", folder, "--json", *words)
-        assert job.result()["probes_fingerprint"] == expected.fingerprint
-        assert re.search(rf"Engine: Apache Spark {re.escape(version)}\.", job.err)
-        assert through_runs(folder) == read_directly(folder) == expected.tables
+    result = launcher.start(python, "-c", BUILD_AND_APPEND, folder, yesterday.input, appended.input).result()
+    assert result["spark"].startswith(f"{version}.")
+    assert (result["engine"], result["probes_fingerprint"]) == ("spark", appended.fingerprint)
+    assert through_runs(folder, run_ids(folder)[0]) == yesterday.tables
+    assert through_runs(folder) == read_directly(folder) == appended.tables
