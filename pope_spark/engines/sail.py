@@ -69,8 +69,9 @@ def start() -> Iterator[Engine]:
             log.info("Engine: Sail, listening on 127.0.0.1:%d until this job ends", port)
             channel = DefaultChannelBuilder(f"sc://127.0.0.1:{port}")
             channel.setChannelOption("grpc.enable_http_proxy", 0)  # a proxy in the environment would hang the client
-            spark = cast("SparkSession", ConnectSession(channel))
-            spark.client.set_retry_policies([])  # Sail stops on Ctrl-C, and the client would wait ten minutes for it
+            session = ConnectSession(channel)
+            session.client.set_retry_policies([])  # Sail stops on Ctrl-C, and the client would wait ten minutes for it
+            spark = cast("SparkSession", session)
             spark.conf.set(_SESSION_MARK, "sail")
             try:
                 yield Sail(spark, usable_cores())
