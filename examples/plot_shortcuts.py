@@ -26,4 +26,4 @@ figure.add_hline(
     0.5, line_dash="dot", line_width=1, opacity=1, layer="below", annotation_text="chance", annotation_position="right"
 )
 figure.update_yaxes(title="Accuracy without looking", range=[0, 1], tickformat=".0%")
-figure.write_html(output)
+figure.write_html(output, config={"displayModeBar": False})

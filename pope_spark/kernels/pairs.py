@@ -26,6 +26,8 @@ CHUNK_LENGTH = 128
 FACTS_HELD = 10_000_000
 ENTRIES_HELD = 48_000_000
 _SLAB_ENTRIES = 1_000_000
+#: One entry of a sparse product costs about as much as scanning this many cells of a dense row.
+_CELLS_PER_ENTRY = 8
 
 
 def count_pairs(batches: Batches, lexicon: Lexicon, scope: Selection | None) -> Iterator[pa.RecordBatch]:
@@ -81,16 +83,16 @@ def name_pairs(batches: Batches, names: pa.Array, max_rank: int | None) -> Itera
 
 
 def _products(lengths: list[Array], objects: list[Array], size: int) -> Iterator[pa.RecordBatch]:
+    """An anchor's row of XᵀX is the sum of the rows of X that hold it."""
     facts = Ragged.from_lengths(np.concatenate(lengths), np.concatenate(objects))
-    by_image = _matrix(facts, np.ones(len(facts.values), np.int32), size)
-    by_object = by_image.T.tocsr()
-    most_partners = np.minimum(by_object @ facts.lengths, size)
-    for span in spans(most_partners, 4 * _SLAB_ENTRIES):
-        yield _chunked(np.arange(span.start, span.stop), by_object[span] @ by_image, PARTIAL_CHUNKS)
+    by_image = _matrix(facts, np.ones(len(facts.values), np.int8), size)
+    by_object = by_image.tocsc()
+    for anchors, sums in _row_sums(by_image, Ragged(by_object.indptr, by_object.indices), np.int32):
+        yield _chunked(anchors, sums, PARTIAL_CHUNKS)
 
 
 def _summed(held: list[pa.RecordBatch], size: int) -> Iterator[tuple[Array, Any]]:
-    """Some anchors at a time, with a matrix that has one summed row for each. Empties `held`."""
+    """Adds up the chunks of each anchor. Empties `held`."""
     if not sum(batch.num_rows for batch in held):
         return
     owners = np.concatenate([batch["anchor"].to_numpy() for batch in held])
@@ -100,14 +102,36 @@ def _summed(held: list[pa.RecordBatch], size: int) -> Iterator[tuple[Array, Any]
     )
     held.clear()
     chunks = _matrix(Ragged.from_lengths(lengths, objects), counts, size)
-    anchors, chunks_each = np.unique(owners, return_counts=True)
-    owned = Ragged.from_lengths(chunks_each, np.argsort(owners, kind="stable"))
-    for span in spans(owned.sums(lengths[owned.values].astype(np.int64)), _SLAB_ENTRIES):
-        some = owned.take(np.arange(span.start, span.stop))
-        rows = np.arange(len(some.values))
-        # A product with a matrix of ones adds up the rows of each anchor without sorting them.
-        adder = _matrix(Ragged(some.offsets, rows), np.ones(len(rows), np.int64), len(rows))
-        yield anchors[span], adder @ chunks[some.values]
+    yield from _row_sums(chunks, Ragged.from_rows(owners, np.argsort(owners, kind="stable"), size), np.int64)
+
+
+def _row_sums(matrix: Any, groups: Ragged, kind: type[np.integer]) -> Iterator[tuple[Array, Any]]:
+    """Some groups at a time, with a matrix that has the sum of each group's rows."""
+    size = matrix.shape[1]
+    entries = groups.sums(np.diff(matrix.indptr).astype(np.int64)[groups.values])
+    is_dense = entries * _CELLS_PER_ENTRY >= size
+    for add, chosen in ((_add_densely, is_dense), (_add_sparsely, ~is_dense & (entries > 0))):
+        numbers = np.flatnonzero(chosen)
+        for span in spans(np.maximum(entries, size * is_dense)[numbers], _SLAB_ENTRIES):
+            some = groups.take(numbers[span])
+            rows = matrix[some.values]
+            rows.data = rows.data.astype(kind, copy=False)
+            yield numbers[span], add(rows, some.offsets)
+
+
+def _add_sparsely(rows: Any, groups: Array) -> Any:
+    count = rows.shape[0]
+    return _matrix(Ragged(groups, np.arange(count)), np.ones(count, rows.dtype), count) @ rows
+
+
+def _add_densely(rows: Any, groups: Array) -> Any:
+    """`toarray` adds up repeated columns, several times faster for each entry than a sparse product does."""
+    size = rows.shape[1]
+    cells = _matrix(Ragged(rows.indptr[groups], rows.indices), rows.data, size).toarray().ravel()
+    filled = np.flatnonzero(cells != 0)
+    row_starts = np.arange(len(groups)) * size
+    offsets = np.searchsorted(filled, row_starts)
+    return _matrix(Ragged(offsets, filled - np.repeat(row_starts[:-1], np.diff(offsets))), cells[filled], size)
 
 
 def _ranked(anchors: Array, sums: Any) -> Any:

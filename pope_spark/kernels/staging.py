@@ -27,7 +27,7 @@ NO_ID = "has no image id"
 
 _STATES = {"objects": FIT, "unfit": UNFIT, "absent": ABSENT}
 _BLANK, _TOO_LONG = 0, 4  # no real code has a state of 0
-_MOST_REMEMBERED = 500_000
+_MOST_REMEMBERED = 250_000
 
 
 def stage_records(
@@ -101,20 +101,21 @@ class _Coder:
     def __init__(self, class_names: Mapping[str, str], max_name_length: int) -> None:
         self._class_names = class_names
         self._max_name_length = max_name_length
-        self._codes: dict[int, dict[str, int]] = {state: {} for state in _STATES.values()}
+        self._known: dict[int, tuple[pa.Array, Array]] = {}
         self._unreported: list[tuple[int, str]] = []
 
     def encode(self, names: pa.Array, state: int) -> Array:
-        known = self._codes[state]
-        if len(known) > _MOST_REMEMBERED:
-            known.clear()
-        encoded = names.dictionary_encode()
-        distinct = encoded.dictionary.to_numpy(zero_copy_only=False).tolist()
-        for name in set(distinct).difference(known):
-            known[name] = self._code(name, state)
-        codes = np.array([*map(known.__getitem__, distinct), _BLANK], np.int64)
-        indices = encoded.indices.fill_null(len(distinct)) if names.null_count else encoded.indices
-        return np.asarray(codes[indices.to_numpy()])
+        if state not in self._known or len(self._known[state][1]) > _MOST_REMEMBERED:
+            self._known[state] = pa.nulls(1, names.type), np.array([_BLANK], np.int64)
+        known, codes = self._known[state]
+        places = pc.index_in(names, known)
+        if places.null_count:
+            is_new = places.is_null()
+            new = names.filter(is_new).dictionary_encode()
+            places = pc.replace_with_mask(places, is_new, pc.add(new.indices, pa.scalar(len(known), pa.int32())))
+            codes = np.append(codes, [self._code(name, state) for name in new.dictionary.to_pylist()])
+            self._known[state] = pa.concat_arrays([known, new.dictionary]), codes
+        return codes.take(places.to_numpy())
 
     def report_new(self) -> Iterator[pa.RecordBatch]:
         if self._unreported:
