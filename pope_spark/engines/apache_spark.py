@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, cast
 
 from pope_spark.engines import jars, jvm, shipping
 from pope_spark.engines.base import Engine, connect_mode, environment, parquet_files, usable_cores
-from pope_spark.engines.failures import cause_of, without_secrets
+from pope_spark.engines.failures import cause_of, explained_failures, without_secrets
 from pope_spark.engines.installation import configured_settings
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
@@ -105,7 +105,7 @@ def connect(remote: str) -> Iterator[Engine]:
         raise InputError(f"--remote (or SPARK_REMOTE) is {shown!r}. It must be like sc://host:15002.")
     with environment(connect_mode(True) | {"no_grpc_proxy": _bypassed_hosts(), "SPARK_REMOTE": None}):
         # Unlike the builder, this neither replaces the caller's active session nor calls the server yet.
-        spark = cast("SparkSession", ConnectSession(remote))
+        spark = ConnectSession(remote)
         try:
             # The client's own policy waits over ten minutes for a server that is not there.
             spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])
@@ -114,7 +114,7 @@ def connect(remote: str) -> Iterator[Engine]:
             except PySparkException as error:
                 raise PopeSparkError(f"No Spark Connect server answers at {shown}: {cause_of(error)}") from error
             spark.client.set_retry_policies([DefaultPolicy(max_retries=6)])
-            with borrow(spark, f"through Spark Connect at {shown}") as engine:
+            with borrow(cast("SparkSession", spark), f"through Spark Connect at {shown}") as engine:
                 yield engine
         finally:
             spark.client.set_retry_policies([])
@@ -134,6 +134,7 @@ def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Ite
             yield stack.enter_context(borrow(SparkSession.builder.getOrCreate()))
             return
         added = stack.enter_context(_prepared_jvm(master, delta_jars, uses_s3))
+        stack.enter_context(explained_failures())  # a Java error can be put into words only while its JVM lives
 
         conf = SparkConf()
         conf.setMaster(master or conf.get("spark.master") or "local[*]")

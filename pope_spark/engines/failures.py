@@ -21,15 +21,20 @@ def explained_failures() -> Iterator[None]:
     except Exception as error:
         if not is_foreign(error):
             raise
-        if _NO_DELTA.search(str(error)):
-            raise PopeSparkError(
+        whole_text = str(error)
+        if _NO_DELTA.search(whole_text):
+            explained = PopeSparkError(
                 "This Spark session has no Delta Lake. Start it with Delta's JARs and with Delta's "
                 "spark.sql.extensions and spark.sql.catalog.spark_catalog, or let pope-spark start its own."
-            ) from error
-        raise PopeSparkError(
-            f"The job failed: {cause_of(error)}\n"
-            "Finished runs are unharmed. Mend the cause and run the same command again; --debug shows more."
-        ) from error
+            )
+        else:
+            explained = PopeSparkError(
+                f"The job failed: {cause_of(error)}\n"
+                "Finished runs are unharmed. Mend the cause and run the same command again; --debug shows more."
+            )
+        if type(error).__module__.startswith("py4j"):  # its JVM may be gone when the traceback is printed
+            explained.add_note(without_secrets(whole_text))
+        raise explained from error
 
 
 def is_foreign(error: Exception) -> bool:

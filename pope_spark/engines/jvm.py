@@ -54,7 +54,7 @@ def launch(jars: Sequence[Path], configured: Mapping[str, str]) -> Iterator[None
     from pyspark import SparkConf, SparkContext
     from pyspark.errors import PySparkRuntimeError
 
-    conf = SparkConf(loadDefaults=False)
+    conf = SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false")
     if jars:
         class_path = filter(None, [configured.get("spark.driver.extraClassPath"), *map(str, jars)])
         conf.set("spark.driver.extraClassPath", os.pathsep.join(class_path))

@@ -2,7 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -56,7 +56,7 @@ def record_run(folder: Location, record: Record, only_after: str | None = None) 
             **record,
             **{column: json.dumps(record[column]) for column in _JSON_COLUMNS},
             "number": earlier[-1]["number"] + 1 if earlier else 1,
-            "finished_at": datetime.now(timezone.utc),
+            "finished_at": datetime.now(UTC),
             "package_version": __version__,
             "format_version": FORMAT_VERSION,
         }
@@ -86,5 +86,5 @@ def _read(location: Location, snapshot: DeltaTable) -> list[Record]:
             )
         record.update({column: json.loads(record[column]) for column in _JSON_COLUMNS})
         record["table_versions"] = dict(record["table_versions"])
-        record["finished_at"] = record["finished_at"].replace(tzinfo=timezone.utc).isoformat(timespec="seconds")
+        record["finished_at"] = record["finished_at"].replace(tzinfo=UTC).isoformat(timespec="seconds")
     return sorted(records, key=lambda record: record["number"])

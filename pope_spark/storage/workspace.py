@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 from pope_spark.files.location import Location
 
@@ -29,7 +29,7 @@ class Workspace:
 @contextlib.contextmanager
 def open_workspace(folder: Location) -> Iterator[Workspace]:
     was_there = folder.exists()
-    run_id = f"{datetime.now(timezone.utc):{_ID_TIME}}-{secrets.token_hex(4)}"
+    run_id = f"{datetime.now(UTC):{_ID_TIME}}-{secrets.token_hex(4)}"
     workspace = Workspace(run_id, folder / WORK_FOLDER / run_id)
     ended = threading.Event()
 
@@ -68,7 +68,7 @@ def running_jobs(folder: Location) -> list[str]:
 
 
 def start_of(run_id: str) -> float:
-    return datetime.strptime(run_id.partition("-")[0], _ID_TIME).replace(tzinfo=timezone.utc).timestamp()
+    return datetime.strptime(run_id.partition("-")[0], _ID_TIME).replace(tzinfo=UTC).timestamp()
 
 
 def is_run_id(name: str) -> bool:

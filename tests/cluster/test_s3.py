@@ -84,7 +84,7 @@ def test_a_build_outlives_an_outage_and_shows_no_key(launcher, store, yesterday,
     failing.reached()
     with store.away():
         assert failing.resume().status() == 1
-    assert "Finished runs are unharmed" in json.loads(failing.out)["error"]
+    assert "127.0.0.1" in json.loads(failing.out)["error"]  # it names what could not be reached
     assert through_runs(store.output) == yesterday.tables
 
     retry = launcher.build(*words)
