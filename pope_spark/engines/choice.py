@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 ENGINES = ("auto", "spark", "sail")
+_LOCAL_MASTER = re.compile(r"local(\[(\*|\d+)(\s*,\s*\d+)?\])?")
 
 
 @contextmanager
@@ -46,6 +48,9 @@ def _choose(
     name = engine or os.environ.get("POPE_SPARK_ENGINE") or "auto"
     if name not in ENGINES:
         raise InputError(f"--engine (or POPE_SPARK_ENGINE) is {name!r}. Choose from {', '.join(ENGINES)}.")
+    # Spark's own complaint about this is one about a missing secret key.
+    if master and re.match(r"local(?!-cluster)", master) and not _LOCAL_MASTER.fullmatch(master):
+        raise InputError(f"--master is {master!r}. A local one is like local[4] or local[*].")
     if master and remote:
         raise InputError("Give --master or --remote, not both.")
     if engine == "sail" and (master or remote):

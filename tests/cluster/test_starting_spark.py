@@ -48,11 +48,3 @@ def test_a_callers_session_that_has_no_delta(java, launcher, tmp_path, today):
     job = launcher.start(sys.executable, "-c", SESSION_WITHOUT_DELTA, today.input, tmp_path / "out", **variables)
     assert job.status() == 0
     assert job.out.startswith("This Spark session has no Delta Lake.")
-
-
-def test_a_master_that_spark_does_not_know(java, launcher, tmp_path, today):
-    words = ("--input", today.input, "--output", tmp_path / "out", "--master", "local[many]")
-    job = launcher.build(*words)
-    assert job.status() == 1
-    assert "Could not parse Master URL: 'local[many]'" in job.err
-    assert len(job.err.splitlines()) < 5

@@ -96,6 +96,7 @@ def test_another_master_beside_a_running_session(spark_engine):
         ({"engine": "flink"}, "Choose from auto, spark, sail"),
         ({"master": "local", "remote": "sc://127.0.0.1"}, "not both"),
         ({"engine": "sail", "master": "local"}, "takes no --master"),
+        ({"master": "local[many]"}, r"is like local\[4\]"),
         ({"remote": "127.0.0.1:15002"}, "must be like sc://"),
     ],
 )
