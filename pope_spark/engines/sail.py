@@ -42,8 +42,9 @@ class Sail(Engine):
         return [under_a_plain_name(file, reads_colons=True).uri for file in files]
 
     def write_parquet(self, frame: DataFrame, folder: Location) -> list[Location]:
-        # A row group is both one task of a later read, and what the writer holds in memory.
-        options = {"compression": "snappy", "statistics_enabled": "chunk", "max_row_group_size": "262144"}
+        # A row group is both one task of a later read, and what the writer holds in memory. Rows are in no
+        # order, so ranges would let a reader skip nothing, and they cost a quarter of the write.
+        options = {"compression": "snappy", "statistics_enabled": "none", "max_row_group_size": "262144"}
         frame.write.options(**options).parquet(folder.uri + "/")
         return parquet_files(folder)
 

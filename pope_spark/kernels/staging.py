@@ -115,7 +115,7 @@ class _Coder:
             places = pc.replace_with_mask(places, is_new, pc.add(new.indices, pa.scalar(len(known), pa.int32())))
             codes = np.append(codes, [self._code(name, state) for name in new.dictionary.to_pylist()])
             self._known[state] = pa.concat_arrays([known, new.dictionary]), codes
-        return codes.take(places.to_numpy())
+        return np.asarray(codes.take(places.to_numpy()))
 
     def report_new(self) -> Iterator[pa.RecordBatch]:
         if self._unreported:
