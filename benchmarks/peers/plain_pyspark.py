@@ -1,4 +1,4 @@
-"""Explode, self-join, window, and a Python UDF, on the session that pope-spark would start. Arguments: input, output."""
+"""Explode, self-join, window and a Python UDF, on the session that pope-spark starts. Arguments: input, output."""
 
 import sys
 from collections import defaultdict
