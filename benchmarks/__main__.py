@@ -41,7 +41,8 @@ def main() -> None:
     for name in filter(PROGRAMS.__contains__, names):
         option, full = PROGRAMS[name]
         print(flush=True)
-        subprocess.run([sys.executable, "-m", f"benchmarks.{name}", option, str(type(full)(full * scale))], check=True)
+        size = [] if scale == 1 else [option, str(type(full)(full * scale))]
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *size], check=True)
 
 
 if __name__ == "__main__":

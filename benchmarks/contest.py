@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks import spark_events
 from benchmarks.agreement import check_agreement
 from benchmarks.measure import Measurement, measure
 from benchmarks.workloads import workload
@@ -44,8 +45,13 @@ class Contest:
         """`words` start with the command."""
         output = output or self._new_output()
         arguments = [*words, "--input", source, "--output", output, "--engine", engine, "--json"]
-        entry = Entry(self._run("pope_spark", *arguments), output)
-        row(work, f"pope-spark on {engine}", entry.measured)
+        events = self._new_output()
+        entry = Entry(self._run("pope_spark", *arguments, **spark_events.logging_to(events)), output)
+        moved = ""
+        if engine == "spark" and not entry.measured.timed_out:
+            shuffled, written = (total / entry.result["counts"]["images"] for total in spark_events.bytes_moved(events))
+            moved = f"{shuffled:,.0f} bytes shuffled and {written:,.0f} written for each image"
+        row(work, f"pope-spark on {engine}", entry.measured, moved)
         return entry
 
     def peer(self, work: str, name: str, module: str, source: Path, ours: Entry) -> None:
@@ -72,8 +78,9 @@ class Contest:
         check_agreement(ours.output, output)
         self._run("pope_spark", "verify", "--tables", ours.output, "--annotations", source)
 
-    def _run(self, module: str, *arguments: object) -> Measurement:
-        return measure([sys.executable, "-m", module, *arguments], self._timeout, {"PYTHONPATH": str(_REPOSITORY)})
+    def _run(self, module: str, *arguments: object, **environment: str) -> Measurement:
+        environment["PYTHONPATH"] = str(_REPOSITORY)
+        return measure([sys.executable, "-m", module, *arguments], self._timeout, environment)
 
     def _new_output(self) -> Path:
         return self._folder / "outputs" / str(next(self._numbers))
