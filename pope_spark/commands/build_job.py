@@ -49,7 +49,7 @@ def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if base and (changed := run_settings.differences(base.record["settings"], stored_settings)):
             raise InputError(f"{folder}: --append needs the settings of the last run, but {'; '.join(changed)}.")
         staged, census = read_annotations(job, settings, limits)
-        _check_side_files(job, staged, census, settings)
+        _check_side_files(job, staged, census, settings, is_append=bool(base))
         vocabulary = vocabulary_for(job, census, settings, limits, lender)
 
         borrowed = lender.record["statistics"] if lender else None
@@ -123,7 +123,7 @@ def _with_negatives(settings: Settings, given: str | None, job: Job) -> Settings
     return settings
 
 
-def _check_side_files(job: Job, staged: Staged, census: Census, settings: Settings) -> None:
+def _check_side_files(job: Job, staged: Staged, census: Census, settings: Settings, is_append: bool) -> None:
     """Options that turn out not to fit this input."""
     from pope_spark.pipeline.normalising import ImageError
 
@@ -137,7 +137,7 @@ def _check_side_files(job: Job, staged: Staged, census: Census, settings: Settin
         if listed:
             matched = census.totals.count(tally)
             log.info("%s lists %d images, and matches %d of the input", option, len(listed), matched)
-            if not matched:
+            if not matched and not is_append:  # an append must repeat the option, also for images that it misses
                 raise InputError(
                     f"{option}: none of its {len(listed):,} ids, such as {listed[0]!r}, is an image of {job.place} "
                     f"under --match-images {settings.match_images}. Try `stem` or `coco-id`."

@@ -56,6 +56,13 @@ def test_a_repeated_append_adds_nothing_and_the_run_verifies(sail, build, tmp_pa
     assert pope_spark.verify(tables=tmp_path / "out", annotations=tmp_path / "in.jsonl", spark=sail.spark)["passed"]
 
 
+def test_an_append_keeps_an_exclusion_list_that_misses_the_new_images(build, tmp_path):
+    excluded = write_csv(tmp_path / "excluded.csv", ["image"], [["a"]])
+    build(FIRST, exclude_images=excluded)
+    build(records_of(e="dog"), append=True, exclude_images=excluded)
+    assert {probe.image for probe in probes_of(tmp_path / "out")} == set("bcde")
+
+
 def test_append_refuses_other_settings_balanced_and_an_empty_folder(build):
     with pytest.raises(InputError, match="no finished build"):
         build(FIRST, append=True)
