@@ -136,8 +136,7 @@ def test_spark_writes_what_the_rules_give(spark_engine, negatives):
         {"image": f"i{chance.randrange(150)}", "objects": chance.sample(names, 3), "absent": chance.sample(names, 5)}
         for _ in range(200)
     ]
-    options = {"strategies": STRATEGIES, "negatives": negatives, "max_rank": None, "num_images": 60, "seed": 3}
-    options["on_exhausted"] = "skip"
+    options = {"strategies": STRATEGIES, "negatives": negatives, "max_rank": None, "num_images": 30, "seed": 3}
     files = {"hierarchy": [("child", "parent"), ("cat", "eel")]}
     with (
         mock.patch.multiple(statistics, TOP_ENTRIES=1, LEAST_DEPTH=1),

@@ -26,7 +26,7 @@ def on_sail(sail, trainval, tmp_path_factory):
 
 
 def sorted_table(folder, name):
-    table = DeltaTable(folder / name).to_pyarrow_table()
+    table = DeltaTable(folder / name).to_pyarrow_dataset().to_table()
     return table.sort_by([(column, "ascending") for column in table.column_names])
 
 
