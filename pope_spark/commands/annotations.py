@@ -47,7 +47,10 @@ class Job:
 
     def description(self) -> dict[str, Any]:
         sources = [{"name": each.name, "format": each.format, "notes": list(each.notes)} for each in self.sources]
-        return {"sources": sources, "options": asdict(self.read_options)}
+        options = asdict(self.read_options)
+        if options["categories"]:  # `verify` may run in another folder
+            options["categories"] = str(Location.parse(options["categories"]))
+        return {"sources": sources, "options": options}
 
 
 def picked(kind: type[Any], arguments: Mapping[str, Any]) -> Any:
@@ -105,7 +108,7 @@ def start_job(inputs: Inputs, folder: Location, arguments: Mapping[str, Any]) ->
             raise InputError(f"{job.sources[error.source].locate(error.image)}: {error}") from error
 
 
-def read_annotations(job: Job, settings: Settings, limits: Limits) -> tuple[Staged, Census]:
+def read_annotations(job: Job, settings: Settings, limits: Limits, may_be_empty: bool = False) -> tuple[Staged, Census]:
     from pope_spark.pipeline import normalising, vocabulary
 
     with stage("Reading the annotations"):
@@ -119,7 +122,7 @@ def read_annotations(job: Job, settings: Settings, limits: Limits) -> tuple[Stag
         staged = normalising.merge(job.scratch, staged)
         census = vocabulary.census_of(staged, settings, limits)
 
-    if not census.is_mentioned.any():
+    if not (may_be_empty or census.is_mentioned.any()):
         found = census.totals.count("images")
         raise InputError(f"{job.place}: no usable image. {found:,} were read, and none has an object.")
     if shared := staged.totals.count("shared ids"):

@@ -33,6 +33,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+#: The reading options that decide labels, and not just where the rows are.
+_LABELLING_OPTIONS = ("min_area", "keep_difficult", "min_score", "unsure_score")
+
 
 def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     folder, limits = output_folder(arguments["output"]), picked(Limits, arguments)
@@ -46,9 +49,9 @@ def run_build(command: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         if command == "build":
             settings = _with_negatives(settings, arguments["negatives"], job)
         stored_settings = run_settings.stored_form(settings)
-        if base and (changed := run_settings.differences(base.record["settings"], stored_settings)):
-            raise InputError(f"{folder}: --append needs the settings of the last run, but {'; '.join(changed)}.")
-        staged, census = read_annotations(job, settings, limits)
+        if base:
+            _check_same_settings(folder, base, stored_settings, job)
+        staged, census = read_annotations(job, settings, limits, may_be_empty=bool(base))
         _check_side_files(job, staged, census, settings, is_append=bool(base))
         vocabulary = vocabulary_for(job, census, settings, limits, lender)
 
@@ -102,6 +105,9 @@ def _earlier_runs(
     if stats_from and (settings.max_rank or settings.stats_scope != "all"):
         raise InputError("--stats-from takes the statistics as they are, so --max-rank and --stats-scope do not apply.")
     lender = open_run(stats_from, arguments["run"]) if stats_from else None
+    # Under other synonyms, a stored name could be the negative of an image that holds it by another name.
+    if lender and lender.record["settings"]["synonyms"] != settings.synonyms:
+        raise InputError(f"{stats_from}: these statistics were counted with other --synonyms. Give the same ones.")
     if not arguments["append"]:
         return last, None, lender
 
@@ -112,6 +118,15 @@ def _earlier_runs(
     if lender and lender.record["statistics"]["id"] != last.record["statistics"]["id"]:
         raise InputError(f"--append uses the statistics in {folder}, and --stats-from names others. Leave it out.")
     return last, last, last
+
+
+def _check_same_settings(folder: Location, base: Run, settings: Mapping[str, Any], job: Job) -> None:
+    labelling = {name: getattr(job.read_options, name) for name in _LABELLING_OPTIONS}
+    changed = run_settings.differences(
+        base.record["settings"] | base.record["input"]["options"], {**settings, **labelling}
+    )
+    if changed:
+        raise InputError(f"{folder}: --append needs the settings of the last run, but {'; '.join(changed)}.")
 
 
 def _with_negatives(settings: Settings, given: str | None, job: Job) -> Settings:

@@ -66,7 +66,7 @@ def plan_run(
     """`lender` is the run whose statistics are used instead of this input's, and `base` the run to append to."""
     plan = Plan()
     rows = _new_rows(plan, job, staged, census, settings, base) if base else staged.rows
-    selection = choose_images(rows, vocabulary.lexicon, settings)
+    selection = choose_images(rows, vocabulary, settings)
 
     if lender:
         cooccurrence = _borrow_statistics(plan, job, lender, vocabulary, copy=not base)
@@ -79,7 +79,7 @@ def plan_run(
         cooccurrence = _compute_statistics(plan, job, rows, vocabulary, scope, settings.max_rank, will_sample)
     plan.counts |= {
         "objects": int(vocabulary.is_counted.sum()),
-        "names_trimmed": vocabulary.trimmed,
+        "names_trimmed": len(vocabulary.trimmed),
         "images_excluded": census.totals.count("excluded"),
         "images_corrected": census.totals.count("corrected"),
         "skipped": {TOO_FEW_OBJECTS: 0, TOO_FEW_NEGATIVES: 0, BAD_ROW: census.totals.count("bad images")},
@@ -136,7 +136,11 @@ def _sample(
     selection: Selection,
     settings: Settings,
 ) -> None:
-    questions = wording.questions(vocabulary.names, settings.template, settings.wording, settings.phrases)
+    # A trimmed namesake is still in the pictures, so "pan (for cooking)" must not become "pan".
+    all_names = [*vocabulary.names, *vocabulary.trimmed]
+    questions = wording.questions(all_names, settings.template, settings.wording, settings.phrases)[
+        : len(vocabulary.names)
+    ]
     probes: dict[str, Probes] = {}
     digest = 0
     if settings.classic:
@@ -194,7 +198,11 @@ def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Se
 
 def _add_to(base: Run, plan: Plan, job: Job, new_rows: DataFrame) -> None:
     """The record of an append describes the whole `probes` table."""
-    earlier = appending.still_skipped(base.dataframe("skipped", job.scratch.engine.spark), new_rows)
+    earlier, again = appending.split_skipped(base.dataframe("skipped", job.scratch.engine.spark), new_rows)
+    if again:
+        log.warning(
+            "%d skipped images came again. They are judged by this input alone, so it must have all their rows.", again
+        )
     plan.tables["skipped"][None] = earlier.unionByName(plan.tables["skipped"][None])
     plan.probes_fingerprint = as_hex(
         int(plan.probes_fingerprint or "0", 16) + int(base.record["probes_fingerprint"], 16)

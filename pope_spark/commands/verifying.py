@@ -51,6 +51,9 @@ def verify(
     record = checked.record
     checked.batches("probes")  # fails at once if the run has none, or they are gone
     stored = record["input"]["options"] | ({"input_table": None} if annotations else {})
+    was_appended = len(record["batches"]) > 1
+    if was_appended:  # the last batch's filter would hide the earlier ones
+        stored["where"] = None
     arguments |= {name: value for name, value in stored.items() if arguments[name] is None}
     settings = restored(record["settings"])
     limits = Limits(**record["input"]["limits"] | {"max_bad_rows": 2**62})
@@ -80,7 +83,7 @@ def verify(
             found = {"probes_fingerprint": as_hex(checks.probes_digest(probes))}
 
     # After an append, the probes come from several inputs, and no one file need have the last one's fingerprint.
-    if len(record["batches"]) == 1:
+    if not was_appended:
         found["input_fingerprint"] = census.fingerprint
     results = {name: {"passed": not each.count, **asdict(each)} for name, each in findings.items()}
     for name, value in found.items():

@@ -28,6 +28,8 @@ class Selection:
     verified: bool
     excluded: pa.Array
     match_images: str
+    #: Marks the objects that can be negatives, once the vocabulary is known.
+    is_counted: Array | None = None
     #: Under `--num-images`, the (lot, id) of the last image that is chosen.
     last_chosen: tuple[int, str] | None = None
 
@@ -52,7 +54,9 @@ class Selection:
         return images.askable.lengths < self.min_objects
 
     def lacks_absences(self, images: Images) -> Array:
-        return self.verified & (images.absent.lengths < self.pairs(images))
+        absent = images.absent
+        usable = absent if self.is_counted is None else absent.where(self.is_counted[absent.values])
+        return self.verified & (usable.lengths < self.pairs(images))
 
     def lots(self, images: Images) -> Array:
         """The draw as a signed number in the same order, since the engines have no unsigned type."""

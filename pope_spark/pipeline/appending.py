@@ -34,6 +34,7 @@ def find_new_images(
     return Increment(bench.keep(rows.join(known, "image", how="left_anti")), already_probed, contradicted)
 
 
-def still_skipped(earlier: DataFrame, new_rows: DataFrame) -> DataFrame:
-    """An image that came again was considered again, so its earlier row goes."""
-    return earlier.join(new_rows.select("image"), "image", how="left_anti")
+def split_skipped(earlier: DataFrame, new_rows: DataFrame) -> tuple[DataFrame, int]:
+    """The earlier rows that stay, and how many go because their image came again."""
+    staying, going = (earlier.join(new_rows.select("image"), "image", how=how) for how in ("left_anti", "left_semi"))
+    return staying, going.count()

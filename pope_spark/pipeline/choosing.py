@@ -7,18 +7,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pope_spark.errors import InputError
-from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.selection import LOTS, Selection, draw_lots
 from pope_spark.pipeline.running import map_batches
+from pope_spark.pipeline.vocabulary import Vocabulary
 from pope_spark.rules.settings import Settings
 
 
-def choose_images(rows: DataFrame, lexicon: Lexicon, settings: Settings) -> Selection:
-    selection = Selection.of(settings)
+def choose_images(rows: DataFrame, vocabulary: Vocabulary, settings: Settings) -> Selection:
+    selection = replace(Selection.of(settings), is_counted=vocabulary.is_counted)
     wanted = settings.num_images
     if wanted is None:
         return selection
-    lots = map_batches(rows, draw_lots, LOTS, lexicon=lexicon, selection=selection)
+    lots = map_batches(rows, draw_lots, LOTS, lexicon=vocabulary.lexicon, selection=selection)
     binned = lots.withColumn("bin", F.shiftright("lot", 48))
     histogram = binned.groupBy("bin").count().toArrow().sort_by("bin")
     below = np.cumsum([0, *histogram["count"].to_numpy()])

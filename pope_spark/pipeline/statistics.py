@@ -30,7 +30,7 @@ class Cooccurrence:
     down_to: Callable[[int], DataFrame]
     #: Marks the anchors whose ranking `--max-rank` cut before it was stored.
     is_cut: Array
-    #: By how many a rank can exceed the place, because stored names are trimmed in this run.
+    #: By how many at most a rank can exceed the place, because stored names are trimmed in this run.
     gaps: int = 0
 
 
@@ -84,7 +84,7 @@ def from_table(table: DataFrame, vocabulary: Vocabulary, max_rank: int | None, w
 
     full = [] if max_rank is None else table.where(F.col("rank") == max_rank).toArrow()["anchor"].to_pylist()
     is_cut = pc.is_in(names, pa.array(set(full) - set(whole), pa.string())).to_numpy(zero_copy_only=False)
-    return Cooccurrence(down_to, is_cut, vocabulary.trimmed)
+    return Cooccurrence(down_to, is_cut, len(vocabulary.trimmed))
 
 
 def top_rankings(cooccurrence: Cooccurrence, size: int) -> Rankings:

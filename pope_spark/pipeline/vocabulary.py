@@ -52,8 +52,8 @@ class Vocabulary:
     is_counted: Array
     #: The sum over the counted images of their number of objects, squared.
     pair_mentions: int
-    #: How many names of the statistics were trimmed.
-    trimmed: int
+    #: The names that the input or the statistics have, and that are not asked about.
+    trimmed: list[str]
 
     @property
     def by_frequency(self) -> Array:
@@ -107,24 +107,27 @@ def trimmed(census: Census, settings: Settings, limits: Limits, stored: Mapping[
     numbers = {key: number for number, key in enumerate(census.keys)}
     own = {census.keys[n]: (census.shown[n], int(census.frequencies[n])) for n in np.flatnonzero(census.is_mentioned)}
     counted = own if stored is None else {name_key(name): (name, count) for name, count in stored.items()}
-    candidates = {key: (name, 0) for key, (name, count) in own.items() if count} | counted
+    candidates = {key: (name, count) for key, (name, count) in own.items() if count} | counted
+    # Stored counts of the chosen images alone are not the ones that trim: their run did that, by all images.
+    passed_before = counted if stored is not None and settings.stats_scope == "chosen" else ()
     kept = sorted(
         (name, key, count)
         for key, (name, count) in candidates.items()
-        if key not in census.excluded_keys and count >= settings.min_frequency
+        if key not in census.excluded_keys and (count >= settings.min_frequency or key in passed_before)
     )
     if len(kept) > limits.max_names:
         raise InputError(
             f"The input has {len(kept):,} names, and --max-names is {limits.max_names:,}. "
             "Raise it, or drop rare names with --min-frequency."
         )
+    kept_keys = {key for _, key, _ in kept}
     return Vocabulary(
         census.lexicon.renumbered([numbers.get(key, -1) for _, key, _ in kept]),
         [name for name, _, _ in kept],
         np.array([count for _, _, count in kept], np.int64),
         np.array([key in counted for _, key, _ in kept], bool),
         census.totals.count("pair mentions"),
-        len(counted) - sum(key in counted for _, key, _ in kept),
+        sorted(name for key, (name, _) in (own | counted).items() if key not in kept_keys),
     )
 
 

@@ -94,6 +94,49 @@ def test_stats_from_honours_this_runs_exclusions(build, tmp_path):
     assert negatives(tmp_path / "out", "x") == {"popular": ("ball", False), "adversarial": ("ball", False)}
 
 
+def test_stats_from_refuses_other_synonyms(build, tmp_path):
+    build(FIRST, folder="stats")
+    synonyms = write_csv(tmp_path / "synonyms.csv", ["alias", "name"], [["sofa", "cat"]])
+    with pytest.raises(InputError, match="other --synonyms"):
+        build(FIRST, stats_from=tmp_path / "stats", synonyms=synonyms)
+
+
+def test_num_images_counts_only_absences_that_the_statistics_have(build, tmp_path):
+    build(FIRST, folder="stats")
+    records = [{"image": f"y{number}", "objects": ["dog"], "absent": ["yak"]} for number in range(9)]
+    records.append({"image": "x", "objects": ["yak"], "absent": ["cat"]})
+    build(records, stats_from=tmp_path / "stats", negatives="verified", num_images=1)
+    assert negatives(tmp_path / "out", "x")["popular"] == ("cat", False)
+
+
+def test_an_append_trims_as_its_base_did(build, tmp_path):
+    options = {
+        "stats_scope": "chosen",
+        "min_frequency": 2,
+        "exclude_images": write_csv(tmp_path / "x.csv", ["image"], ["c"]),
+    }
+    build(records_of(a="dog", b="cat", c="dog cat"), **options)
+    build(records_of(d="dog", e="yak", f="yak", g="owl"), append=True, **options)
+    assert {probe.image for probe in probes_of(tmp_path / "out")} == set("abdef")
+
+
+def test_an_append_of_nothing_succeeds_and_warns_of_images_that_come_again(build, caplog):
+    build(FIRST)
+    assert build(records_of(empty="", quiet=""), append=True)["counts"]["probes_added"]["popular"] == 0
+    assert "1 skipped images came again" in caplog.text
+
+
+def test_an_append_refuses_other_thresholds_and_verifies_across_filters(sail, build, tmp_path):
+    build(FIRST, where="image < 'd'")
+    coco = {"images": [{"id": 1, "file_name": "z", "width": 1, "height": 1}], "categories": [{"id": 1, "name": "dog"}]}
+    coco["annotations"] = [{"image_id": 1, "category_id": 1, "area": 1}]
+    source = write_jsonl(tmp_path / "coco.json", [coco])
+    with pytest.raises(InputError, match=r"--min-area was 0\.0 and is now 0\.5"):
+        pope_spark.build(source, tmp_path / "out", append=True, min_area=0.5, spark=sail.spark, **OPTIONS)
+    build(FIRST, where="image >= 'd'", append=True)
+    assert pope_spark.verify(tables=tmp_path / "out", annotations=tmp_path / "in.jsonl", spark=sail.spark)["passed"]
+
+
 def failed_checks(cli, tmp_path):
     outcome = cli("verify", "--tables", tmp_path / "out", "--annotations", tmp_path / "in.jsonl", "--json")
     failed = {name for name, check in outcome.json["checks"].items() if not check["passed"]}

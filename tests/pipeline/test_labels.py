@@ -46,6 +46,15 @@ def test_a_trimmed_object_still_bars_its_ancestors(build, asked):
     assert (asked("x", "yes"), asked("x", "no")) == ({"tree"}, {"boat"})
 
 
+def test_a_trimmed_namesake_keeps_the_qualifier_in_the_question(build, tmp_path):
+    build(
+        records_of(a="pan_(for_cooking)", b="pan_(for_cooking)", c="pan_(metal_container) dog", d="dog"),
+        min_frequency=2,
+    )
+    rows = rows_of(tmp_path / "out", "probes", "image", "label", "question")
+    assert ("c", "no", "Is there a pan (for cooking) in the image?") in rows
+
+
 def test_unfit_and_disputed_objects_count_but_are_never_asked(build, asked, tmp_path):
     records = [{"image": "x", "objects": ["dog", "cat"], "unfit": ["fly"], "absent": ["Cat"]}]
     build([*records, *records_of(a="fly", b="cat", c="boat")], min_objects=1)
