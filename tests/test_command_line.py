@@ -66,7 +66,7 @@ def test_flags_replace_the_config_and_its_paths_start_at_the_file(cli, source, t
 def test_every_problem_of_a_config_is_reported_at_once(cli, tmp_path):
     config = tmp_path / "job.toml"
     config.write_text(
-        'seed = 1\n[build]\npairs_per_image = 2\nseed = "x"\nwording = "odd"\n[biuld]\n[score]\nfoo = 1\n'
+        'seed = 1\n[build]\npairs_per_image = 2\nseed = "x"\nwording = "odd"\n[biuld]\n[score]\nfoo = 1\nlabels = ""\n'
     )
     outcome = cli("build", "--config", config)
     assert outcome.status == 2
@@ -77,6 +77,7 @@ def test_every_problem_of_a_config_is_reported_at_once(cli, tmp_path):
         "natural, plain",
         "mean build?",
         "foo",
+        "labels is empty",
     ):
         assert problem in outcome.err
 

@@ -66,6 +66,8 @@ def _convert(option: Option, value: object, base: Path) -> Any:
     for item in items:
         if type(item) not in types:
             raise ValueError(f"must be {wanted}, not {value!r}")
+        if item == "" and option.kind == "path":
+            raise ValueError("is empty")
         if option.choices and item not in option.choices:
             raise ValueError(f"must be one of {', '.join(option.choices)}, not {item!r}")
         if option.kind == "list":

@@ -48,6 +48,9 @@ def cause_of(error: BaseException) -> str:
         return "no space left on device."
     lines = [line.lstrip(": ") for line in text.replace("\n  ↳ ", ": ").splitlines() if not _STACK_LINE.match(line)]
     causes = [line for line in lines if line.startswith("Caused by") or re.match(r"[\w.]+Error: ", line)]
+    # The root cause can be as bare as "Connection refused", while the one that wraps it says to where.
+    if len(causes) > 1 and causes[-2].endswith(": " + causes[-1].rpartition(": ")[2]):
+        causes.pop()
     summary = " ".join(dict.fromkeys(line[:400] for line in lines[:1] + causes[-1:]))
     return without_secrets(summary or type(error).__name__)
 

@@ -40,3 +40,12 @@ def test_secrets_in_an_error_are_hidden(cli, monkeypatch, flags):
 def test_a_path_with_credentials_is_refused_and_not_repeated(cli):
     outcome = cli("runs", "--tables", "s3://me:hunter2@bucket/probes")
     assert (outcome.status, "holds credentials" in outcome.err, "hunter2" in outcome.err) == (2, True, False)
+
+
+def test_a_bare_root_cause_gives_way_to_the_one_that_names_the_place():
+    trace = (
+        "Task failed\n\tat somewhere\n"
+        "Caused by: HttpHostConnectException: Connect to 127.0.0.1:9 failed: Connection refused\n\tat elsewhere\n"
+        "Caused by: java.net.ConnectException: Connection refused\n"
+    )
+    assert cause_of(OSError(trace)).endswith("Connect to 127.0.0.1:9 failed: Connection refused")
