@@ -35,4 +35,4 @@ def _digest(folder: Path, table: str) -> object:
         database.read_json(str(folder / f"{table}.jsonl")).create_view("rows")
     else:
         database.read_parquet(str(folder / f"{table}.parquet")).create_view("rows")
-    return database.sql(_DIGESTS[table]).fetchone()
+    return database.sql(_DIGESTS[table]).fetchall()
