@@ -29,7 +29,7 @@ def main() -> None:
     scale = SMOKE_SCALE if arguments.smoke else arguments.scale
     names = [] if arguments.input else arguments.only or (SMOKE_SUITES if arguments.smoke else [*SUITES, *PROGRAMS])
 
-    contest = Contest(arguments.work.resolve(), scale, arguments.timeout)
+    contest = Contest(arguments.work.resolve(), scale, arguments.timeout, repeats=1 if arguments.smoke else 3)
     if arguments.input or set(names) & set(SUITES):
         header()
     if arguments.input:

@@ -4,6 +4,7 @@ import itertools
 import json
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from benchmarks.measure import Measurement, measure
 from benchmarks.workloads import workload
 
 _REPOSITORY = Path(__file__).resolve().parent.parent
+#: A busy neighbour distorts a short run the most, so those are repeated, and the fastest counts.
+SHORT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class Entry:
 
 
 class Contest:
-    def __init__(self, folder: Path, scale: float, timeout: float) -> None:
-        self._folder, self._scale, self._timeout = folder, scale, timeout
+    def __init__(self, folder: Path, scale: float, timeout: float, repeats: int) -> None:
+        self._folder, self._scale, self._timeout, self._repeats = folder, scale, timeout, repeats
         self._numbers = itertools.count()
         self.clear()
 
@@ -42,11 +45,17 @@ class Contest:
         return workload(self._folder / "workloads", shape, self.scaled(images), first)
 
     def ours(self, work: str, engine: str, source: Path, *words: object, output: Path | None = None) -> Entry:
-        """`words` start with the command."""
+        """`words` start with the command. A job on an existing `output` cannot be repeated."""
+        is_new = output is None
         output = output or self._new_output()
         arguments = [*words, "--input", source, "--output", output, "--engine", engine, "--json"]
         events = self._new_output()
-        entry = Entry(self._run("pope_spark", *arguments, **spark_events.logging_to(events)), output)
+
+        def run() -> Measurement:
+            shutil.rmtree(events, ignore_errors=True)
+            return self._run("pope_spark", *arguments, **spark_events.logging_to(events))
+
+        entry = Entry(self._fastest(run, output) if is_new else run(), output)
         moved = ""
         if engine == "spark" and not entry.measured.timed_out:
             shuffled, written = (total / entry.result["counts"]["images"] for total in spark_events.bytes_moved(events))
@@ -56,7 +65,7 @@ class Contest:
 
     def peer(self, work: str, name: str, module: str, source: Path, ours: Entry) -> None:
         output = self._new_output()
-        measured = self._run(f"benchmarks.peers.{module}", source, output)
+        measured = self._fastest(lambda: self._run(f"benchmarks.peers.{module}", source, output), output)
         agreement = "stopped" if measured.timed_out else f"{', '.join(check_agreement(ours.output, output))} agree"
         bound = "at least " if measured.timed_out else ""
         row(
@@ -67,7 +76,8 @@ class Contest:
         )
 
     def floor(self, work: str, engine: str, ours: Entry, copy: bool = True) -> None:
-        measured = self._run("benchmarks.peers.floor", engine, self._new_output(), *([ours.output] if copy else []))
+        output, build = self._new_output(), [ours.output] if copy else []
+        measured = self._fastest(lambda: self._run("benchmarks.peers.floor", engine, output, *build), output)
         ratio = f"pope-spark takes {ours.measured.seconds / measured.seconds:.2f}x as long"
         row(work, "floor" if copy else "start, and write one row", measured, ratio)
 
@@ -77,6 +87,13 @@ class Contest:
         self._run("benchmarks.peers.duckdb_statistics", source, output)
         check_agreement(ours.output, output)
         self._run("pope_spark", "verify", "--tables", ours.output, "--annotations", source)
+
+    def _fastest(self, run: Callable[[], Measurement], output: Path) -> Measurement:
+        runs = [run()]
+        while len(runs) < self._repeats and runs[0].seconds < SHORT_SECONDS:
+            shutil.rmtree(output, ignore_errors=True)
+            runs.append(run())
+        return min(runs, key=lambda each: each.seconds)
 
     def _run(self, module: str, *arguments: object, **environment: str) -> Measurement:
         environment["PYTHONPATH"] = str(_REPOSITORY)
