@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 _S3_FILE_SYSTEM = "org.apache.hadoop.fs.s3a.S3AFileSystem"
 _JAR_SETTINGS = ("spark.jars", "spark.jars.packages")
+#: A socket's whole path may have 104 bytes, and Spark's file names take the rest.
+_LONGEST_SOCKET_FOLDER = 60
 _DELTA_SETTINGS = {
     "spark.sql.extensions": _DELTA_EXTENSION,
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -140,7 +143,9 @@ def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Ite
         conf.setMaster(master or conf.get("spark.master") or "local[*]")
         is_local = _is_local(conf.get("spark.master"))
         defaults = _DELTA_SETTINGS | (_s3_settings(is_local) if uses_s3 else {})
-        for key, value in (defaults | (_local_settings() if is_local else {})).items():
+        if is_local:
+            defaults = defaults | _local_settings() | stack.enter_context(_worker_sockets())
+        for key, value in defaults.items():
             conf.setIfMissing(key, value)
         if "Delta" not in str(conf.get("spark.sql.extensions")):
             _extend(conf, "spark.sql.extensions", [_DELTA_EXTENSION])
@@ -210,6 +215,18 @@ def _local_settings() -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(4 * usable_cores()),
         "spark.databricks.delta.snapshotPartitions": "1",
     }
+
+
+@contextmanager
+def _worker_sockets() -> Iterator[dict[str, str]]:
+    """Unix sockets between the JVM and Python (from Spark 4.1 on): loopback TCP can stall with both directions full.
+
+    Spark does not authenticate on these, so they lie in a folder that only this user can enter.
+    """
+    with tempfile.TemporaryDirectory(prefix="ps-") as folder:
+        is_usable = os.name == "posix" and len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER
+        settings = {"enabled": "true", "dir": folder} if is_usable else {}
+        yield {f"spark.python.unix.domain.socket.{key}": value for key, value in settings.items()}
 
 
 def _s3_settings(is_local: bool) -> dict[str, str]:

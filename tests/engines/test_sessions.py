@@ -5,8 +5,10 @@ import os
 import re
 import signal
 import socket
+import stat
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pyspark
@@ -60,6 +62,15 @@ def test_local_spark_is_closed_to_strangers(spark_engine):
     assert {address.ip.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
     assert context.uiWebUrl is None
     assert context._jsc.sc().env().securityManager().isAuthenticationEnabled()
+
+
+@pytest.mark.spark
+def test_local_spark_reaches_python_through_a_private_folder(spark_engine):
+    spark = spark_engine.spark
+    assert spark.range(3).mapInArrow(lambda batches: batches, "id long").count() == 3
+    folder = Path(spark.conf.get("spark.python.unix.domain.socket.dir"))
+    assert any(file.is_socket() for file in folder.iterdir())
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
 @pytest.mark.spark
