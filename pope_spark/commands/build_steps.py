@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -11,7 +12,7 @@ from pope_spark.commands.annotations import Job
 from pope_spark.errors import InputError
 from pope_spark.kernels.hashing import as_hex
 from pope_spark.kernels.naming import IMAGES, list_bad_images
-from pope_spark.kernels.selection import Selection
+from pope_spark.kernels.selection import Selection, counted_images
 from pope_spark.pipeline import appending, statistics
 from pope_spark.pipeline.balancing import Balanced, balanced_probes
 from pope_spark.pipeline.choosing import choose_images
@@ -108,7 +109,7 @@ def _compute_statistics(
     max_rank: int | None,
     will_sample: bool,
 ) -> Cooccurrence:
-    chunks = statistics.ranked_chunks(job.scratch, rows, vocabulary, scope)
+    chunks = statistics.ranked_chunks(job.scratch, rows, vocabulary, partial(counted_images, scope=scope))
     if will_sample or max_rank:  # else they are read once, straight into the table
         with stage("Counting pairs"):
             chunks = job.scratch.keep(chunks)

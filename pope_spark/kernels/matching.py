@@ -13,17 +13,17 @@ from pope_spark.kernels.labels import Images, read_images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Array, Ragged, list_of, run_starts
 from pope_spark.kernels.selection import Selection
-from pope_spark.kernels.tally import TALLY, Tally
-from pope_spark.rules.balanced import LEVELS
+from pope_spark.kernels.tally import TALLY, Tally, tally_batch
+from pope_spark.rules.balanced import LEVELS, chance_shared
 from pope_spark.rules.draws import Purpose
 
 _IDS = list_of(pa.int32())
-_RAREST = max(LEVELS)
+_CLUES = max(LEVELS)
 #: An image in one role. `asked` holds the objects for which it may be the "yes". In the row with `is_no` it may also be
 #: a "no": for its `listed` objects if negatives are verified, and else for all others.
 ROLES = pa.schema(
     {"shard": pa.int64(), "image": pa.string(), "hash": pa.int64(), "size": pa.int32(), "is_no": pa.bool_()}
-    | dict.fromkeys(("rarest", "asked", "listed"), _IDS)
+    | dict.fromkeys(("clues", "asked", "listed"), _IDS)
 )
 MATCHES = pa.schema(
     {"object": pa.int32(), "level": pa.int32(), "priority": pa.int64()}
@@ -39,8 +39,8 @@ class Matcher:
     verified: bool
     shards: int
     name_words: Array
-    #: Its place when the rarest comes first.
-    rarity: Array
+    #: Its place when the strongest clue comes first.
+    clue_ranks: Array
     #: Over how many shards its images are spread, as a context.
     parts: Array
     #: The highest priority that is tried as a "yes"; -1 if the object is not in the vocabulary.
@@ -59,25 +59,43 @@ def count_candidates(batches: Batches, lexicon: Lexicon, selection: Selection) -
     yield from tally.batches(TALLY)
 
 
+def sample_candidates(batches: Batches, lexicon: Lexicon, selection: Selection, stride: int) -> Iterator[Images]:
+    def sampled(batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch.filter(draws(selection.seed, unsigned(batch["hash"]), Purpose.BALANCED_CLUES) % U64(stride) == 0)
+
+    return _candidates(map(sampled, batches), lexicon, selection)
+
+
+def weigh_clues(chunks: Batches, counts: Array, rarities: Array) -> Iterator[pa.RecordBatch]:
+    """`rules.balanced.clue_strengths`, from the sample's summed pair counts. `counts` are scaled to the sample."""
+    strengths = np.zeros(len(counts), np.int64)
+    for batch in chunks:
+        anchors, others = batch["anchor"].to_numpy(), Ragged.from_arrow(batch["objects"])
+        shared = chance_shared(batch["counts"].flatten().to_numpy(), np.repeat(counts[anchors], others.lengths))
+        np.add.at(strengths, anchors, rarities[anchors] * others.sums(rarities[others.values] * shared))
+    if len(ids := np.flatnonzero(strengths)):
+        yield tally_batch(TALLY, "strength", ids, pa.repeat("", len(ids)), strengths[ids])
+
+
 def route(batches: Batches, lexicon: Lexicon, selection: Selection, matcher: Matcher) -> Iterator[pa.RecordBatch]:
-    """An image's context is its rarest object, or its second rarest when the rarest is asked: so two rows at most."""
-    by_rarity = np.argsort(matcher.rarity)
+    """An image's context is its best clue, or its second best when the best is asked: so two rows at most."""
+    by_strength = np.argsort(matcher.clue_ranks)
     for images in _candidates(batches, lexicon, selection):
-        ranks = images.present.renumbered(matcher.rarity, lexicon.kept)
-        rarest = Ragged(ranks.offsets, by_rarity[ranks.values]).where(ranks.positions <= _RAREST)
-        top = _padded(rarest)
+        ranks = images.present.renumbered(matcher.clue_ranks, lexicon.kept)
+        clues = Ragged(ranks.offsets, by_strength[ranks.values]).where(ranks.positions <= _CLUES)
+        top = _padded(clues)
         asked = images.askable
         asked = asked.where(matcher.priorities(images.hashes, asked) <= matcher.bars[asked.values])
-        is_rarest = asked.values == top[asked.rows, 0]
+        is_best = asked.values == top[asked.rows, 0]
         for is_no, contexts in ((True, top[:, 0]), (False, top[:, 1])):
-            own = asked.where(is_rarest != is_no)
+            own = asked.where(is_best != is_no)
             columns = {
                 "shard": _shards(images.hashes, contexts, matcher),
                 "image": images.ids,
                 "hash": images.staged["hash"],
                 "size": images.present.lengths,
                 "is_no": np.full(len(images), is_no),
-                "rarest": rarest.to_arrow(pa.int32()),
+                "clues": clues.to_arrow(pa.int32()),
                 "asked": own.to_arrow(pa.int32()),
             }
             if is_no:
@@ -89,17 +107,17 @@ def match_shard(shard: pa.Table, matcher: Matcher) -> pa.Table:
     # Sorted, since every tie below goes by this order.
     roles = shard.take(pc.sort_indices(shard["image"])).combine_chunks().to_batches()[0]
     hashes, sizes = unsigned(roles["hash"]), roles["size"].to_numpy()
-    top = _padded(Ragged.from_arrow(roles["rarest"]))
+    top = _padded(Ragged.from_arrow(roles["clues"]))
 
     asked = Ragged.from_arrow(roles["asked"])
     priorities = matcher.priorities(hashes, asked)
     in_order = np.argsort(priorities, kind="stable")
     yes_rows, objects, priorities = asked.rows[in_order], asked.values[in_order].astype(np.int64), priorities[in_order]
-    # A "yes" is described by its rarest objects without the asked one, which is one of few variants of each row.
-    is_asked = top[yes_rows, :_RAREST] == objects[:, None]
-    variants = np.where(is_asked.any(axis=1), is_asked.argmax(axis=1), _RAREST)
-    scenes = np.concatenate([np.delete(top, variant, axis=1) for variant in (*range(_RAREST + 1), _RAREST)])
-    scene_sizes = np.concatenate([np.tile(np.maximum(sizes - 1, 0), _RAREST + 1), sizes])
+    # A "yes" is described by its best clues without the asked one, which is one of few variants of each row.
+    is_asked = top[yes_rows, :_CLUES] == objects[:, None]
+    variants = np.where(is_asked.any(axis=1), is_asked.argmax(axis=1), _CLUES)
+    scenes = np.concatenate([np.delete(top, variant, axis=1) for variant in (*range(_CLUES + 1), _CLUES)])
+    scene_sizes = np.concatenate([np.tile(np.maximum(sizes - 1, 0), _CLUES + 1), sizes])
     size_classes = np.frexp(scene_sizes)[1]
     yes_scenes = variants * len(top) + yes_rows
 
@@ -110,14 +128,14 @@ def match_shard(shard: pa.Table, matcher: Matcher) -> pa.Table:
 
     found = []
     waiting = np.arange(len(objects))
-    for level, rarest in enumerate(LEVELS):
-        strata = _strata(scenes[:, :rarest], size_classes)
-        trying = waiting[scene_sizes[yes_scenes[waiting]] > 0] if rarest else waiting
-        no_strata = strata[(_RAREST + 1) * len(top) + no_rows]
+    for level, clues in enumerate(LEVELS):
+        strata = _strata(scenes[:, :clues], size_classes)
+        trying = waiting[scene_sizes[yes_scenes[waiting]] > 0] if clues else waiting
+        no_strata = strata[(_CLUES + 1) * len(top) + no_rows]
         served, noes = line.serve(objects[trying], strata[yes_scenes[trying]], priorities[trying], no_strata)
         yeses = trying[served]
         waiting = np.setdiff1d(waiting, yeses, assume_unique=True)
-        contexts = scenes[yes_scenes[yeses], 0] if rarest else np.full(len(yeses), -1)
+        contexts = scenes[yes_scenes[yeses], 0] if clues else np.full(len(yeses), -1)
         found.append((yeses, no_rows[noes], np.full(len(yeses), level), contexts))
 
     yeses, noes, levels, contexts = map(np.concatenate, zip(*found, strict=True))
@@ -187,9 +205,9 @@ def _shards(image_hashes: Array, contexts: Array, matcher: Matcher) -> Array:
     return np.asarray((first + spread) % shards).view(np.int64)
 
 
-def _padded(rarest: Ragged) -> Array:
-    top = np.full((len(rarest), _RAREST + 1), -1)
-    top[rarest.rows, rarest.positions] = rarest.values
+def _padded(clues: Ragged) -> Array:
+    top = np.full((len(clues), _CLUES + 1), -1)
+    top[clues.rows, clues.positions] = clues.values
     return top
 
 

@@ -3,16 +3,16 @@
 Rows of counts travel in chunks of lists, so no engine ever sees one row for each pair of each image.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pope_spark.kernels.batches import OUTPUT_ROWS, Batches, batch_of, spans
+from pope_spark.kernels.labels import Images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Array, Ragged, list_of
-from pope_spark.kernels.selection import Selection, counted_images
 
 #: A piece of an anchor's row. `start` is the place of its first entry, which is its rank less one once ranked.
 CHUNKS = pa.schema(
@@ -20,6 +20,9 @@ CHUNKS = pa.schema(
 )
 PARTIAL_CHUNKS = CHUNKS.set(3, pa.field("counts", list_of(pa.int32())))
 NAMED_PAIRS = pa.schema({"anchor": pa.string(), "object": pa.string(), "image_count": pa.int64(), "rank": pa.int32()})
+
+#: Yields the images that count.
+ImageReader = Callable[[Batches, Lexicon], Iterator[Images]]
 
 CHUNK_LENGTH = 128
 #: What a task holds before it flushes. More means fewer partial counts to shuffle.
@@ -30,14 +33,14 @@ _SLAB_ENTRIES = 1_000_000
 _CELLS_PER_ENTRY = 8
 
 
-def count_pairs(batches: Batches, lexicon: Lexicon, scope: Selection | None) -> Iterator[pa.RecordBatch]:
+def count_pairs(batches: Batches, lexicon: Lexicon, read: ImageReader) -> Iterator[pa.RecordBatch]:
     """Partial counts: an anchor's row may come from many tasks, and many times from one."""
     # With a small vocabulary a flush emits next to nothing, so holding more would gain nothing.
     most = min(FACTS_HELD, max(500_000, lexicon.kept**2))
     lengths: list[Array] = []
     objects: list[Array] = []
     held = 0
-    for images in counted_images(batches, lexicon, scope):
+    for images in read(batches, lexicon):
         lengths.append(images.present.lengths.astype(np.int32))
         objects.append(images.present.values.astype(np.int32))
         held += len(objects[-1]) + len(images)

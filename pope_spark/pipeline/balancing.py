@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,16 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
 from pope_spark.kernels.hashing import words
-from pope_spark.kernels.matching import MATCHES, ROLES, Matcher, count_candidates, match_shard, route
+from pope_spark.kernels.matching import (
+    MATCHES,
+    ROLES,
+    Matcher,
+    count_candidates,
+    match_shard,
+    route,
+    sample_candidates,
+    weigh_clues,
+)
 from pope_spark.kernels.naming import translate
 from pope_spark.kernels.ragged import Array
 from pope_spark.kernels.selection import Selection
@@ -17,8 +27,9 @@ from pope_spark.kernels.tally import TALLY
 from pope_spark.pipeline.checks import probes_digest
 from pope_spark.pipeline.probing import Probes
 from pope_spark.pipeline.running import Workbench, in_rounds, map_batches, map_groups, totals, union
+from pope_spark.pipeline.statistics import ranked_chunks
 from pope_spark.pipeline.vocabulary import Vocabulary
-from pope_spark.rules.balanced import candidate_bar, shard_count
+from pope_spark.rules.balanced import candidate_bar, rarity, sample_stride, shard_count
 from pope_spark.rules.settings import BALANCED, Settings
 
 #: The most pairs of one object that one task numbers.
@@ -46,15 +57,16 @@ def balanced_probes(
     settings: Settings,
 ) -> Balanced:
     reading = {"lexicon": vocabulary.lexicon, "selection": selection}
-    candidates = totals(map_batches(rows, count_candidates, TALLY, **reading))
-    images, counts = candidates.count("images"), candidates.by_id("present", len(vocabulary.names))
+    census = totals(map_batches(rows, count_candidates, TALLY, **reading))
+    images, counts = census.count("images"), census.by_id("present", len(vocabulary.names))
+    strengths = _clue_strengths(bench, rows, vocabulary, selection, images, counts)
     bars = np.array([candidate_bar(count, settings) for count in counts.tolist()], np.int64)
     matcher = Matcher(
         seed=settings.seed,
         verified=settings.verified,
         shards=max(shard_count(images), 1),
         name_words=words(vocabulary.names),
-        rarity=np.argsort(np.argsort(counts, kind="stable")),
+        clue_ranks=np.argsort(np.lexsort((counts, -strengths))),
         parts=np.array([shard_count(2 * count) for count in counts.tolist()], np.int64),
         bars=np.where(vocabulary.is_counted, bars, -1),
     )
@@ -85,6 +97,17 @@ def balanced_probes(
     total = int(per_object.sum())
     probes = Probes(worded, 2 * total, 2 * sum(summary["fallbacks"].to_pylist()), guessable=total)
     return Balanced(probes, probes_digest(worded.withColumn("strategy", F.lit(BALANCED))), per_object)
+
+
+def _clue_strengths(
+    bench: Workbench, rows: DataFrame, vocabulary: Vocabulary, selection: Selection, images: int, counts: Array
+) -> Array:
+    """Pairs are counted anew, since the run's statistics may be borrowed or cut."""
+    stride = sample_stride(images)
+    chunks = ranked_chunks(bench, rows, vocabulary, partial(sample_candidates, selection=selection, stride=stride))
+    rarities = np.array([rarity(count, images) for count in counts.tolist()], np.int64)
+    weighed = totals(map_batches(chunks, weigh_clues, TALLY, counts=counts // stride, rarities=rarities))
+    return weighed.by_id("strength", len(counts))
 
 
 def _numbered(matches: DataFrame, most: int) -> DataFrame:

@@ -13,7 +13,6 @@ from pope_spark.kernels import pairs
 from pope_spark.kernels.naming import translate
 from pope_spark.kernels.negatives import Rankings
 from pope_spark.kernels.ragged import Array, Ragged
-from pope_spark.kernels.selection import Selection
 from pope_spark.pipeline.running import Workbench, map_batches
 from pope_spark.pipeline.vocabulary import Vocabulary
 
@@ -42,9 +41,9 @@ def frequency_table(vocabulary: Vocabulary) -> pa.Table:
     )
 
 
-def ranked_chunks(bench: Workbench, rows: DataFrame, vocabulary: Vocabulary, scope: Selection | None) -> DataFrame:
+def ranked_chunks(bench: Workbench, rows: DataFrame, vocabulary: Vocabulary, read: pairs.ImageReader) -> DataFrame:
     size = len(vocabulary.names)
-    partial = map_batches(rows, pairs.count_pairs, pairs.PARTIAL_CHUNKS, lexicon=vocabulary.lexicon, scope=scope)
+    partial = map_batches(rows, pairs.count_pairs, pairs.PARTIAL_CHUNKS, lexicon=vocabulary.lexicon, read=read)
     most_pairs = min(vocabulary.pair_mentions, size**2)
     tasks = max(bench.parallelism if most_pairs > 100_000 else 1, -(-most_pairs // _PAIRS_PER_TASK))
     return map_batches(partial.repartition(tasks, "anchor"), pairs.rank_pairs, pairs.CHUNKS, size=size)

@@ -1,23 +1,30 @@
 """The `balanced` strategy: for each object, pairs of a "yes" image and a "no" image whose other objects are alike.
 
-A scene is described by its rarest objects, which say the most about it, and by how many it has. That description
-does not depend on what is asked, so an image has one as a "no", and the work stays linear in the number of facts.
+A scene is described by its clues, the objects that say the most about it, and by how many objects it has. That does
+not depend on what is asked, so an image has one description as a "no", and matching is linear in the number of facts.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from itertools import permutations
+from typing import Any, NamedTuple
 
 from pope_spark.rules.classic import possible_negatives
 from pope_spark.rules.draws import Purpose, draw, mix, word
 from pope_spark.rules.facts import Image
 from pope_spark.rules.settings import Settings
 
-#: Finest first: how many of the rarest other objects must agree. A pair from any level but the first is a fallback.
+#: Finest first: how many of the best clues must agree. A pair from any level but the first is a fallback.
 #: At every level the numbers of other objects must lie in one class: 0, 1, 2 to 3, 4 to 7, and so on.
 LEVELS = (2, 1, 0)
 #: Images are matched within shards of about this size, so that no task grows with the data.
 SHARD_IMAGES = 50_000
+#: Clues are weighed on a seeded sample of about this many images.
+SAMPLE_IMAGES = 200_000
+#: As if each object had this many more images that share nothing, so that a few chance meetings make no clue.
+_DOUBT = 50
+#: Shares are whole numbers of this many parts, so that their sums are exact in any order.
+_WHOLE = 2**12
 
 
 class Pair(NamedTuple):
@@ -31,16 +38,17 @@ class Pair(NamedTuple):
 def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: Settings) -> dict[str, list[Pair]]:
     """Each object's pairs, in the order of their numbers."""
     counts = Counter(name for image in images for name in image.present)
+    strengths = clue_strengths(images, settings.seed)
     in_line = sorted(images, key=lambda image: (draw(settings.seed, image.id, Purpose.BALANCED_NO), image.id))
     negatives = {image.id: possible_negatives(image, vocabulary, settings) for image in images}
 
     def stratum(image: Image, asked: str, level: int) -> tuple[object, ...] | None:
-        others = sorted(image.present - {asked}, key=lambda name: (counts[name], name))
-        rarest = LEVELS[level]
-        if rarest and not others:
+        others = sorted(image.present - {asked}, key=lambda name: (-strengths[name], counts[name], name))
+        clues = LEVELS[level]
+        if clues and not others:
             return None
         shard = _shard(image, others[0] if others else None, counts, len(images), settings.seed)
-        return shard, len(others).bit_length(), *others[:rarest]
+        return shard, len(others).bit_length(), *others[:clues]
 
     matched = {}
     for name in sorted(counts):
@@ -52,7 +60,7 @@ def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: 
         yeses.sort(key=lambda image: (priority[image.id], image.id))
         noes = [image for image in in_line if name in negatives[image.id]]
         pairs: list[Pair] = []
-        for level, rarest in enumerate(LEVELS):
+        for level, clues in enumerate(LEVELS):
             strata: dict[tuple[object, ...] | None, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
             for side, candidates in enumerate((yeses, noes)):
                 for image in candidates:
@@ -62,11 +70,42 @@ def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: 
                     # Each object starts elsewhere in the line, so that a few images do not get all the "no" questions.
                     start = priority[yes_ids[0]] % len(no_ids)
                     for yes, no in zip(yes_ids, no_ids[start:] + no_ids[:start], strict=False):
-                        pairs.append(Pair(level, priority[yes], yes, no, str(key[2]) if rarest else None))
+                        pairs.append(Pair(level, priority[yes], yes, no, str(key[2]) if clues else None))
             used = {image for pair in pairs for image in (pair.yes, pair.no)}
             yeses, noes = ([image for image in side if image.id not in used] for side in (yeses, noes))
         matched[name] = sorted(pairs)[: settings.pairs_per_object]
     return matched
+
+
+def clue_strengths(images: Sequence[Image], seed: int) -> Counter[str]:
+    """An object is a strong clue if it is rare, and if two images that hold it tend to share other rare objects.
+
+    Rarity alone would do for a small vocabulary. In a large one, an image's rarest object is often there by chance.
+    """
+    counts = Counter(name for image in images for name in image.present)
+    stride = sample_stride(len(images))
+    sample = [image for image in images if draw(seed, image.id, Purpose.BALANCED_CLUES) % stride == 0]
+    together = Counter(pair for image in sample for pair in permutations(image.present, 2))
+    rarities = {name: rarity(count, len(images)) for name, count in counts.items()}
+    strengths: Counter[str] = Counter()
+    for (name, other), both in together.items():
+        strengths[name] += rarities[name] * rarities[other] * chance_shared(both, counts[name] // stride)
+    return strengths
+
+
+def sample_stride(images: int) -> int:
+    """One image in this many is sampled."""
+    return max(1, -(-images // SAMPLE_IMAGES))
+
+
+def rarity(images_with_object: int, images: int) -> int:
+    return (images // max(images_with_object, 1)).bit_length()
+
+
+def chance_shared(images_with_both: Any, images_with_object: Any) -> Any:
+    """That two images with an object both hold a given other one, scaled. For integers, or arrays of them."""
+    out_of = images_with_object + _DOUBT
+    return (_WHOLE * images_with_both // out_of) * (_WHOLE * (images_with_both - 1) // out_of)
 
 
 def candidate_bar(images_with_object: int, settings: Settings) -> int:

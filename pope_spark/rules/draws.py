@@ -22,6 +22,7 @@ class Purpose(IntEnum):
     BALANCED_YES = 4
     BALANCED_NO = 5
     BALANCED_SHARD = 6
+    BALANCED_CLUES = 7
 
 
 def mix(value: int) -> int:

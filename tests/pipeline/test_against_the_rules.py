@@ -86,6 +86,7 @@ def check_case(engine, case, partitions, tiny):
         (pairs, "ENTRIES_HELD", 5),
         (batches, "WORKING_BYTES", 256),
         (balanced, "SHARD_IMAGES", 16),
+        (balanced, "SAMPLE_IMAGES", 25),
         (balancing, "PAIRS_PER_BIN", 2),
         (type(engine), "rows_per_shuffle", 50),
     ]
