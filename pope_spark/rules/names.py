@@ -24,12 +24,17 @@ IMAGE_KEY_STEPS = {
 
 def clean_name(name: str | None) -> str:
     """The spelling of a name: white space stripped and collapsed, in NFC. Empty means no name."""
+    if name and name.isascii() and name.isprintable():  # most names; several times faster
+        return " ".join(name.split())
     return unicodedata.normalize("NFC", _WHITE_RUN.sub(" ", name or "").strip(" "))
 
 
 def name_key(name: str | None) -> str:
     """What the spellings of one object share."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", clean_name(name)).casefold())
+    name = clean_name(name)
+    if name.isascii():
+        return name.lower()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())
 
 
 def clean_image_id(image: object) -> str:
