@@ -38,6 +38,22 @@ def test_each_seed_picks_what_it_always_has(sail, tmp_path):
         assert " ".join(probe.object for probe in in_order) == expected
 
 
+def test_each_seed_matches_the_balanced_pairs_that_it_always_has(sail, tmp_path):
+    records = [
+        {"image": f"i{number}", "objects": [name for bit, name in enumerate("abcde") if number >> bit & 1]}
+        for number in range(96)
+    ]
+    source = write_jsonl(tmp_path / "in.jsonl", records)
+    # From the first release's plain Python rules: each object's "no" image, then its "yes" image.
+    pinned = {0: "i28 i93 i53 i23 i66 i6 i2 i74 i1 i49", 2026: "i74 i43 i85 i7 i3 i39 i35 i91 i66 i18"}
+    for seed, expected in pinned.items():
+        pope_spark.build(
+            source, tmp_path / "out", seed=seed, strategies="balanced", pairs_per_object=1, spark=sail.spark
+        )
+        in_order = sorted(probes_of(tmp_path / "out"), key=lambda probe: (probe.object, probe.label))
+        assert " ".join(probe.image for probe in in_order) == expected
+
+
 def test_select_negative_picks_what_the_pipeline_picks(sail, tmp_path):
     pope_spark.build(write_jsonl(tmp_path / "in.jsonl", RECORDS), tmp_path / "out", seed=9, spark=sail.spark)
     statistics = sampling.object_frequencies(RECORDS), sampling.cooccurrence_rankings(RECORDS)
