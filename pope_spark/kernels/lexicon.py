@@ -95,7 +95,7 @@ def make_lexicon(
     classes = [(class_id, "" if class_id else key_of.get(name) or name_key(name)) for class_id, name in given]
 
     def relatives(of: Mapping[str, set[str]]) -> Ragged:
-        lists = [[numbers[relative] for relative in of[key]] if key in of else () for key in keys]
+        lists = [[numbers[relative] for relative in of.get(key, ())] for key in keys]
         return Ragged.from_arrow(pa.array(lists, pa.list_(pa.int64())), len(keys))
 
     corrections = corrections_by_image(settings, taxonomy)

@@ -13,7 +13,7 @@ from pope_spark.kernels.labels import Images, read_images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Array, Ragged, list_of, run_starts
 from pope_spark.kernels.selection import Selection
-from pope_spark.kernels.tally import TALLY, Tally, tally_batch
+from pope_spark.kernels.tally import TALLY, Tally
 from pope_spark.rules.balanced import LEVELS, chance_shared
 from pope_spark.rules.draws import Purpose
 
@@ -73,8 +73,9 @@ def weigh_clues(chunks: Batches, counts: Array, rarities: Array) -> Iterator[pa.
         anchors, others = batch["anchor"].to_numpy(), Ragged.from_arrow(batch["objects"])
         shared = chance_shared(batch["counts"].flatten().to_numpy(), np.repeat(counts[anchors], others.lengths))
         np.add.at(strengths, anchors, rarities[anchors] * others.sums(rarities[others.values] * shared))
-    if len(ids := np.flatnonzero(strengths)):
-        yield tally_batch(TALLY, "strength", ids, pa.repeat("", len(ids)), strengths[ids])
+    tally = Tally()
+    tally.add_by_id("strength", strengths)
+    yield from tally.batches(TALLY)
 
 
 def route(batches: Batches, lexicon: Lexicon, selection: Selection, matcher: Matcher) -> Iterator[pa.RecordBatch]:

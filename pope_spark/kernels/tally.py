@@ -34,8 +34,10 @@ class Tally:
         self._amounts[name] += int(amount)
 
     def add_ids(self, name: str, ids: Array, size: int) -> None:
-        counts = np.bincount(ids, minlength=size)
-        self._vectors[name] = counts + self._vectors[name] if name in self._vectors else counts
+        self.add_by_id(name, np.bincount(ids, minlength=size))
+
+    def add_by_id(self, name: str, amounts: Array) -> None:
+        self._vectors[name] = amounts + self._vectors[name] if name in self._vectors else amounts
 
     def add_digests(self, name: str, digests: Array) -> None:
         """A sum modulo 2^64, which no order of rows can change."""

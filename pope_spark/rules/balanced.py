@@ -6,13 +6,13 @@ not depend on what is asked, so an image has one description as a "no", and matc
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from itertools import permutations
 from typing import Any, NamedTuple
 
 from pope_spark.rules.classic import possible_negatives
 from pope_spark.rules.draws import Purpose, draw, mix, word
 from pope_spark.rules.facts import Image
 from pope_spark.rules.settings import Settings
+from pope_spark.rules.statistics import count_pairs
 
 #: Finest first: how many of the best clues must agree. A pair from any level but the first is a fallback.
 #: At every level the numbers of other objects must lie in one class: 0, 1, 2 to 3, 4 to 7, and so on.
@@ -85,11 +85,11 @@ def clue_strengths(images: Sequence[Image], seed: int) -> Counter[str]:
     counts = Counter(name for image in images for name in image.present)
     stride = sample_stride(len(images))
     sample = [image for image in images if draw(seed, image.id, Purpose.BALANCED_CLUES) % stride == 0]
-    together = Counter(pair for image in sample for pair in permutations(image.present, 2))
     rarities = {name: rarity(count, len(images)) for name, count in counts.items()}
     strengths: Counter[str] = Counter()
-    for (name, other), both in together.items():
-        strengths[name] += rarities[name] * rarities[other] * chance_shared(both, counts[name] // stride)
+    for name, partners in count_pairs(sample).items():
+        for other, both in partners.items():
+            strengths[name] += rarities[name] * rarities[other] * chance_shared(both, counts[name] // stride)
     return strengths
 
 
