@@ -80,10 +80,10 @@ def write_open_images(path: Path, classes: Path, rows: int) -> int:
 def count_with_reader(path: str, categories: str | None, engine_name: str) -> int:
     from pyspark.sql import functions as F
 
+    from pope_spark.annotations.inputs import open_sources
+    from pope_spark.annotations.source import ReadOptions
     from pope_spark.engines import start_engine
     from pope_spark.files.location import Location
-    from pope_spark.readers.opening import open_sources
-    from pope_spark.readers.source import ReadOptions
     from pope_spark.storage.scratch import Scratch
 
     with start_engine(engine_name) as engine, tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:

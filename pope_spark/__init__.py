@@ -10,15 +10,15 @@ from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.version import __version__
 
 if TYPE_CHECKING:
-    from pope_spark.commands.auditing import audit
-    from pope_spark.commands.building import build, stats
-    from pope_spark.commands.comparing import compare
-    from pope_spark.commands.exporting import export
-    from pope_spark.commands.housekeeping import runs, vacuum
-    from pope_spark.commands.ingesting import ingest
-    from pope_spark.commands.reporting import report
-    from pope_spark.commands.scoring import score
-    from pope_spark.commands.verifying import verify
+    from pope_spark.commands.audits import audit
+    from pope_spark.commands.builds import build, stats
+    from pope_spark.commands.comparisons import compare
+    from pope_spark.commands.exports import export
+    from pope_spark.commands.ingestion import ingest
+    from pope_spark.commands.reports import report
+    from pope_spark.commands.scores import score
+    from pope_spark.commands.upkeep import runs, vacuum
+    from pope_spark.commands.verification import verify
     from pope_spark.storage.run import open_run
 
 __all__ = [
@@ -41,18 +41,18 @@ __all__ = [
 
 # Imported on first use, so that `--help` and the executors load no heavy library.
 _HOMES = {
-    "audit": "commands.auditing",
-    "build": "commands.building",
-    "compare": "commands.comparing",
-    "export": "commands.exporting",
-    "ingest": "commands.ingesting",
+    "audit": "commands.audits",
+    "build": "commands.builds",
+    "compare": "commands.comparisons",
+    "export": "commands.exports",
+    "ingest": "commands.ingestion",
     "open_run": "storage.run",
-    "report": "commands.reporting",
-    "runs": "commands.housekeeping",
-    "score": "commands.scoring",
-    "stats": "commands.building",
-    "vacuum": "commands.housekeeping",
-    "verify": "commands.verifying",
+    "report": "commands.reports",
+    "runs": "commands.upkeep",
+    "score": "commands.scores",
+    "stats": "commands.builds",
+    "vacuum": "commands.upkeep",
+    "verify": "commands.verification",
 }
 
 

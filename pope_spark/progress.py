@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("pope_spark")
 
 
 @contextmanager

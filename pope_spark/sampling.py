@@ -19,10 +19,11 @@ from typing import Any
 
 from pope_spark.errors import InputError
 from pope_spark.rules.classic import Negative, pick_negative
-from pope_spark.rules.facts import Record, read_images
+from pope_spark.rules.facts import Record
 from pope_spark.rules.names import clean_image_id, name_key
+from pope_spark.rules.pairs import Rankings, count_pairs
 from pope_spark.rules.settings import Settings
-from pope_spark.rules.statistics import Frequencies, Rankings, count_frequencies, count_pairs
+from pope_spark.rules.vocabulary import Frequencies, count_frequencies, read_images
 
 __all__ = ["cooccurrence_rankings", "normalize_records", "object_frequencies", "select_negative"]
 

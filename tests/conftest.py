@@ -7,7 +7,7 @@ import pytest
 
 from pope_spark.cli.main import main
 from pope_spark.engines import jvm, start_engine
-from pope_spark.engines.base import connect_mode, environment
+from pope_spark.engines.engine import connect_mode, environment
 from pope_spark.errors import PopeSparkError
 
 ROOT = Path(__file__).resolve().parent.parent

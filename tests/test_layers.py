@@ -8,8 +8,21 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).resolve().parent.parent / "pope_spark"
-LAYERS = ["version", "errors", "progress", "rules", "sampling", "self_test", "kernels", "pipeline", "files", "engines"]
-LAYERS += ["storage", "readers", "exports", "evaluation", "commands", "cli"]
+LAYERS = [
+    "version",
+    "errors",
+    "failures",
+    "progress",
+    "registry",
+    "rules",
+    "sampling",
+    "self_test",
+    "kernels",
+    "pipeline",
+    "files",
+    "engines",
+]
+LAYERS += ["storage", "questions", "annotations", "scoring", "audits", "reports", "commands", "cli"]
 
 
 def imports_of(layer):
@@ -31,7 +44,7 @@ def test_the_rules_need_only_the_standard_library():
     assert {parts[0] for parts in imports_of("rules")} - sys.stdlib_module_names == {"pope_spark"}
 
 
-@pytest.mark.parametrize("layer", ["kernels", "evaluation", "exports"])
+@pytest.mark.parametrize("layer", ["kernels", "questions", "scoring", "audits", "reports"])
 def test_these_never_import_spark(layer):
     assert "pyspark" not in {parts[0] for parts in imports_of(layer)}
 

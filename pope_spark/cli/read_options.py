@@ -1,7 +1,7 @@
 """The flags that say how to read annotations: one for each field of `ReadOptions`."""
 
+from pope_spark.annotations.source import INPUT_FORMATS
 from pope_spark.cli.command import Option
-from pope_spark.readers.source import INPUT_FORMATS
 
 READ_OPTIONS = (
     Option("input-table", "a catalog table to read in the place of --input", metavar="NAME"),

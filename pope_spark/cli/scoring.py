@@ -5,7 +5,7 @@ from typing import Any
 from pope_spark.cli.command import Command, Option
 from pope_spark.cli.common_options import MATCH_IMAGES
 from pope_spark.cli.text import printable, table
-from pope_spark.evaluation.parsing.verdict import PARSERS
+from pope_spark.scoring.parsers.verdict import PARSERS
 
 _RATIOS = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "yes_ratio": "yes ratio"}
 _LISTED = 5

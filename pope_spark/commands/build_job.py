@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from pope_spark.commands import run_settings
-from pope_spark.commands.annotations import (
+from pope_spark.commands.job import (
     Job,
     default_negatives,
     output_folder,
@@ -17,10 +16,10 @@ from pope_spark.commands.annotations import (
     reading_counts,
     start_job,
 )
-from pope_spark.engines.failures import explained_failures
 from pope_spark.errors import InputError
+from pope_spark.failures import explained_failures
 from pope_spark.files.location import Location
-from pope_spark.progress import stage
+from pope_spark.progress import log, stage
 from pope_spark.rules.settings import BALANCED, Limits, Settings
 from pope_spark.storage import delta_log, tables
 from pope_spark.storage.build_folder import check_output, show_last_run, writing_run
@@ -28,10 +27,9 @@ from pope_spark.storage.run import Run, open_run
 from pope_spark.storage.run_log import Record, finished_runs
 
 if TYPE_CHECKING:
-    from pope_spark.pipeline.normalising import Staged
+    from pope_spark.pipeline.facts import Staged
     from pope_spark.pipeline.vocabulary import Census
 
-log = logging.getLogger(__name__)
 
 #: The reading options that decide labels, and not just where the rows are.
 _LABELLING_OPTIONS = ("min_area", "keep_difficult", "min_score", "unsure_score")
@@ -140,7 +138,7 @@ def _with_negatives(settings: Settings, given: str | None, job: Job) -> Settings
 
 def _check_side_files(job: Job, staged: Staged, census: Census, settings: Settings, is_append: bool) -> None:
     """Options that turn out not to fit this input."""
-    from pope_spark.pipeline.normalising import ImageError
+    from pope_spark.pipeline.facts import ImageError
 
     if settings.positives == "first" and staged.totals.count("split images"):
         complaint = "has several rows, so its objects have no first.\nUse --positives seeded, or give it one row."

@@ -1,6 +1,5 @@
 """The pipeline's steps in order, from staged images to the rows of each table."""
 
-import logging
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -8,28 +7,23 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pope_spark.commands.annotations import Job
+from pope_spark.commands.job import Job
 from pope_spark.errors import InputError
-from pope_spark.kernels.hashing import as_hex
-from pope_spark.kernels.naming import IMAGES, list_bad_images
-from pope_spark.kernels.selection import Selection, counted_images
-from pope_spark.pipeline import appending, statistics
-from pope_spark.pipeline.balancing import Balanced, balanced_probes
-from pope_spark.pipeline.choosing import choose_images
-from pope_spark.pipeline.normalising import Staged
-from pope_spark.pipeline.probing import Probes, classic_probes
-from pope_spark.pipeline.running import map_batches
-from pope_spark.pipeline.statistics import Cooccurrence
+from pope_spark.kernels.hashes import as_hex
+from pope_spark.kernels.images import Selection, counted_images
+from pope_spark.kernels.texts import IMAGES, list_bad_images
+from pope_spark.pipeline import increment, pairs
+from pope_spark.pipeline.facts import Staged
+from pope_spark.pipeline.images import choose_images
+from pope_spark.pipeline.pairs import Cooccurrence
+from pope_spark.pipeline.probes import Probes, Task, sample_steps
 from pope_spark.pipeline.vocabulary import Census, Vocabulary, recounted, trimmed
-from pope_spark.progress import stage
+from pope_spark.pipeline.workbench import map_batches
+from pope_spark.progress import log, stage
 from pope_spark.rules import wording
-from pope_spark.rules.probes import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
-from pope_spark.rules.settings import BALANCED, Limits, Settings
+from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
+from pope_spark.rules.settings import Limits, Settings
 from pope_spark.storage.run import Run
-
-log = logging.getLogger(__name__)
-
-_SHORT_OBJECTS_LISTED = 1_000
 
 
 @dataclass
@@ -89,7 +83,13 @@ def plan_run(
     skipped = map_batches(rows, list_bad_images, IMAGES, lexicon=census.lexicon).withColumn("reason", F.lit(BAD_ROW))
     plan.tables["skipped"] = {None: skipped}
     if with_probes:
-        _sample(plan, job, rows, vocabulary, cooccurrence, selection, settings)
+        # A trimmed namesake is still in the pictures, so "pan (for cooking)" must not become "pan".
+        all_names = [*vocabulary.names, *vocabulary.trimmed]
+        questions = wording.questions(all_names, settings.template, settings.wording, settings.phrases)
+        task = Task(
+            job.scratch, settings, rows, vocabulary, cooccurrence, selection, questions[: len(vocabulary.names)]
+        )
+        _sample(plan, task)
     for name in ("skipped", "probes"):
         for key, frame in plan.tables.get(name, {}).items():
             plan.tables[name][key] = frame.withColumn("batch", F.lit(batch))
@@ -109,15 +109,15 @@ def _compute_statistics(
     max_rank: int | None,
     will_sample: bool,
 ) -> Cooccurrence:
-    chunks = statistics.ranked_chunks(job.scratch, rows, vocabulary, partial(counted_images, scope=scope))
+    chunks = pairs.ranked_chunks(job.scratch, rows, vocabulary, partial(counted_images, scope=scope))
     if will_sample or max_rank:  # else they are read once, straight into the table
         with stage("Counting pairs"):
             chunks = job.scratch.keep(chunks)
     if max_rank:
-        plan.whole_rankings = statistics.anchors_with_exactly(chunks, vocabulary, max_rank)
-    plan.tables["cooccurrence"] = {None: statistics.cooccurrence_table(chunks, vocabulary, max_rank)}
-    plan.tables["frequencies"] = {None: job.scratch.from_arrow(statistics.frequency_table(vocabulary))}
-    return statistics.from_chunks(chunks, vocabulary)
+        plan.whole_rankings = pairs.anchors_with_exactly(chunks, vocabulary, max_rank)
+    plan.tables["cooccurrence"] = {None: pairs.cooccurrence_table(chunks, vocabulary, max_rank)}
+    plan.tables["frequencies"] = {None: job.scratch.from_arrow(pairs.frequency_table(vocabulary))}
+    return pairs.from_chunks(chunks, vocabulary)
 
 
 def _borrow_statistics(plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary, copy: bool) -> Cooccurrence:
@@ -125,36 +125,18 @@ def _borrow_statistics(plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary
     if copy:  # so that the folder stands alone, and can be appended to
         plan.tables |= {name: {None: frame} for name, frame in frames.items()}
     cut = lender.record["statistics"]
-    return statistics.from_table(frames["cooccurrence"], vocabulary, cut["max_rank"], cut["whole"])
+    return pairs.from_table(frames["cooccurrence"], vocabulary, cut["max_rank"], cut["whole"])
 
 
-def _sample(
-    plan: Plan,
-    job: Job,
-    rows: DataFrame,
-    vocabulary: Vocabulary,
-    cooccurrence: Cooccurrence,
-    selection: Selection,
-    settings: Settings,
-) -> None:
-    # A trimmed namesake is still in the pictures, so "pan (for cooking)" must not become "pan".
-    all_names = [*vocabulary.names, *vocabulary.trimmed]
-    questions = wording.questions(all_names, settings.template, settings.wording, settings.phrases)[
-        : len(vocabulary.names)
-    ]
+def _sample(plan: Plan, task: Task) -> None:
     probes: dict[str, Probes] = {}
     digest = 0
-    if settings.classic:
-        with stage("Picking objects"):
-            classic = classic_probes(job.scratch, rows, vocabulary, cooccurrence, selection, questions, settings)
-        probes, digest = dict(classic.probes), classic.digest
-        plan.tables["skipped"] = {None: classic.skipped}
-        plan.counts |= {"images_probed": classic.images, "skipped": classic.skipped_counts}
-    if BALANCED in settings.strategies:
-        with stage("Matching balanced pairs"):
-            balanced = balanced_probes(job.scratch, rows, vocabulary, selection, questions, settings)
-        probes[BALANCED], digest = balanced.probes, digest + balanced.digest
-        plan.counts[BALANCED] = _coverage(balanced, vocabulary, settings.pairs_per_object)
+    for sampled in sample_steps(task):
+        probes |= sampled.probes
+        digest += sampled.digest
+        plan.counts |= sampled.counts
+        if sampled.skipped is not None:
+            plan.tables["skipped"] = {None: sampled.skipped}
     if 0 < len(empty := [name for name, each in probes.items() if not each.count]) < len(probes):
         log.warning("No image could be probed under %s.", ", ".join(empty))
 
@@ -169,23 +151,11 @@ def _sample(
     }
 
 
-def _coverage(balanced: Balanced, vocabulary: Vocabulary, wanted: int | None) -> dict[str, Any]:
-    pairs = {vocabulary.names[number]: int(balanced.pairs[number]) for number in vocabulary.by_frequency}
-    short = {name: count for name, count in pairs.items() if count < (wanted or 1)}
-    without = sum(not count for count in short.values())
-    return {
-        "objects_covered": len(pairs) - without,
-        "objects_with_fewer_pairs": len(short) - without,
-        "objects_without_pairs": without,
-        "short": dict(list(short.items())[:_SHORT_OBJECTS_LISTED]),
-    }
-
-
 def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Settings, base: Run) -> DataFrame:
     with stage("Finding the new images"):
         probes = base.dataframe("probes", job.scratch.engine.spark)
-        increment = appending.find_new_images(job.scratch, staged.rows, probes, census, settings)
-    contradicted = increment.contradicted
+        found = increment.find_new_images(job.scratch, staged.rows, probes, census, settings)
+    contradicted = found.contradicted
     if contradicted.count:
         examples = ", ".join(f"{each['image']!r} ({each['object']})" for each in contradicted.examples)
         log.warning(
@@ -193,13 +163,13 @@ def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Se
             "Their probes stay as they are; build without --append to renew them.",
             *(contradicted.count, examples),
         )
-    plan.counts |= {"images_already_probed": increment.already_probed, "images_contradicted": contradicted.count}
-    return increment.new_rows
+    plan.counts |= {"images_already_probed": found.already_probed, "images_contradicted": contradicted.count}
+    return found.new_rows
 
 
 def _add_to(base: Run, plan: Plan, job: Job, new_rows: DataFrame) -> None:
     """The record of an append describes the whole `probes` table."""
-    earlier, again = appending.split_skipped(base.dataframe("skipped", job.scratch.engine.spark), new_rows)
+    earlier, again = increment.split_skipped(base.dataframe("skipped", job.scratch.engine.spark), new_rows)
     if again:
         log.warning(
             "%d skipped images came again. They are judged by this input alone, so it must have all their rows.", again

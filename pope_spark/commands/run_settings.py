@@ -7,7 +7,8 @@ from dataclasses import fields
 from typing import Any
 
 from pope_spark.errors import InputError
-from pope_spark.rules.settings import STRATEGIES, Settings, flag
+from pope_spark.registry import STRATEGIES
+from pope_spark.rules.settings import Settings, flag
 from pope_spark.rules.taxonomy import Taxonomy
 
 _FILES = ("exclude_images", "phrases", "synonyms", "hierarchy", "corrections", "exclude_objects")
@@ -61,7 +62,7 @@ def digest(*parts: object) -> str:
 
 
 def _read_side_file(name: str, path: Any, categories: Any, template: str) -> Any:
-    from pope_spark.readers import side_files
+    from pope_spark.annotations import side_files
 
     readers: dict[str, Callable[[], Any]] = {
         "exclude_images": lambda: side_files.read_image_ids(path),

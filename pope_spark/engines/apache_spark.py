@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import re
 import signal
@@ -14,19 +13,19 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from pope_spark.engines import jars, jvm, shipping
-from pope_spark.engines.base import Engine, connect_mode, environment, parquet_files, usable_cores
-from pope_spark.engines.failures import cause_of, explained_failures, without_secrets
+from pope_spark.engines import jars, jvm, package_zip
+from pope_spark.engines.engine import Engine, connect_mode, environment, parquet_files, usable_cores
 from pope_spark.engines.installation import configured_settings
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.failures import cause_of, explained_failures, without_secrets
 from pope_spark.files.location import Location, PathLike, s3_endpoint, s3_region
+from pope_spark.progress import log
 
 if TYPE_CHECKING:
     from pyspark import SparkConf
     from pyspark.sql import DataFrame, SparkSession
 
-log = logging.getLogger(__name__)
 
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 _S3_FILE_SYSTEM = "org.apache.hadoop.fs.s3a.S3AFileSystem"
@@ -91,7 +90,7 @@ def borrow(spark: SparkSession, description: str = "the caller's session") -> It
                 log.debug("This platform fixes %s", key)
             else:
                 stack.callback(spark.conf.set, key, str(before))
-        shipping.ship_package(spark, is_connect)
+        package_zip.ship_package(spark, is_connect)
         # Spark Connect does not tell the size of its cluster.
         cores = usable_cores() if is_connect else spark.sparkContext.defaultParallelism
         yield ApacheSpark(spark, cores)

@@ -11,9 +11,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from pope_spark.engines import apache_spark, sail
-from pope_spark.engines.base import Engine
-from pope_spark.engines.failures import explained_failures
+from pope_spark.engines.engine import Engine
 from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.failures import explained_failures
 from pope_spark.files.location import PathLike
 
 if TYPE_CHECKING:

@@ -1,6 +1,5 @@
 """Which JARs Spark needs beyond its own, and where they already are."""
 
-import logging
 import os
 import tempfile
 from collections.abc import Mapping
@@ -11,8 +10,7 @@ from pope_spark.engines.installation import spark_home
 from pope_spark.engines.maven import Artifact, fetch
 from pope_spark.errors import InputError
 from pope_spark.files.location import PathLike
-
-log = logging.getLogger(__name__)
+from pope_spark.progress import log
 
 _DEFAULT_DELTA = "4.4.1"
 

@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pope_spark.errors import PopeSparkError
-
-log = logging.getLogger(__name__)
+from pope_spark.progress import log
 
 _REMEDY = "Install Java 17 or 21 and point JAVA_HOME at it, or use --engine sail, which needs no Java."
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
-from pope_spark.engines.base import Engine, connect_mode, environment, parquet_files, usable_cores
+from pope_spark.engines.engine import Engine, connect_mode, environment, parquet_files, usable_cores
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.location import Location, s3_endpoint, s3_region
+from pope_spark.progress import log
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-log = logging.getLogger(__name__)
 
 _SESSION_MARK = "pope_spark.engine"
 

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import logging
 import re
 import zlib
 from collections.abc import Iterator
@@ -11,8 +10,7 @@ from typing import Any, BinaryIO, TextIO
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location, PathLike
-
-logger = logging.getLogger(__name__)
+from pope_spark.progress import log
 
 GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 18
@@ -148,7 +146,7 @@ def _narrow_encoding(location: Location, chunk: bytes, complete: bool) -> str:
         if not _SURELY_UTF8.search(chunk):
             if location not in _warned_of_encoding:
                 _warned_of_encoding.add(location)
-                logger.warning("%s is not UTF-8, so it is read as Windows-1252.", location)
+                log.warning("%s is not UTF-8, so it is read as Windows-1252.", location)
             return "cp1252"
     return "utf-8"
 

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from pope_spark.errors import PopeSparkError
+from pope_spark.kernels.codes import ABSENT, FIT, STATE_BITS, split_entry
 from pope_spark.kernels.ragged import Array, Ragged
-from pope_spark.kernels.staging import ABSENT, FIT, STATE_BITS, split_entry
-from pope_spark.rules.facts import corrections_by_image, side_spellings
+from pope_spark.rules.facts import corrections_by_image
 from pope_spark.rules.names import name_key
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
+from pope_spark.rules.vocabulary import side_spellings
 
 #: A state that only a correction gives: perhaps present, so never asked, and not counted.
 UNKNOWN = 0

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pope_spark.kernels.batches import OUTPUT_ROWS, Batches, batch_of, spans
-from pope_spark.kernels.labels import Images
+from pope_spark.kernels.facts import Images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Array, Ragged, list_of
 

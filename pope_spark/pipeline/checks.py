@@ -7,10 +7,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pope_spark.kernels.naming import LABEL_SETS, digest_probes, list_labels
 from pope_spark.kernels.tally import TALLY
-from pope_spark.pipeline.running import Workbench, map_batches, totals, with_hash
+from pope_spark.kernels.texts import LABEL_SETS, digest_probes, list_labels
 from pope_spark.pipeline.vocabulary import Census
+from pope_spark.pipeline.workbench import Workbench, map_batches, totals, with_hash
 from pope_spark.rules.names import name_key
 from pope_spark.rules.settings import BALANCED
 

@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from pope_spark.errors import InputError
-from pope_spark.kernels.census import count_objects, take_census
-from pope_spark.kernels.hashing import as_hex, words
+from pope_spark.kernels.hashes import as_hex, words
+from pope_spark.kernels.images import Selection
 from pope_spark.kernels.lexicon import Lexicon, make_lexicon
 from pope_spark.kernels.ragged import Array
-from pope_spark.kernels.selection import Selection
 from pope_spark.kernels.tally import TALLY, Totals
-from pope_spark.pipeline.normalising import ImageError, Staged, bad_rows_remedy
-from pope_spark.pipeline.running import map_batches, totals
+from pope_spark.kernels.vocabulary import count_objects, take_census
+from pope_spark.pipeline.facts import ImageError, Staged, bad_rows_remedy
+from pope_spark.pipeline.workbench import map_batches, totals
 from pope_spark.rules.draws import word
-from pope_spark.rules.facts import shown_spellings
 from pope_spark.rules.names import name_key
 from pope_spark.rules.settings import Limits, Settings
 from pope_spark.rules.taxonomy import Taxonomy
+from pope_spark.rules.vocabulary import shown_spellings
 
 
 @dataclass(frozen=True)

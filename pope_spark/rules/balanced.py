@@ -5,14 +5,15 @@ not depend on what is asked, so an image has one description as a "no", and matc
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pope_spark.rules.classic import possible_negatives
 from pope_spark.rules.draws import Purpose, draw, mix, word
 from pope_spark.rules.facts import Image
-from pope_spark.rules.settings import Settings
-from pope_spark.rules.statistics import count_pairs
+from pope_spark.rules.pairs import count_pairs
+from pope_spark.rules.probes import Material, Probe
+from pope_spark.rules.settings import BALANCED, Settings
 
 #: Finest first: how many of the best clues must agree. A pair from any level but the first is a fallback.
 #: At every level the numbers of other objects must lie in one class: 0, 1, 2 to 3, 4 to 7, and so on.
@@ -33,6 +34,13 @@ class Pair(NamedTuple):
     yes: str
     no: str
     context: str | None
+
+
+def sample(material: Material) -> Iterator[Probe]:
+    for name, pairs in match_pairs(material.candidates, material.frequencies, material.settings).items():
+        for number, pair in enumerate(pairs):
+            for image, label in ((pair.yes, "yes"), (pair.no, "no")):
+                yield Probe(image, BALANCED, None, name, label, None, pair.level > 0, number, pair.context)
 
 
 def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: Settings) -> dict[str, list[Pair]]:
@@ -84,10 +92,10 @@ def clue_strengths(images: Sequence[Image], seed: int) -> Counter[str]:
     """
     counts = Counter(name for image in images for name in image.present)
     stride = sample_stride(len(images))
-    sample = [image for image in images if draw(seed, image.id, Purpose.BALANCED_CLUES) % stride == 0]
+    sampled = [image for image in images if draw(seed, image.id, Purpose.BALANCED_CLUES) % stride == 0]
     rarities = {name: rarity(count, len(images)) for name, count in counts.items()}
     strengths: Counter[str] = Counter()
-    for name, partners in count_pairs(sample).items():
+    for name, partners in count_pairs(sampled).items():
         for other, both in partners.items():
             strengths[name] += rarities[name] * rarities[other] * chance_shared(both, counts[name] // stride)
     return strengths

@@ -1,18 +1,42 @@
 """The three classic strategies, one slot at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pope_spark.errors import InputError
 from pope_spark.rules.draws import Purpose, draw
 from pope_spark.rules.facts import Image
+from pope_spark.rules.images import TOO_FEW_NEGATIVES
+from pope_spark.rules.pairs import Rankings
+from pope_spark.rules.probes import Material, Probe
 from pope_spark.rules.settings import CLASSIC, Settings
-from pope_spark.rules.statistics import Frequencies, Rankings
+from pope_spark.rules.vocabulary import Frequencies
 
 
 class Negative(NamedTuple):
     object: str
     fallback: bool
+
+
+def sample(material: Material) -> Iterator[Probe]:
+    settings = material.settings
+    for image in material.chosen:
+        if len(possible_negatives(image, material.frequencies, settings)) >= len(pick_positives(image, settings)):
+            yield from _probes_of(image, material.frequencies, material.rankings, settings)
+        elif settings.on_exhausted == "skip":
+            material.skipped[image.id] = TOO_FEW_NEGATIVES
+        else:
+            raise InputError(f"Image {image.id!r} has too few objects left that could be negatives.")
+
+
+def _probes_of(image: Image, frequencies: Frequencies, rankings: Rankings, settings: Settings) -> Iterator[Probe]:
+    for strategy in settings.classic:
+        eligible = possible_negatives(image, frequencies, settings)
+        for slot, anchor in enumerate(pick_positives(image, settings)):
+            negative = pick_negative(frequencies, rankings, eligible, strategy, anchor, settings.seed, image.id, slot)
+            eligible.remove(negative.object)
+            yield Probe(image.id, strategy, slot, anchor, "yes", anchor, False)
+            yield Probe(image.id, strategy, slot, negative.object, "no", anchor, negative.fallback)
 
 
 def pick_positives(image: Image, settings: Settings) -> list[str]:

@@ -1,6 +1,6 @@
 """From raw records to what is known about each image."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,50 +27,6 @@ class Image:
     absent: frozenset[str]
 
 
-def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
-    """Merge the records of each image, settle its labels, trim the vocabulary, and use the shown spellings."""
-    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy)
-    merged = _merge(records)
-    corrections = corrections_by_image(settings, taxonomy)
-    images = [
-        _settle(image, lists, corrections.get(image_key(image, settings.match_images), {}), taxonomy)
-        for image, lists in merged.items()
-    ]
-
-    uses: Counter[str] = Counter()
-    for lists in merged.values():
-        uses.update({taxonomy.spelling(name) for names in lists.values() for name in names})
-    shown = shown_spellings({**dict.fromkeys(side_spellings(settings, taxonomy), 0), **uses})
-
-    frequency = Counter(key for image in images for key in image.present)
-    excluded = set(map(taxonomy.key, settings.exclude_objects))
-
-    def kept(keys: Iterable[str]) -> list[str]:
-        return [shown[key] for key in keys if key not in excluded and frequency[key] >= settings.min_frequency]
-
-    return [
-        Image(
-            image.id,
-            tuple(kept(image.askable)),
-            *(frozenset(kept(keys)) for keys in (image.present, image.barred, image.absent)),
-        )
-        for image in images
-    ]
-
-
-def shown_spellings(uses: Mapping[str, int]) -> dict[str, str]:
-    """For each name key, the spelling that most images use. Ties go by code point order."""
-    shown: dict[str, str] = {}
-    for spelling in sorted(uses, key=lambda spelling: (-uses[spelling], spelling)):
-        shown.setdefault(name_key(spelling), spelling)
-    return shown
-
-
-def side_spellings(settings: Settings, taxonomy: Taxonomy) -> set[str]:
-    """Names that the hierarchy or a correction can bring into an image."""
-    return {*taxonomy.spellings.values(), *(taxonomy.spelling(name) for _, name, _ in settings.corrections)}
-
-
 def corrections_by_image(settings: Settings, taxonomy: Taxonomy) -> dict[str, dict[str, str]]:
     """Image key to name key to label."""
     corrections: dict[str, dict[str, str]] = defaultdict(dict)
@@ -81,7 +37,7 @@ def corrections_by_image(settings: Settings, taxonomy: Taxonomy) -> dict[str, di
     return {image: dict(sorted(labels.items())) for image, labels in corrections.items()}
 
 
-def _merge(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
+def merge_records(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
     merged: dict[str, dict[str, list[str]]] = {}
     for number, record in enumerate(records, start=1):
         if not isinstance(record, Mapping) or "objects" not in record:
@@ -99,7 +55,7 @@ def _merge(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
     return merged
 
 
-def _settle(image: str, lists: Mapping[str, list[str]], corrections: Mapping[str, str], taxonomy: Taxonomy) -> Image:
+def settle(image: str, lists: Mapping[str, list[str]], corrections: Mapping[str, str], taxonomy: Taxonomy) -> Image:
     """One image's labels, in name keys."""
     seen = lists["objects"] + lists["unfit"]
     # One name that is both seen and absent is a conflict. Of two synonyms, the one that is seen wins.

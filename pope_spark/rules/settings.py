@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pope_spark.errors import InputError
+from pope_spark.registry import STRATEGIES
 from pope_spark.rules.names import IMAGE_MATCHES
 from pope_spark.rules.wording import DEFAULT_TEMPLATE, WORDINGS, check_template
 
-CLASSIC = ("random", "popular", "adversarial")
+#: The strategies that probe each image on its own. The others match images with each other.
+CLASSIC = tuple(strategy for strategy, step in STRATEGIES.items() if step == "classic")
 BALANCED = "balanced"
-STRATEGIES = (*CLASSIC, BALANCED)
 CHOICES = {
     "positives": ("seeded", "first"),
     "stats_scope": ("all", "chosen"),
@@ -66,6 +67,10 @@ class Settings:
     @property
     def classic(self) -> tuple[str, ...]:
         return tuple(strategy for strategy in CLASSIC if strategy in self.strategies)
+
+    @property
+    def steps(self) -> list[str]:
+        return list(dict.fromkeys(STRATEGIES[strategy] for strategy in self.strategies))
 
     @property
     def verified(self) -> bool:

@@ -6,7 +6,6 @@ Readers go by that row, and see nothing of a run that died before it.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -15,9 +14,10 @@ from typing import TYPE_CHECKING
 from deltalake import DeltaTable
 
 from pope_spark.engines import Engine
-from pope_spark.engines.failures import cause_of
 from pope_spark.errors import InputError
+from pope_spark.failures import cause_of
 from pope_spark.files.location import Location
+from pope_spark.progress import log
 from pope_spark.storage import delta_log, run_log
 from pope_spark.storage.delta_log import ConflictError
 from pope_spark.storage.run_log import Record
@@ -28,7 +28,6 @@ from pope_spark.storage.workspace import WORK_FOLDER, running_jobs
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-log = logging.getLogger(__name__)
 
 _UNDO_ATTEMPTS = 5
 

@@ -9,8 +9,8 @@ import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
 from deltalake.exceptions import DeltaError
 
-from pope_spark.engines.failures import cause_of
 from pope_spark.errors import InputError
+from pope_spark.failures import cause_of
 from pope_spark.files.location import Location
 from pope_spark.storage import delta_log
 from pope_spark.storage.scratch import Scratch

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 import pope_spark
 from pope_spark.commands.run_settings import settings_from
 from pope_spark.kernels import batches, pairs
-from pope_spark.pipeline import balancing, statistics
+from pope_spark.pipeline import balanced as balancing
+from pope_spark.pipeline import pairs as statistics
 from pope_spark.rules import balanced
-from pope_spark.rules.probes import build_probes
-from pope_spark.rules.settings import STRATEGIES
+from pope_spark.rules.oracle import build_probes
 from tests.support import probes_of, rows_of, write_csv
 
+STRATEGIES = ["random", "popular", "adversarial", "balanced"]
 PLAIN_NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay", "koi", "lynx"]
 ODD_NAMES = ["Dog", " dog\t", "DOG", "caf\xe9", "cafe\u0301", "Stra\xdfe", "STRASSE", "a\xa0 b", "a b", "", None, "{}"]
 ODD_NAMES += ["\U0001f600", "\uffee", "it's", "100%"]

@@ -6,8 +6,8 @@ import pytest
 
 import pope_spark
 from pope_spark.rules.balanced import clue_strengths
-from pope_spark.rules.facts import read_images
 from pope_spark.rules.settings import Settings
+from pope_spark.rules.vocabulary import read_images
 from tests.support import records_of, rows_of, write_jsonl
 
 

@@ -7,7 +7,7 @@ import pytest
 from deltalake import DeltaTable
 
 import pope_spark
-from pope_spark.engines.base import connect_mode, environment
+from pope_spark.engines.engine import connect_mode, environment
 from tests.storage.scenes import TABLES, in_order, read_directly, through_runs
 
 ODD_NAME = "données [v2] #1 {a}~ 5%"

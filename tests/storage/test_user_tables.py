@@ -5,7 +5,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from pope_spark import InputError
-from pope_spark.engines.base import connect_mode, environment
+from pope_spark.engines.engine import connect_mode, environment
 from pope_spark.files.location import Location
 from pope_spark.storage.scratch import Scratch
 from pope_spark.storage.user_tables import delta_batches, read_user_delta

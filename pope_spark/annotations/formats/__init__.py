@@ -1,0 +1,1 @@
+"""One class for each value of `--input-format`. `registry.py` lists them."""

@@ -1,0 +1,205 @@
+"""COCO instances and its relatives: Objects365, Roboflow exports, COCO panoptic and LVIS."""
+
+import math
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pope_spark.annotations.class_lists import class_table
+from pope_spark.annotations.records import (
+    MALFORMED,
+    Parsed,
+    Record,
+    id_text,
+    large_enough,
+    malformed,
+    name_text,
+    record_of,
+    shared_names,
+)
+from pope_spark.annotations.source import ReadOptions
+from pope_spark.errors import InputError
+from pope_spark.files.json_stream import open_json
+from pope_spark.files.location import Location
+from pope_spark.rules.names import name_key
+
+_LVIS_CAVEAT = "LVIS checks only a few categories in each image"
+
+
+class Picture(NamedTuple):
+    file_name: str
+    area: float | None
+    absent: tuple[str, ...] | None
+    #: Present, though not every instance is marked.
+    partly_marked: tuple[str, ...]
+
+
+class CocoDocument:
+    """One pass, in whatever order the keys come. An annotation costs 16 bytes, and its outline is dropped at once."""
+
+    def __init__(self, location: Location, with_annotations: bool = True) -> None:
+        self.location = location
+        self.pictures: dict[str, Picture] = {}
+        self.is_panoptic = False
+        self._categories: list[tuple[str, str]] = []
+        self._grouped: dict[str, set[str]] = defaultdict(set)
+        self._file_names: set[str] = set()
+        self._image_numbers: dict[str, int] = {}
+        self._category_numbers: dict[str, int] = {}
+        self._images, self._classes, self._areas = array("i"), array("i"), array("d")
+        readers: dict[str, Callable[[Any], None]] = {"images": self._add_image, "categories": self._add_category}
+        if with_annotations:
+            readers["annotations"] = self._add_annotation
+        self.sections = self._read(readers)
+        self.names = class_table((str(location), *category) for category in self._categories)
+
+    def _add_instance(self, image: str, category: str, area: float | None) -> None:
+        self._images.append(self._image_number(image))
+        self._classes.append(self._category_numbers.setdefault(category, len(self._category_numbers)))
+        self._areas.append(math.nan if area is None else area)
+
+    def real_names(self) -> list[str]:
+        """Without Roboflow's dummy: a category that is another's supercategory and that no annotation uses."""
+        unused = [key for key in self.names if key not in self._category_numbers]
+        dummies = {key for key in unused if self._grouped[self.names[key]] - {key}}
+        return [name for key, name in self.names.items() if key not in dummies]
+
+    def instances(self) -> Iterator[tuple[Picture, list[tuple[str, float | None]]]]:
+        """Each picture with its (category id, area) instances, in the order of the file."""
+        self._check_references()
+        categories = list(self._category_numbers)
+        images = np.frombuffer(self._images, np.intc)
+        order = np.argsort(images, kind="stable")
+        classes, areas = np.frombuffer(self._classes, np.intc)[order], np.frombuffer(self._areas)[order]
+        bounds = [0, *np.cumsum(np.bincount(images, minlength=len(self._image_numbers))).tolist()]
+        for image, picture in self.pictures.items():
+            number = self._image_numbers.get(image)
+            rows = slice(0) if number is None else slice(bounds[number], bounds[number + 1])
+            found = zip(classes[rows].tolist(), areas[rows].tolist(), strict=True)
+            yield picture, [(categories[index], None if math.isnan(area) else area) for index, area in found]
+
+    def _read(self, readers: dict[str, Callable[[Any], None]]) -> set[str]:
+        sections = set()
+        with open_json(self.location) as stream:
+            for key in stream.keys():  # noqa: SIM118 (not a dict)
+                if key not in readers:
+                    stream.skip()
+                    continue
+                sections.add(key)
+                add = readers[key]
+                for number, entry in enumerate(stream.items(), start=1):
+                    try:
+                        add(entry)
+                    except MALFORMED as error:
+                        raise malformed(f"{self.location}, entry {number} of {key!r}", error) from error
+            stream.finish()
+        return sections
+
+    def _add_image(self, entry: dict[str, Any]) -> None:
+        image = id_text(entry["id"])
+        # LVIS v1 has only the URL, whose folder matters: its splits mix COCO's.
+        from_url = "/".join((entry.get("coco_url") or "").split("/")[-2:])
+        file_name = id_text(entry.get("file_name") or from_url or image)
+        if image in self.pictures or file_name in self._file_names:
+            same = f"the id {image}" if image in self.pictures else f"the file name {file_name!r}"
+            raise ValueError(f"two images have {same}. Give each its own")
+        self._file_names.add(file_name)
+        absent = entry.get("neg_category_ids")
+        self.pictures[image] = Picture(
+            file_name,
+            picture_area(entry.get("width"), entry.get("height")),
+            None if absent is None else tuple(map(id_text, absent)),
+            tuple(map(id_text, entry.get("not_exhaustive_category_ids") or ())),
+        )
+
+    def _add_category(self, entry: dict[str, Any]) -> None:
+        category = id_text(entry["id"])
+        self._categories.append((category, name_text(entry["name"])))
+        self._grouped[str(entry.get("supercategory"))].add(category)
+
+    def _add_annotation(self, entry: dict[str, Any]) -> None:
+        image = id_text(entry["image_id"])
+        if "segments_info" in entry:
+            self.is_panoptic = True
+            self._image_number(image)
+            for segment in entry["segments_info"]:
+                self._add_instance(image, id_text(segment["category_id"]), instance_area(segment))
+        elif "category_id" not in entry and "caption" in entry:
+            raise ValueError("this is a file of captions, which name no objects. Pass the instances file")
+        else:
+            self._add_instance(image, id_text(entry["category_id"]), instance_area(entry))
+
+    def _image_number(self, image: str) -> int:
+        return self._image_numbers.setdefault(image, len(self._image_numbers))
+
+    def _check_references(self) -> None:
+        for image in self._image_numbers:
+            if image not in self.pictures:
+                raise InputError(f"{self.location}: an annotation points to the image {image}, which 'images' lacks.")
+        for category, number in self._category_numbers.items():
+            if category not in self.names:
+                image = list(self._image_numbers)[self._images[self._classes.index(number)]]
+                raise InputError(
+                    f"{self.location}, image {self.pictures[image].file_name}: an annotation points to the category "
+                    f"{category}, which 'categories' lacks."
+                )
+
+
+def read_coco(location: Location, options: ReadOptions) -> Parsed:
+    document = CocoDocument(location)
+    for section in ("images", "categories", "annotations"):
+        if section not in document.sections:
+            raise InputError(f"{location} has no {section!r}, so it labels nothing. Pass a COCO annotation file.")
+    is_lvis = any(picture.absent is not None for picture in document.pictures.values())
+    found = "lvis" if is_lvis else "coco-panoptic" if document.is_panoptic else "coco"
+    if options.input_format not in (None, "coco", found):
+        raise InputError(f"{location} is not {options.input_format} but {found}. Leave out --input-format.")
+    return Parsed(
+        options.input_format or found,
+        _records(document, options.min_area),
+        negatives="verified" if (options.input_format or found) == "lvis" else "unannotated",
+        caveat=_LVIS_CAVEAT if is_lvis else None,
+        shared_names=shared_names(document.real_names()),
+    )
+
+
+def picture_area(width: Any, height: Any) -> float | None:
+    try:
+        return float(width) * float(height)
+    except (TypeError, ValueError):
+        return None
+
+
+def instance_area(entry: dict[str, Any]) -> float | None:
+    """The mask's area, else the box's: exporters leave `area` out, or write 0."""
+    area = entry.get("area")
+    if isinstance(area, int | float) and area > 0:
+        return area
+    box = entry.get("bbox")
+    if isinstance(box, list) and len(box) >= 4:
+        return picture_area(box[2], box[3])
+    return 0.0 if area == 0 else None
+
+
+def _records(document: CocoDocument, min_area: float) -> Iterator[Record]:
+    names = document.names
+    keys = {category: name_key(name) for category, name in names.items()}
+    for picture, instances in document.instances():
+        try:
+            for category in (*(picture.absent or ()), *picture.partly_marked):
+                if category not in names:
+                    raise ValueError(f"it points to the category {category}, which 'categories' lacks")
+            present = [(category, large_enough(area, picture.area, min_area)) for category, area in instances]
+        except ValueError as error:
+            raise malformed(f"{document.location}, image {picture.file_name}", error) from error
+        present += [(category, not min_area) for category in picture.partly_marked]
+        absent = None
+        if picture.absent is not None:
+            # Where two classes bear one name, present wins. One class on both sides stays a conflict.
+            categories = {category for category, _ in present}
+            taken = {keys[category] for category in categories.difference(picture.absent)}
+            absent = [names[category] for category in picture.absent if keys[category] not in taken]
+        yield record_of(picture.file_name, ((names[category], fit) for category, fit in present), absent)

@@ -1,0 +1,141 @@
+"""Parquet files. The driver reads only their footers; the engine reads the rows."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from pope_spark.annotations.columns import choose_columns, column_kind, to_records
+from pope_spark.annotations.frames import column, project, union
+from pope_spark.annotations.parquet_scan import open_parquet, scan
+from pope_spark.annotations.records import BadRow
+from pope_spark.annotations.row_filter import apply_where, check_evaluation, mentioned
+from pope_spark.annotations.source import ReadOptions, Source
+from pope_spark.annotations.text_tables import find_image
+from pope_spark.errors import InputError
+from pope_spark.files.folders import for_each, relative_parts
+from pope_spark.files.location import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from pope_spark.storage.scratch import Scratch
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class ParquetInput:
+    """A file, or the files of a folder, whose `key=value` subfolders count as columns."""
+
+    def __init__(self, location: Location, files: Sequence[Location], options: ReadOptions) -> None:
+        self.location = location
+        self.files = files
+        self.options = options
+
+    def source(self, scratch: Scratch) -> Source:
+        name = str(self.location)
+        groups = self._groups()
+        available = list(dict.fromkeys(item for schema, _ in groups for item in schema.names))
+        available += sorted({key for file in self.files for key in self._partition(file)}.difference(available))
+        filtered = mentioned(self.options.where, available)
+        numeric = {key for key in filtered if self._is_numeric_partition(key)}
+        frames, parts = [], []
+        for (schema, _), files in groups.items():
+            columns, kinds = self._columns(files[0], schema)
+            needed = dict.fromkeys([*filtered, *columns.values()])
+            stored = pa.schema(item for item in schema if item.name in needed)
+            frame = scan(scratch, files, schema, stored, columns["image"])
+            if added := [key for key in needed if key not in schema.names]:
+                frame = self._with_partition(frame, files[0], added, numeric)
+            frames.append(frame)
+            parts.append(project(apply_where(frame, self.options.where, name, available), columns, kinds))
+
+        def diagnose() -> None:
+            for _ in self.batches(filtered):
+                pass
+            for frame in frames:
+                check_evaluation(frame, self.options.where, name)
+
+        return Source(name, "parquet", union(parts), self.locate, diagnose)
+
+    def batches(self, also_read: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+        """The records, without an engine."""
+        for file in self.files:
+            yield from self._file_batches(file, also_read)
+
+    def locate(self, image: str | None) -> str:
+        for file in self.files:
+            row = find_image(self._file_batches(file), image)
+            if row is not None:
+                return f"{file}, row {row + 1}"
+        return str(self.location)
+
+    def _groups(self) -> dict[tuple[pa.Schema, tuple[str | None, ...]], list[Location]]:
+        """Files that an engine can read together: alike in their columns, and in the partition values in use."""
+        schemas = for_each(_footer, self.files)
+        keys = sorted({key for file in self.files for key in self._partition(file)})
+        in_use = set(mentioned(self.options.where, keys))
+        by_schema: dict[pa.Schema, list[Location]] = defaultdict(list)
+        for file, schema in zip(self.files, schemas, strict=True):
+            by_schema[schema].append(file)
+        groups = defaultdict(list)
+        for schema, files in by_schema.items():
+            used = in_use.union(self._columns(files[0], schema)[0].values()).intersection(keys)
+            for file in files:
+                groups[schema, tuple(self._partition(file).get(key) for key in keys if key in used)].append(file)
+        return groups
+
+    def _columns(self, file: Location, schema: pa.Schema) -> tuple[dict[str, str], dict[str, str]]:
+        types = dict.fromkeys(self._partition(file), pa.string()) | dict(zip(schema.names, schema.types, strict=True))
+        names = schema.names + [key for key in types if key not in schema.names]
+        columns = choose_columns(names, self.options, str(file))
+        return columns, {role: column_kind(role, name, types[name], str(file)) for role, name in columns.items()}
+
+    def _partition(self, file: Location) -> dict[str, str | None]:
+        if "=" not in file.path:
+            return {}
+        pairs = (part.split("=", 1) for part in relative_parts(file, self.location)[:-1] if "=" in part)
+        return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, value in pairs}
+
+    def _is_numeric_partition(self, key: str) -> bool:
+        values = {self._partition(file).get(key) for file in self.files} - {None}
+        is_id = key == self.options.image_column  # 007 is the month 7, but not the image 7
+        return bool(values) and not is_id and all(re.fullmatch(r"-?[0-9]{1,18}", str(value)) for value in values)
+
+    def _with_partition(self, frame: DataFrame, file: Location, keys: list[str], numeric: set[str]) -> DataFrame:
+        """Add the columns that the files lack: a partition's value, else null."""
+        from pyspark.sql import functions as F
+
+        partition = self._partition(file)
+        added = [
+            (F.lit(partition[key]).cast("long" if key in numeric else "string") if key in partition else F.lit(None))
+            for key in keys
+        ]
+        return frame.select(*map(column, frame.columns), *(v.alias(key) for key, v in zip(keys, added, strict=True)))
+
+    def _file_batches(self, file: Location, also_read: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
+        rows = 0
+        with open_parquet(file) as parquet:
+            schema = parquet.schema_arrow
+            columns, _ = self._columns(file, schema)
+            stored = [name for name in dict.fromkeys([*columns.values(), *also_read]) if name in schema.names]
+            for batch in parquet.iter_batches(columns=stored):
+                batch.validate(full=True)
+                for key, value in self._partition(file).items():
+                    if key not in stored:
+                        batch = batch.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+                try:
+                    yield to_records(batch, columns, str(file))
+                except BadRow as bad:
+                    raise InputError(f"{file}, row {rows + bad.row + 1}: {bad.cause}") from None
+                rows += len(batch)
+
+
+def _footer(file: Location) -> pa.Schema:
+    with open_parquet(file) as parquet:
+        return parquet.schema_arrow.remove_metadata()

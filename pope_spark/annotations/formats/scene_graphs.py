@@ -1,0 +1,77 @@
+"""Visual Genome's objects, attributes and relationships, and GQA's scene graphs, which are cleaned from them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pope_spark.annotations.formats.coco import picture_area
+from pope_spark.annotations.records import Parsed, Record, id_text, large_enough, name_text, reading, record_of
+from pope_spark.annotations.source import ReadOptions
+from pope_spark.errors import InputError
+from pope_spark.files.json_stream import array_items, open_json
+from pope_spark.files.location import Location
+
+PICTURE_SIZES = "image_data.json"
+_CAVEAT = "{} names objects freely and marks only some of those in each image"
+
+
+def read_visual_genome(location: Location, options: ReadOptions) -> Parsed:
+    return Parsed("visual-genome", _genome_records(location, options.min_area), caveat=_CAVEAT.format("Visual Genome"))
+
+
+def read_gqa(location: Location, options: ReadOptions) -> Parsed:
+    return Parsed("gqa", _gqa_records(location, options.min_area), caveat=_CAVEAT.format("GQA"))
+
+
+def _gqa_records(location: Location, min_area: float) -> Iterator[Record]:
+    seen: set[str] = set()
+    with open_json(location) as stream:
+        for key in stream.keys():  # noqa: SIM118 (not a dict)
+            graph = stream.value()
+            with reading(f"{location}, image {key}"):
+                area = picture_area(graph.get("width"), graph.get("height"))
+                record = _record(_new_id(key, seen), list(graph["objects"].values()), area, min_area)
+            yield record
+        stream.finish()
+
+
+def _genome_records(location: Location, min_area: float) -> Iterator[Record]:
+    areas = _picture_areas(location) if min_area else {}
+    seen: set[str] = set()
+    for number, entry in enumerate(array_items(location), start=1):
+        with reading(f"{location}, entry {number}"):
+            image = _new_id(_genome_id(entry), seen)
+            if "relationships" in entry and "objects" not in entry:
+                things = [relation[end] for relation in entry["relationships"] for end in ("subject", "object")]
+            else:
+                things = entry["attributes" if "attributes" in entry and "objects" not in entry else "objects"]
+            record = _record(image, things, areas.get(image), min_area)
+        yield record
+
+
+def _picture_areas(location: Location) -> dict[str, float | None]:
+    sizes = location.parent / PICTURE_SIZES
+    if not sizes.exists():
+        raise InputError(f"{location} has no picture sizes, which --min-area needs. Put {PICTURE_SIZES} beside it.")
+    with reading(str(sizes)):
+        return {_genome_id(entry): picture_area(entry["width"], entry["height"]) for entry in array_items(sizes)}
+
+
+def _genome_id(entry: dict[str, Any]) -> str:
+    return id_text(entry["id" if "id" in entry and "image_id" not in entry else "image_id"])  # v1.0 says `id`
+
+
+def _new_id(key: str, seen: set[str]) -> str:
+    image = id_text(key)
+    if image in seen:
+        raise ValueError(f"two images have the id {image}. Give each its own")
+    seen.add(image)
+    return image
+
+
+def _record(image: str, things: list[dict[str, Any]], area: float | None, min_area: float) -> Record:
+    instances = []
+    for thing in things:
+        fit = not min_area or large_enough(picture_area(thing.get("w"), thing.get("h")), area, min_area)
+        names = thing["names"] if "names" in thing else thing["object_names" if "object_names" in thing else "name"]
+        instances += [(name_text(name), fit) for name in (names if isinstance(names, list) else [names])]
+    return record_of(image, instances)

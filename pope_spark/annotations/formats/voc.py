@@ -1,0 +1,104 @@
+"""Pascal VOC: an XML file for each image. The input is such a file, a folder of them, or a split's list of ids."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pope_spark.annotations.records import Parsed, Record, large_enough, reading, record_of, shown
+from pope_spark.annotations.source import ReadOptions
+from pope_spark.errors import InputError
+from pope_spark.files.folders import suffix
+from pope_spark.files.location import Location
+from pope_spark.files.text import open_binary, open_text
+
+_FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
+
+
+def is_split_file(file: Location) -> bool:
+    return suffix(file) == ".txt" and file.parent.parent.name == "ImageSets"
+
+
+def read_voc(location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+    notes = []
+    if is_split_file(location):
+        files = _split_files(location)
+    elif len(files) > 1 and (splits := files[0].parent.parent / "ImageSets" / "Main").children():
+        notes.append(f"every XML file was read, and some may mark only people; for one split, pass a list in {splits}")
+    return Parsed("voc", _records(files, options), notes=notes)
+
+
+def _split_files(split: Location) -> list[Location]:
+    folder = split.parent.parent.parent / "Annotations"
+    with open_text(split) as text:
+        # A class's own list adds 1, 0 or -1 to each id.
+        ids = [re.sub(r"\s+-?[01]$", "", line.strip()) for line in text]
+    return [folder / f"{image}.xml" for image in dict.fromkeys(ids) if image]
+
+
+def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record]:
+    seen: dict[str, Location] = {}
+    for file in files:
+        root = _parse(file)
+        image = _text(root, "filename") or posixpath.splitext(file.name)[0]
+        if seen.setdefault(image, file) != file:
+            raise InputError(f"{seen[image]} and {file} both describe {image!r}. Mend <filename> in one, or remove it.")
+        with reading(str(file)):
+            # Only the direct children: parts and the photographer also have a <name>.
+            instances = [_instance(root, thing, options) for thing in root.findall("object")]
+        yield record_of(image, instances)
+
+
+def _instance(root: Any, thing: Any, options: ReadOptions) -> tuple[str, bool]:
+    name, difficult = _text(thing, "name"), _text(thing, "difficult").lower()
+    if not name:
+        raise ValueError("an <object> has no <name>. Give it one")
+    if difficult not in _FLAGS:
+        raise ValueError(f"<difficult> is {shown(difficult)}, but it must be 0 or 1")
+    fit = options.keep_difficult or not _FLAGS[difficult]
+    if options.min_area:
+        left, top, right, bottom = (_number(thing, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
+        area = (right - left + 1) * (bottom - top + 1)  # both ends are pixels of the box
+        fit = fit and large_enough(area, _number(root, "size/width") * _number(root, "size/height"), options.min_area)
+    return name, fit
+
+
+def _text(element: Any, path: str) -> str:
+    return str(element.findtext(path, "")).strip()
+
+
+def _number(element: Any, path: str) -> float:
+    try:
+        return float(_text(element, path))
+    except ValueError:
+        raise ValueError(f"--min-area needs a number in <{path}>, but it holds {_text(element, path)!r}") from None
+
+
+def _parse(file: Location) -> Any:
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        root = ElementTree.fromstring(_xml_text(file).lstrip())
+    except DefusedXmlException as error:
+        raise InputError(f"{file} declares XML entities, which are never expanded. Remove its DOCTYPE.") from error
+    except ElementTree.ParseError as error:
+        raise InputError(f"{file}, line {error.position[0]}: broken XML ({error}). Mend the file.") from error
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":
+        raise InputError(f"{file} is not Pascal VOC: its root is <{root.tag}>, not <annotation>.")
+    return root
+
+
+def _xml_text(file: Location) -> str:
+    with open_binary(file) as binary:
+        declared = _DECLARED_ENCODING.match(binary.read(200))
+        if declared:
+            binary.seek(0)
+            try:
+                return str(binary.read().decode(declared[1].decode()))
+            except (LookupError, UnicodeDecodeError) as error:
+                raise InputError(f"{file} is not in the encoding that it declares. Save it as UTF-8.") from error
+    with open_text(file) as text:
+        return text.read()

@@ -1,0 +1,77 @@
+"""YOLO labels: a text file for each picture, with a row for each instance."""
+
+import math
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from pope_spark.annotations.formats.yolo_dataset import Dataset, Item, find_dataset
+from pope_spark.annotations.records import MALFORMED, Parsed, malformed, record_of, shared_names
+from pope_spark.annotations.source import ReadOptions
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.files.text import open_text
+
+
+def is_label_row(start: str) -> bool:
+    return bool(re.match(r"[0-9]+(\.0*)?([ \t]+-?[0-9.][0-9.eE+-]*){4,}[ \t]*(\n|$)", start))
+
+
+def read_yolo(location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+    dataset = find_dataset(location, files, options.categories)
+    notes = list(dataset.notes)
+    if missing := sum(item.labels is None for item in dataset.items):
+        if missing == len(dataset.items):
+            raise InputError(f"{location}: none of its {missing:,} pictures has a label file. Check the folders.")
+        notes.append(f"{missing:,} picture(s) have no label file, and count as showing no object")
+    ids = [item.picture.name for item in dataset.items]
+    if len(set(ids)) < len(ids):
+        repeated = Counter(ids).most_common(1)[0][0]
+        notes.append(f"several pictures are named {repeated}, so ids include the folder")
+        ids = _relative_paths(dataset.items)
+    return Parsed(
+        "yolo",
+        (record_of(image, _instances(item, dataset, options)) for image, item in zip(ids, dataset.items, strict=True)),
+        shared_names=shared_names(dataset.names.values()),
+        notes=notes,
+    )
+
+
+def _relative_paths(items: Sequence[Item]) -> list[str]:
+    common = posixpath.commonpath([item.picture.path for item in items])
+    return [posixpath.relpath(item.picture.path, common) for item in items]
+
+
+def _instances(item: Item, dataset: Dataset, options: ReadOptions) -> Iterator[tuple[str, bool]]:
+    if item.labels is None:
+        return
+    with open_text(item.labels) as text:
+        for number, line in enumerate(text, start=1):
+            try:
+                if line.strip():
+                    name, area = _instance(line, dataset)
+                    if options.min_area and area > 1.5:
+                        raise ValueError("--min-area needs coordinates from 0 to 1, not pixels")
+                    yield name, area >= options.min_area
+            except MALFORMED as error:
+                raise malformed(f"{item.labels}, line {number}", error) from error
+
+
+def _instance(line: str, dataset: Dataset) -> tuple[str, float]:
+    """The class's name, and the share of the picture that the box or the outline covers."""
+    try:
+        index, *numbers = map(float, line.split())
+    except ValueError:
+        index, numbers = math.nan, []
+    if len(numbers) < 4 or not index.is_integer() or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"{line.strip()[:60]!r} is no label. A row is: class x y width height")
+    if len(numbers) == 5:
+        raise ValueError("a sixth number marks a model's prediction. Save those as COCO results, for --min-score")
+    name = dataset.names.get(str(int(index)))
+    if name is None:
+        raise ValueError(f"the class {int(index)} is not among the {len(dataset.names)} names, which count from 0")
+    if len(numbers) == 4 or len(numbers) % 2 or dataset.has_keypoints:
+        return name, abs(numbers[2] * numbers[3])
+    x, y = numbers[::2], numbers[1::2]
+    return name, abs(sum(x[at - 1] * y[at] - x[at] * y[at - 1] for at in range(len(x)))) / 2

@@ -1,0 +1,161 @@
+"""Tables that the engine already has, as records: a caller's DataFrame, a catalog table, a Delta table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pope_spark.annotations.columns import (
+    LARGEST_EXACT_FLOAT,
+    NOT_WHOLE,
+    Columns,
+    choose_columns,
+    column_kind,
+    to_records,
+)
+from pope_spark.annotations.records import LIST_COLUMNS, BadRow
+from pope_spark.annotations.row_filter import apply_where, check_evaluation
+from pope_spark.annotations.source import CAVEAT_PROPERTY, NEGATIVES_PROPERTY, ReadOptions, Source
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column, DataFrame, SparkSession
+
+    from pope_spark.storage.scratch import Scratch
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name, dots and all."""
+    from pyspark.sql import functions as F
+
+    return F.col("`{}`".format(name.replace("`", "``")))
+
+
+def project(frame: DataFrame, columns: Columns, kinds: Mapping[str, str]) -> DataFrame:
+    """The records' columns, by built-in functions alone. A role without a kind is missing from this frame."""
+    from pyspark.sql import functions as F
+
+    selected = {}
+    for role, name in columns.items():
+        values, kind = column(name), kinds.get(role, "null")
+        if kind == "null":
+            selected[role] = _nulls(role)
+        elif kind == "list":
+            selected[role] = values.cast("array<string>")
+        elif kind == "float":
+            values = F.when(~F.isnan(values), values)  # pandas writes a missing number as NaN
+            small = F.when(F.abs(values) <= LARGEST_EXACT_FLOAT, values).cast("long")
+            whole = F.when(small == values, small.cast("string"))
+            selected[role] = F.coalesce(whole, values.cast("string"))
+            selected["problem"] = F.when(values.isNotNull() & whole.isNull(), F.lit(NOT_WHOLE.rstrip(".")))
+        else:
+            selected[role] = values.cast("string") if role == "image" else F.array(values.cast("string"))
+    return frame.select(*(values.alias(role) for role, values in selected.items()))
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Frames of records as one, with every optional column that any of them has."""
+    if len(frames) == 1:
+        return frames[0]
+    roles = dict.fromkeys(role for frame in frames for role in frame.columns)
+    # Not `allowMissingColumns`, with which Sail gives the added column no type.
+    frames = [frame.select(*(role if role in frame.columns else _nulls(role) for role in roles)) for frame in frames]
+    while len(frames) > 1:  # pairwise, because a chain of hundreds would overflow the planner's stack
+        frames = [reduce(lambda a, b: a.union(b), frames[start : start + 2]) for start in range(0, len(frames), 2)]
+    return frames[0]
+
+
+def _nulls(role: str) -> Column:
+    from pyspark.sql import functions as F
+
+    return F.lit(None).cast("array<string>" if role in LIST_COLUMNS else "string").alias(role)
+
+
+def frame_source(frame: DataFrame, name: str, format: str, options: ReadOptions) -> Source:
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    if frame.isStreaming:
+        raise InputError(f"{name} is a stream. Pass a static DataFrame, such as one batch of it.")
+    schema = frame.schema
+    columns = choose_columns(schema.names, options, name)
+    kinds = {
+        role: column_kind(role, found, to_arrow_type(schema[found].dataType), name) for role, found in columns.items()
+    }
+    matching = apply_where(frame, options.where, name, schema.names)
+    return Source(
+        name,
+        format,
+        project(matching, columns, kinds),
+        locate=lambda image: name if image else f"{name}, a row whose {columns['image']!r} is null or blank",
+        diagnose=lambda: check_evaluation(frame, options.where, name),
+    )
+
+
+def catalog_source(spark: SparkSession, table: str, options: ReadOptions) -> Source:
+    from pyspark.errors import PySparkException
+
+    name = f"table {table}"
+    try:
+        frame = spark.read.table(table)
+        frame.schema  # noqa: B018 (Spark Connect looks a table up only when asked for something)
+    except PySparkException as error:
+        raise InputError(
+            f"The catalog has no readable table {table!r}.\nCheck the name. A catalog belongs to a Spark cluster or "
+            "session: run there with --engine spark, or pass the table's path with --input."
+        ) from error
+    version, properties = _catalog_facts(spark, table)
+    if version is None:
+        return _as_ingested(frame_source(frame, name, "table", options), properties)
+    source = frame_source(spark.read.option("versionAsOf", version).table(table), name, "table", options)
+    return replace(_as_ingested(source, properties), notes=(f"Delta version {version}",))
+
+
+def delta_source(scratch: Scratch, location: Location, options: ReadOptions) -> Source:
+    from pope_spark.storage import delta_log
+    from pope_spark.storage.user_tables import read_user_delta
+
+    frame, version = read_user_delta(scratch, location)
+    source = frame_source(frame, str(location), "delta", options)
+
+    def diagnose() -> None:
+        for _ in delta_records(location, options):
+            pass
+        source.diagnose()
+
+    properties = delta_log.open_table(location, version).metadata().configuration
+    return replace(_as_ingested(source, properties), diagnose=diagnose, notes=(f"Delta version {version}",))
+
+
+def delta_records(location: Location, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    from pope_spark.storage.user_tables import delta_batches
+
+    try:
+        for batch in delta_batches(location):
+            yield to_records(batch, choose_columns(batch.schema.names, options, str(location)), str(location))
+    except BadRow as bad:
+        raise InputError(f"{location}: {bad.cause}") from None
+
+
+def _catalog_facts(spark: SparkSession, table: str) -> tuple[int | None, dict[str, str]]:
+    """A Delta table's version and properties. The name is quoted, so that it stays a name."""
+    from pyspark.errors import PySparkException
+
+    try:
+        found = spark.catalog.getTable(table)
+        parts = [found.catalog, *(found.namespace or []), found.name]
+        quoted = ".".join("`{}`".format(part.replace("`", "``")) for part in parts if part)
+        latest = spark.sql(f"DESCRIBE HISTORY {quoted} LIMIT 1").collect()
+        properties = spark.sql(f"SHOW TBLPROPERTIES {quoted}").collect()
+    except PySparkException:  # a view, or a table in another format
+        return None, {}
+    return latest[0]["version"], {row["key"]: row["value"] for row in properties}
+
+
+def _as_ingested(source: Source, properties: Mapping[str, str]) -> Source:
+    negatives = "verified" if properties.get(NEGATIVES_PROPERTY) == "verified" else source.negatives
+    return replace(source, negatives=negatives, caveat=properties.get(CAVEAT_PROPERTY) or None)

@@ -1,0 +1,93 @@
+"""Getting an engine to read Parquet files that it would skip, misread or refuse."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pope_spark.errors import InputError
+from pope_spark.files.folders import is_hidden_from_engines, suffix
+from pope_spark.files.location import Location
+from pope_spark.files.text import open_binary
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from pope_spark.storage.scratch import Scratch
+
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
+#: Spark refuses a whole file for one column of these types, and pandas writes the first by default.
+_FOREIGN_TYPES = re.compile(r"timestamp\[ns|time(32|64)|halffloat")
+
+
+def is_parquet(file: Location) -> bool:
+    """By its first bytes, or by its name: a file that only claims to be Parquet is corrupt."""
+    with open_binary(file) as binary:
+        return bool(binary.read(4) == b"PAR1") or suffix(file) in PARQUET_SUFFIXES
+
+
+@contextmanager
+def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
+    with open_binary(file) as binary:
+        try:
+            yield pq.ParquetFile(binary)
+        except (pa.ArrowException, OSError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"{file}: this Parquet file is corrupt or cut short ({cause})\nWrite it again.") from error
+
+
+def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed: pa.Schema, ids: str) -> DataFrame:
+    """A frame with at least the needed columns of files that share this schema. `ids` names the image column."""
+    engine = scratch.engine
+    # Sail takes a column's value from the footer if its least equals its greatest, which overlooks NaN.
+    has_float_ids = ids in needed.names and pa.types.is_floating(needed.field(ids).type)
+    if has_float_ids or any(map(is_hidden_from_engines, files)):
+        return _through_driver(scratch, files, needed)
+    if not _has_foreign_types(schema):
+        return engine.read_parquet(files)
+    from pyspark.errors import PySparkException
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    try:
+        frame = engine.read_parquet(files)
+        frame.schema  # noqa: B018 (Spark Connect looks at the files only when asked for something)
+    except PySparkException:
+        if _has_foreign_types(needed) or re.search(r"uint|null\b", str(needed.types)):
+            return _through_driver(scratch, files, needed)
+        return engine.spark.read.schema(from_arrow_schema(needed)).parquet(*engine.paths_to_read(files))
+    return frame
+
+
+def _has_foreign_types(schema: pa.Schema) -> bool:
+    return any(_FOREIGN_TYPES.search(str(data_type)) for data_type in schema.types)
+
+
+def _through_driver(scratch: Scratch, files: Sequence[Location], needed: pa.Schema) -> DataFrame:
+    plain = pa.schema([(item.name, _plain_type(item.type)) for item in needed])
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for file in files:
+            with open_parquet(file) as parquet:
+                for batch in parquet.iter_batches(columns=plain.names):
+                    columns = [_without_nan(batch.column(item.name).cast(item.type, safe=False)) for item in plain]
+                    yield pa.record_batch(columns, schema=plain)
+
+    return scratch.spool(batches(), plain)
+
+
+def _plain_type(data_type: pa.DataType) -> pa.DataType:
+    if pa.types.is_timestamp(data_type):
+        return pa.timestamp("us", data_type.tz)
+    if pa.types.is_float16(data_type):
+        return pa.float32()
+    return pa.string() if pa.types.is_time(data_type) else data_type
+
+
+def _without_nan(values: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values

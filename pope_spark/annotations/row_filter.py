@@ -1,0 +1,123 @@
+"""`--where`: the columns that it needs, their types in formats that declare none, and its errors."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.annotations.columns import refuse_first
+from pope_spark.errors import InputError
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none"])
+# Leading zeros and very long digit strings mark ids, which stay text.
+_TEXT_TYPES = {
+    pa.bool_(): r"^(true|false)$",
+    pa.int64(): r"^-?(0|[1-9][0-9]{0,17})$",
+    pa.float64(): r"^-?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]{1,3})?$",
+}
+NOT_LIKE_THE_REST = "--where reads the column {column!r} as {type}, like the first rows, but here it holds {value}."
+
+
+def mentioned(where: str | None, columns: Iterable[str]) -> list[str]:
+    """The columns that the condition may use. One too many does no harm."""
+    code = re.sub(r"""(`[^`]*`)|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", r"\1", where or "")
+    return [
+        column
+        for column in columns
+        if column and re.search(rf"(?<!\w){re.escape(column.replace('`', '``'))}(?!\w)", code, re.IGNORECASE)
+    ]
+
+
+def apply_where(frame: DataFrame, where: str | None, place: str, columns: Iterable[str]) -> DataFrame:
+    """The matching rows. The condition is analysed at once, without a job, so that bad SQL fails here."""
+    if where is None:
+        return frame
+    from pyspark.errors import PySparkException
+    from pyspark.sql import functions as F
+
+    try:
+        result_type = frame.select(F.expr(where)).schema[0].dataType.simpleString()
+        if result_type != "boolean":
+            raise InputError(f"{place}: --where {where!r} is no condition; it gives {result_type}, not true or false.")
+        matching = frame.where(where)
+        matching.schema  # noqa: B018 (Spark Connect analyses a plan only when asked for something)
+    except PySparkException as error:
+        raise _bad_condition(where, place, error, f"Its columns are: {', '.join(columns)}.") from error
+    return matching
+
+
+def check_evaluation(frame: DataFrame, where: str | None, place: str) -> None:
+    """After a failed job: blame the condition if it fails on rows that can be read without it."""
+    if where is None:
+        return
+    from pyspark.errors import PySparkException
+
+    try:
+        frame.where(where).count()
+    except PySparkException as error:
+        if re.search(r"cast|overflow|divi(de|sion).by.zero|invalid|pars(e|ing)", _first_line(error), re.IGNORECASE):
+            raise _bad_condition(where, place, error, "Use try_cast for values that may not convert.") from error
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def _bad_condition(where: str, place: str, error: Exception, hint: str) -> InputError:
+    return InputError(
+        f"{place}: --where {where!r} cannot be evaluated.\n{_first_line(error)}\n"
+        f"Write a Spark SQL condition, with text in single quotes. {hint}"
+    )
+
+
+def text_type(cells: pa.Array, decimal_comma: bool = False) -> pa.DataType:
+    """The type that all these cells spell. Engines differ on how text compares with a number, so none is left to."""
+    values = _spelled(cells, decimal_comma).drop_null()
+    for data_type, pattern in _TEXT_TYPES.items():
+        if pc.all(pc.match_substring_regex(values, pattern)).as_py():
+            return data_type
+    return pa.string()
+
+
+def typed_cells(cells: pa.Array, column: str, data_type: pa.DataType, decimal_comma: bool = False) -> pa.Array:
+    if data_type == pa.string():
+        cells = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.equal(cells, ""), None, cells)
+    values = _spelled(cells, decimal_comma)
+    if data_type == pa.int64():
+        values = pc.replace_substring_regex(values, r"\.0*$", "")
+    misfit = pc.invert(pc.match_substring_regex(values, _TEXT_TYPES[data_type]))
+    refuse_first(misfit, cells, NOT_LIKE_THE_REST.format(column=column, type=data_type, value="{}"))
+    return values.cast(data_type)
+
+
+def json_type(values: list[Any]) -> pa.DataType:
+    """The type of these JSON values, or text where they have several."""
+    try:
+        data_type = pa.array(values).type
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return pa.string()
+    return _storable(data_type)
+
+
+def _storable(data_type: pa.DataType) -> pa.DataType:
+    """Parquet can hold neither a column of no type nor a struct without fields."""
+    if pa.types.is_list(data_type):
+        return pa.list_(_storable(data_type.value_type))
+    if pa.types.is_struct(data_type):
+        return pa.struct([(item.name, _storable(item.type)) for item in data_type] or [("_", pa.string())])
+    return pa.string() if pa.types.is_null(data_type) else data_type
+
+
+def _spelled(cells: pa.Array, decimal_comma: bool) -> pa.Array:
+    values = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    if decimal_comma:
+        values = pc.replace_substring(values, ",", ".")
+    return pc.if_else(pc.is_in(values, _MISSING), None, values)

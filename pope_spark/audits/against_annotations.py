@@ -1,0 +1,102 @@
+"""The part of the audit that needs annotations: labels that contradict them, and the context-only guesser."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.audits.guesser import Flags, context_only_accuracy
+from pope_spark.audits.scenes import UNMATCHED, Ints, Scenes
+from pope_spark.audits.spoken_names import columns_by_words
+from pope_spark.errors import InputError
+from pope_spark.kernels.hashes import salted
+from pope_spark.rules.names import name_key
+
+#: Above this many questions a strategy, the guesser gets a sample of about this many, in whole images.
+SAMPLE_QUESTIONS = 100_000
+_EXAMPLES = 10
+
+
+class AnnotationCheck:
+    """Checks one strategy after another, and keeps count of what it could not match."""
+
+    def __init__(self, scenes: Scenes, seed: int) -> None:
+        self._scenes = scenes
+        self._columns = columns_by_words(scenes.names)
+        self._column_of_name: dict[str, int] = {}
+        self._draws = salted(scenes.keys, f"sample {seed}") / 2.0**64
+        self._matched = np.zeros(len(scenes.keys), bool)
+        self._unmatched_images: set[str] = set()
+
+    def check(self, tables: Iterable[pa.Table], questions: int) -> dict[str, Any]:
+        """`tables` hold a strategy's (image, object, label) rows, `questions` in all. Every label is checked."""
+        checked, wrong = 0, 0
+        examples: list[tuple[str, str, str]] = []
+        samples = [np.empty((3, 0), np.int64)]
+        for table in tables:
+            table, images, objects = self._matched_rows(table)
+            if not table.num_rows:
+                continue
+            is_yes = pc.equal(table["label"], "yes").to_numpy()
+            contradicted = table.filter(self._contradicted(images, objects, is_yes))
+            checked += table.num_rows
+            wrong += contradicted.num_rows
+            examples = heapq.nsmallest(_EXAMPLES, [*examples, *zip(*contradicted.to_pydict().values(), strict=True)])
+            samples.append(np.stack([images, objects, is_yes])[:, self._draws[images] < SAMPLE_QUESTIONS / questions])
+        sample = np.concatenate(samples, axis=1)
+        images, objects, labels = sample[:, np.lexsort(sample)]
+        return {
+            "context_only_accuracy": context_only_accuracy(self._scenes.present, images, objects, labels == 1),
+            "context_only_questions": len(images),
+            "wrong_labels": wrong,
+            "wrong_label_examples": [dict(zip(("image", "object", "label"), row, strict=True)) for row in examples],
+            "unchecked": questions - checked,
+        }
+
+    def matches(self) -> dict[str, Any]:
+        """How the questions' images and names met the annotations'. That none did is an error."""
+        if not self._matched.any():
+            raise InputError(
+                f"None of the questions' {len(self._unmatched_images):,} images is in the annotations.\n"
+                f"The questions have ids like {min(self._unmatched_images)!r}, and the annotations like "
+                f"{self._scenes.example_image!r}. Try --match-images stem or coco-id."
+            )
+        unmatched_names = sorted(name for name, column in self._column_of_name.items() if column == UNMATCHED)
+        if len(unmatched_names) == len(self._column_of_name):
+            raise InputError(
+                f"None of the questions' {len(unmatched_names):,} names is in the annotations.\n"
+                f"The questions have names like {unmatched_names[0]!r}, and the annotations like "
+                f"{self._scenes.names[0]!r}. Check --template and --categories."
+            )
+        return {
+            "matched_images": int(self._matched.sum()),
+            "unmatched_images": len(self._unmatched_images),
+            "unmatched_names": unmatched_names,
+        }
+
+    def _matched_rows(self, table: pa.Table) -> tuple[pa.Table, Ints, Ints]:
+        """The questions whose image and name are both annotated, with their rows and columns in the scenes."""
+        images = self._scenes.rows_of(table["image"])
+        self._matched[images[images != UNMATCHED]] = True
+        self._unmatched_images.update(pc.unique(table["image"].filter(images == UNMATCHED)).to_pylist())
+        names = table["object"].combine_chunks().dictionary_encode()
+        objects = np.array([self._column(name) for name in names.dictionary.to_pylist()], np.int64)
+        objects = objects[names.indices.to_numpy()]
+        known = (images != UNMATCHED) & (objects != UNMATCHED)
+        return table.filter(known), images[known], objects[known]
+
+    def _column(self, name: str) -> int:
+        if name not in self._column_of_name:
+            self._column_of_name[name] = self._columns.get(name_key(name), UNMATCHED)
+        return self._column_of_name[name]
+
+    def _contradicted(self, images: Ints, objects: Ints, is_yes: Flags) -> Flags:
+        present = self._scenes.present[images, objects]
+        # Where a dataset records absences, as LVIS does, an object that it doesn't mention is merely unknown.
+        absent = ~present & self._scenes.absent[images, objects] if self._scenes.absent.nnz else ~present
+        return np.asarray(np.where(is_yes, absent, present), bool)

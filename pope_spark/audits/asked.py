@@ -1,0 +1,59 @@
+"""The questions to audit, from a run or from files, in one shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.errors import InputError
+from pope_spark.questions.strategy_names import strategy_order
+from pope_spark.rules.names import name_key
+
+if TYPE_CHECKING:
+    from pope_spark.storage.run import Run
+
+_COLUMNS = ["image", "object", "label"]
+
+
+@dataclass(frozen=True)
+class Asked:
+    strategies: list[str]
+    #: A strategy's (image, object, label) rows. Each call starts again.
+    tables: Callable[[str], Iterable[pa.Table]]
+
+
+def asked_in_run(run: Run) -> Asked:
+    counts = run.record["counts"].get("probes") or {}
+    return Asked(
+        sorted((strategy for strategy, rows in counts.items() if rows), key=strategy_order),
+        lambda strategy: map(pa.table, run.batches("probes", _COLUMNS, strategy)),
+    )
+
+
+def asked_in_files(questions: pa.Table, template: str) -> Asked:
+    """`questions` is what `load_questions` returns."""
+    unread = questions.filter(pc.is_null(questions["object"]))
+    if unread.num_rows:
+        raise InputError(
+            f"{unread.num_rows:,} of the {questions.num_rows:,} questions do not follow the template {template!r}, "
+            f"so their object is unknown. One is {unread['question'][0].as_py()!r}.\n"
+            "Give their wording with --template, with {object} in the name's place."
+        )
+    rows = pa.table([questions["image"], _one_spelling(questions["object"]), questions["label"]], names=_COLUMNS)
+    return Asked(
+        sorted(pc.unique(questions["strategy"]).to_pylist(), key=strategy_order),
+        lambda strategy: map(pa.table, rows.filter(pc.equal(questions["strategy"], strategy)).to_batches(1 << 18)),
+    )
+
+
+def _one_spelling(names: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Each object in the commonest of its spellings."""
+    uses = sorted((-use["counts"], use["values"]) for use in pc.value_counts(names).to_pylist())
+    spellings = [spelling for _, spelling in uses]
+    shown: dict[str, str] = {}
+    chosen = [shown.setdefault(name_key(spelling), spelling) for spelling in spellings]
+    return pa.array(chosen).take(pc.index_in(names, pa.array(spellings)))

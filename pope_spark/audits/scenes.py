@@ -1,0 +1,121 @@
+"""Annotations as whole numbers: which objects each image holds, and which it is known to lack."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from pope_spark.errors import InputError
+from pope_spark.kernels.hashes import text_hashes
+from pope_spark.kernels.image_ids import image_keys
+from pope_spark.kernels.ragged import Array
+from pope_spark.rules.names import clean_name, name_key
+
+Ints = npt.NDArray[np.int64]
+UNMATCHED = -1
+
+
+@dataclass(frozen=True)
+class Scenes:
+    """A row of each matrix is an image, and a column is one of `names`."""
+
+    names: list[str]
+    present: sparse.csr_array
+    absent: sparse.csr_array
+    match: str
+    #: Each row's hashed id under `match`, ascending.
+    keys: Array
+    #: Whether `match` gives a row's key to several of the annotations' images.
+    ambiguous: npt.NDArray[np.bool_]
+    example_image: str
+
+    def rows_of(self, images: pa.ChunkedArray) -> Ints:
+        """Each image's row, or UNMATCHED."""
+        keys = _hashed_keys(images.combine_chunks(), self.match)
+        rows = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        found = self.keys[rows] == keys
+        unclear = np.flatnonzero(found & self.ambiguous[rows])
+        if len(unclear):
+            raise InputError(
+                f"Under --match-images {self.match}, the image {images[int(unclear[0])].as_py()!r} matches several "
+                "images of the annotations.\nUse a stricter match, or give only the annotations of its split."
+            )
+        return np.where(found, rows, UNMATCHED)
+
+
+def read_scenes(batches: Iterable[pa.RecordBatch], match: str) -> Scenes:
+    """Merge the readers' records by image. No id is kept as text: a fact costs a few bytes."""
+    vocabulary = _Vocabulary()
+    keys: list[Array] = []
+    exact_keys: list[Array] = []
+    present: list[npt.NDArray[np.int32]] = []
+    absent: list[npt.NDArray[np.int32]] = []
+    records, example = 0, ""
+    for batch in batches:
+        images = image_keys(batch["image"].fill_null(""))
+        if pc.any(pc.equal(images, "")).as_py():
+            raise InputError("A row of --annotations has no image id. Mend it, or name the ids' --image-column.")
+        example = example or (images[0].as_py() if len(images) else "")
+        exact_keys.append(text_hashes(images))
+        keys.append(exact_keys[-1] if match == "exact" else _hashed_keys(images, match))
+        for column, facts in (("objects", present), ("unfit", present), ("absent", absent)):
+            if column in batch.schema.names:
+                facts.append(vocabulary.facts(batch[column], records))
+        records += batch.num_rows
+    if not vocabulary.spellings:
+        raise InputError("--annotations names no object. Check the path, and --objects-column.")
+
+    distinct, first_records, row_of_record = np.unique(np.concatenate(keys), return_index=True, return_inverse=True)
+    exact = np.concatenate(exact_keys)
+    ambiguous = np.zeros(len(distinct), bool)
+    ambiguous[row_of_record[exact != exact[first_records][row_of_record]]] = True
+    # Columns go by name, so that nothing depends on the order of the records.
+    ordered = sorted(vocabulary.numbers)
+    column_of_number = np.argsort([vocabulary.numbers[key] for key in ordered]).astype(np.int32)
+
+    def matrix(facts: list[npt.NDArray[np.int32]]) -> sparse.csr_array:
+        record, number = np.concatenate([np.empty((2, 0), np.int32), *facts], axis=1)
+        facts.clear()
+        cells = (row_of_record.astype(np.int32)[record], column_of_number[number])
+        return sparse.csr_array((np.ones(len(record), bool), cells), shape=(len(distinct), len(ordered)))
+
+    names = [vocabulary.spellings[key] for key in ordered]
+    return Scenes(names, matrix(present), matrix(absent), match, distinct, ambiguous, example)
+
+
+class _Vocabulary:
+    """Numbers objects as they are first met."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[str, int] = {}
+        self.spellings: dict[str, str] = {}
+        self._number_of_text: dict[str, int] = {}
+
+    def facts(self, lists: pa.Array, first_record: int) -> npt.NDArray[np.int32]:
+        """Two rows: the record and the object's number, for each name in the lists."""
+        names = lists.flatten().fill_null("").dictionary_encode()
+        numbers = np.array([self._number(text) for text in names.dictionary.to_pylist()], np.int32)
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        records = np.repeat(np.arange(first_record, first_record + len(lists), dtype=np.int32), lengths)
+        facts = np.stack([records, numbers[names.indices.to_numpy()]])
+        return facts.compress(facts[1] != UNMATCHED, axis=1)
+
+    def _number(self, text: str) -> int:
+        if text not in self._number_of_text:
+            key, spelling = name_key(text), clean_name(text)
+            if key:
+                self.spellings[key] = min(spelling, self.spellings.get(key, spelling))
+            self._number_of_text[text] = self.numbers.setdefault(key, len(self.numbers)) if key else UNMATCHED
+        return self._number_of_text[text]
+
+
+def _hashed_keys(images: pa.Array, match: str) -> Array:
+    encoded = images.dictionary_encode()
+    hashes: Array = text_hashes(image_keys(encoded.dictionary, match))[encoded.indices.to_numpy()]
+    return hashes

@@ -1,0 +1,20 @@
+"""The audit that needs neither annotations nor an engine."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pope_spark.audits.asked import Asked, asked_in_run
+from pope_spark.audits.name_shortcut import tally_questions
+
+if TYPE_CHECKING:
+    from pope_spark.storage.run import Run
+
+
+def audit_run(run: Run) -> dict[str, Any]:
+    """What `audit --tables --json` prints. A run without probes has no strategies."""
+    return audit_names(asked_in_run(run))
+
+
+def audit_names(asked: Asked) -> dict[str, Any]:
+    return {"strategies": {name: tally_questions(asked.tables(name)).summary() for name in asked.strategies}}

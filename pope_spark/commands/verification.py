@@ -1,0 +1,91 @@
+"""`verify`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from pope_spark.commands.job import read_annotations, start_job
+from pope_spark.commands.run_settings import restored
+from pope_spark.files.location import Location, PathLike
+from pope_spark.kernels.hashes import as_hex
+from pope_spark.progress import stage
+from pope_spark.rules.settings import Limits
+from pope_spark.storage.run import open_run
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from pope_spark.commands.job import Inputs
+
+
+def verify(
+    *,
+    tables: PathLike,
+    annotations: Inputs = None,
+    run: str | None = None,
+    input_table: str | None = None,
+    input_format: str | None = None,
+    where: str | None = None,
+    image_column: str | None = None,
+    objects_column: str | None = None,
+    absent_column: str | None = None,
+    categories: PathLike | None = None,
+    min_score: float | None = None,
+    unsure_score: float | None = None,
+    min_area: float | None = None,
+    keep_difficult: bool | None = None,
+    max_record_bytes: int | None = None,
+    engine: str | None = None,
+    master: str | None = None,
+    remote: str | None = None,
+    delta_jars: PathLike | None = None,
+    spark: SparkSession | None = None,
+) -> dict[str, Any]:
+    """Check a run against its annotations. `passed` in the result says whether every check held.
+
+    A reading option that is not given has the value that it had in the run.
+    """
+    arguments = dict(locals())
+    checked = open_run(tables, run)
+    record = checked.record
+    checked.batches("probes")  # fails at once if the run has none, or they are gone
+    stored = record["input"]["options"] | ({"input_table": None} if annotations else {})
+    was_appended = len(record["batches"]) > 1
+    if was_appended:  # the last batch's filter would hide the earlier ones
+        stored["where"] = None
+    arguments |= {name: value for name, value in stored.items() if arguments[name] is None}
+    settings = restored(record["settings"])
+    limits = Limits(**record["input"]["limits"] | {"max_bad_rows": 2**62})
+
+    with start_job(annotations, Location.parse(tables), arguments) as job:
+        from pyspark.sql import functions as F
+
+        from pope_spark.pipeline import checks
+        from pope_spark.pipeline.workbench import in_rounds
+
+        staged, census = read_annotations(job, settings, limits)
+        bench, total = job.scratch, sum(record["counts"]["probes"].values())
+        probes = checked.dataframe("probes", bench.engine.spark)
+        with stage("Checking the probes"):
+            by_image = F.xxhash64("image")
+            by_pair = F.xxhash64(F.when(F.col("pair").isNull(), F.col("image")).otherwise(F.col("object")))
+            parts = in_rounds(bench, probes, total // 4, by_image)
+            labelled = zip(parts, in_rounds(bench, staged.rows, total // 4, by_image), strict=True)
+            faults = {
+                "labels": [
+                    checks.wrong_labels(bench, part, rows, census, settings.verified) for part, rows in labelled
+                ],
+                "repeats": list(map(checks.repeated_questions, parts)),
+                "pairs": list(map(checks.broken_pairs, in_rounds(bench, probes, total // 4, by_pair))),
+            }
+            findings = {name: checks.finding(frames) for name, frames in faults.items()}
+            found = {"probes_fingerprint": as_hex(checks.probes_digest(probes))}
+
+    # After an append, the probes come from several inputs, and no one file need have the last one's fingerprint.
+    if not was_appended:
+        found["input_fingerprint"] = census.fingerprint
+    results = {name: {"passed": not each.count, **asdict(each)} for name, each in findings.items()}
+    for name, value in found.items():
+        results[name] = {"passed": value == record[name], "stored": record[name], "found": value}
+    return {"run_id": checked.id, "passed": all(each["passed"] for each in results.values()), "checks": results}

@@ -1,1 +1,0 @@
-"""Parsing, joining, scoring, comparing and reporting, on Arrow. Never imports Spark."""

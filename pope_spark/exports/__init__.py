@@ -1,1 +1,0 @@
-"""Question files for evaluation harnesses and for training."""

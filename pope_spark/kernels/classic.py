@@ -1,0 +1,171 @@
+"""The per-image mapper: one row of picked object ids for each image, and later those rows as questions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.kernels import classic_slots
+from pope_spark.kernels.batches import OUTPUT_ROWS, Batches, batch_of, spans
+from pope_spark.kernels.classic_slots import Eligible, Order, Rankings
+from pope_spark.kernels.facts import Images, read_images
+from pope_spark.kernels.hashes import U64, fallback_words, mix, number_words
+from pope_spark.kernels.images import Selection
+from pope_spark.kernels.lexicon import Lexicon
+from pope_spark.kernels.ragged import Array, Ragged, list_of
+from pope_spark.kernels.tally import Tally, with_tally
+from pope_spark.rules.draws import word
+from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
+from pope_spark.rules.settings import CLASSIC
+
+_IDS = list_of(pa.int32())
+#: `reason` is null for an image with probes. A pending image carries what its second attempt needs: its `facts`, and
+#: either its verified `absences`, or the `depth` of ranking that is sure to hold a negative.
+PICKS = with_tally(
+    image=pa.string(),
+    reason=pa.string(),
+    positives=_IDS,
+    **dict.fromkeys(CLASSIC, _IDS),
+    fallback=list_of(pa.bool_()),
+    facts=list_of(pa.int64()),
+    absences=_IDS,
+    depth=pa.int64(),
+)
+QUESTIONS = pa.schema(
+    {"image": pa.string(), "slot": pa.int32()}
+    | dict.fromkeys(("object", "label", "question", "anchor"), pa.string())
+    | {"fallback": pa.bool_()}
+)
+#: The reason of an image whose ranking ran out, where a longer one might not.
+PENDING = "pending"
+#: An entry of `partners` is `(slot * RANK_RANGE + rank) * objects + object`.
+RANK_RANGE = 2**26
+
+
+@dataclass(frozen=True)
+class Sampler:
+    lexicon: Lexicon
+    selection: Selection
+    strategies: tuple[str, ...]
+    by_name: Order
+    by_frequency: Order
+    #: One for each object. If a row brings a column `partners`, that replaces the tops.
+    rankings: Rankings
+    #: For the fingerprint: each object's words as the one asked about, and as the anchor.
+    asked_words: Array
+    anchor_words: Array
+
+
+def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]:
+    tally = Tally()
+    selection = sampler.selection
+    for images in read_images(batches, sampler.lexicon):
+        is_allowed, lacks_objects = selection.is_allowed(images), selection.lacks_objects(images)
+        # An image that gets no probes stays in the batch with no slots, which is cheaper than taking it out.
+        pairs = selection.pairs(images) * selection.is_chosen(images)
+        by_name = Eligible(images, sampler.by_name, selection.verified)
+        is_exhausted = by_name.counts < pairs
+        pairs[is_exhausted] = 0
+        tally.add_examples("exhausted", images.ids.filter(is_exhausted))
+        for reason, is_skipped in (
+            (BAD_ROW, images.is_bad),
+            (TOO_FEW_OBJECTS, is_allowed & lacks_objects),
+            (TOO_FEW_NEGATIVES, is_exhausted | (is_allowed & ~lacks_objects & selection.lacks_absences(images))),
+        ):
+            if count := np.count_nonzero(is_skipped):
+                tally.add(reason, count)
+                yield batch_of(PICKS, {"image": images.ids.filter(is_skipped), "reason": pa.repeat(reason, count)})
+        if pairs.any():
+            yield from _pick(images, pairs, by_name, sampler, tally)
+    yield from tally.batches(PICKS)
+
+
+def write_questions(batches: Batches, strategy: str, names: pa.Array, questions: pa.Array) -> Iterator[pa.RecordBatch]:
+    """One strategy's picks as rows: each slot's "yes", then its "no"."""
+    labels = pa.array(["yes", "no"]).take(np.arange(2 * OUTPUT_ROWS) % 2)
+    for batch in batches:
+        for span in spans(batch["positives"].value_lengths().to_numpy(), OUTPUT_ROWS // 2):
+            picks = batch[span]
+            positives = Ragged.from_arrow(picks["positives"])
+            asked = np.repeat(positives.values, 2)
+            anchors = names.take(asked)
+            asked[1::2] = picks[strategy].flatten().to_numpy()
+            fallback = np.zeros(len(asked), bool)
+            if strategy == "adversarial":
+                fallback[1::2] = picks["fallback"].flatten().to_numpy(zero_copy_only=False)
+            if len(asked) > len(labels):
+                labels = labels.take(np.arange(len(asked)) % 2)
+            columns = {
+                "image": picks["image"].take(np.repeat(positives.rows, 2)),
+                "slot": np.repeat(positives.positions.astype(np.int32), 2),
+                "object": names.take(asked),
+                "label": labels[: len(asked)],
+                "question": questions.take(asked),
+                "anchor": anchors,
+                "fallback": fallback,
+            }
+            yield batch_of(QUESTIONS, columns)
+
+
+def _pick(images: Images, pairs: Array, by_name: Eligible, sampler: Sampler, tally: Tally) -> Iterator[pa.RecordBatch]:
+    selection = sampler.selection
+    positives = classic_slots.pick_positives(images, pairs, selection.seed, sampler.lexicon.keeps_order)
+    picks = {"positives": positives, "fallback": np.zeros(positives.shape, bool)}
+    ran_out = np.zeros(len(images), bool)
+    if "random" in sampler.strategies:
+        picks["random"] = classic_slots.pick_random(images, pairs, by_name, selection.seed)
+    if sampler.strategies != ("random",):
+        picks["popular"] = classic_slots.pick_popular(pairs, Eligible(images, sampler.by_frequency, selection.verified))
+    if "adversarial" in sampler.strategies:
+        rankings, which = _rankings_for(images, positives, sampler)
+        picks["adversarial"], picks["fallback"], ran_out = classic_slots.pick_adversarial(
+            images, pairs, picks["popular"], rankings, which, selection.verified
+        )
+    if ran_out.any():
+        tally.add_examples(PENDING, images.ids.filter(ran_out))
+        yield _pending(images.where(ran_out), positives[ran_out], selection.verified)
+
+    is_done = (pairs > 0) & ~ran_out
+    filled = np.flatnonzero((positives >= 0) & is_done[:, None])
+    flat = {name: picks[name].take(filled) for name in ("positives", "fallback", *sampler.strategies)}
+    slots = Ragged.from_lengths(pairs[is_done], flat["positives"])
+    _count(tally, images.hashes[is_done], slots, flat, sampler)
+    lists = {name: slots.with_values(pa.array(values)) for name, values in flat.items()}
+    yield batch_of(PICKS, {"image": images.ids.filter(is_done), **lists})
+
+
+def _rankings_for(images: Images, positives: Array, sampler: Sampler) -> tuple[Rankings, Array]:
+    if "partners" not in images.staged.schema.names:
+        return sampler.rankings, positives.astype(np.int64)
+    size, slots = sampler.lexicon.kept, positives.shape[1]
+    partners = Ragged.from_arrow(images.staged["partners"])
+    order = np.lexsort((partners.values, partners.rows))
+    owners = partners.rows * slots + partners.values[order] // (size * RANK_RANGE)
+    tops = Ragged.from_rows(owners, partners.values[order] % size, positives.size, size)
+    return Rankings(tops, sampler.rankings.is_cut[positives.ravel()]), np.arange(positives.size).reshape(-1, slots)
+
+
+def _pending(images: Images, positives: Array, verified: bool) -> pa.RecordBatch:
+    is_filled = positives >= 0
+    anchors = Ragged.from_lengths(is_filled.sum(axis=1), positives[is_filled])
+    columns = {"image": images.ids, "reason": pa.repeat(PENDING, len(images)), "facts": images.staged["facts"]}
+    columns["positives"] = anchors.to_arrow(pa.int32())
+    if verified:
+        return batch_of(PICKS, {**columns, "absences": images.absent.to_arrow(pa.int32())})
+    return batch_of(PICKS, {**columns, "depth": images.barred.lengths + anchors.lengths})
+
+
+def _count(tally: Tally, hashes: Array, slots: Ragged, flat: dict[str, Array], sampler: Sampler) -> None:
+    tally.add("probed", len(slots))
+    tally.add("fallbacks", flat["fallback"].sum())
+    tally.add_ids("yes", slots.values, sampler.lexicon.kept)
+    of_slot = hashes[slots.rows] + sampler.anchor_words[slots.values] + number_words(slots.positions)
+    of_yes = of_slot + sampler.asked_words[slots.values]
+    for strategy in sampler.strategies:
+        tally.add_ids(strategy, flat[strategy], sampler.lexicon.kept)
+        of_no = of_slot + sampler.asked_words[flat[strategy]]
+        if strategy == "adversarial":
+            of_no += fallback_words(flat["fallback"])
+        for label, sums in (("yes", of_yes), ("no", of_no)):
+            tally.add_digests("probes", mix(sums + U64((word("strategy" + strategy) + word("label" + label)) % 2**64)))

@@ -1,0 +1,171 @@
+"""`rules.classic` for a batch: one slot is settled for all images at once.
+
+Picks are matrices with a row for each image and a column for each slot, and -1 where an image has fewer slots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pope_spark.kernels.facts import Images
+from pope_spark.kernels.hashes import U64, draws
+from pope_spark.kernels.ragged import Array, Ragged
+from pope_spark.rules.draws import Purpose
+
+
+@dataclass(frozen=True)
+class Order:
+    """The objects that can be negatives, in some order."""
+
+    objects: Array
+    #: Each object's place in `objects`, or -1.
+    places: Array
+
+    @classmethod
+    def of(cls, objects: Array, size: int) -> Order:
+        places = np.full(size, -1)
+        places[objects] = np.arange(len(objects))
+        return cls(objects, places)
+
+
+class Eligible:
+    """Each image's possible negatives in an order. They are listed if verified; else all but the barred ones."""
+
+    def __init__(self, images: Images, order: Order, verified: bool) -> None:
+        self._order = order
+        self._verified = verified
+        listed = images.absent if verified else images.barred
+        unchanged = np.array_equal(order.places, np.arange(listed.width))
+        self._listed = listed if unchanged else listed.renumbered(order.places, len(order.objects))
+        self.counts = self._listed.lengths if verified else len(order.objects) - self._listed.lengths
+
+    def nth(self, rows: Array, n: Array | int) -> Array:
+        places = self._listed.nth(rows, n) if self._verified else self._listed.nth_missing(rows, n)
+        return np.asarray(self._order.objects[places])
+
+
+@dataclass(frozen=True)
+class Rankings:
+    """The tops of some co-occurrence rankings."""
+
+    tops: Ragged
+    #: Marks rankings that go on beyond their top.
+    is_cut: Array
+
+    def places(self, rankings: Array, objects: Array) -> Array:
+        """Each object's place in its ranking, or -1."""
+        keys, places = self._index
+        wanted = rankings * self.tops.width + objects
+        found = np.searchsorted(keys, wanted)
+        return np.where(keys[found] == wanted, places[found], -1)
+
+    @cached_property
+    def _index(self) -> tuple[Array, Array]:
+        order = np.argsort(self.tops.keys)
+        return np.append(self.tops.keys[order], 2**63 - 1), np.append(self.tops.positions[order], -1)
+
+
+def pick_positives(images: Images, pairs: Array, seed: int, first: bool) -> Array:
+    picks = _no_picks(pairs)
+    lots = _draw_distinct(images, pairs, images.askable.lengths, seed, Purpose.POSITIVE)
+    for slot, rows in _slots(pairs):
+        picks[rows, slot] = images.listed.nth(rows, slot) if first else images.askable.nth(rows, next(lots))
+    return picks
+
+
+def pick_random(images: Images, pairs: Array, by_name: Eligible, seed: int) -> Array:
+    picks = _no_picks(pairs)
+    lots = _draw_distinct(images, pairs, by_name.counts, seed, Purpose.RANDOM_NEGATIVE)
+    for slot, rows in _slots(pairs):
+        picks[rows, slot] = by_name.nth(rows, next(lots))
+    return picks
+
+
+def pick_popular(pairs: Array, by_frequency: Eligible) -> Array:
+    picks = _no_picks(pairs)
+    for slot, rows in _slots(pairs):
+        picks[rows, slot] = by_frequency.nth(rows, slot)
+    return picks
+
+
+def pick_adversarial(
+    images: Images, pairs: Array, popular: Array, rankings: Rankings, which: Array, verified: bool
+) -> tuple[Array, Array, Array]:
+    """The picks, which of them fell back, and the images for which a cut ranking ran out, so that theirs are void.
+
+    `which` gives the ranking for each image and slot.
+    """
+    picks = _no_picks(pairs)
+    fallback = np.zeros(picks.shape, bool)
+    ran_out = np.zeros(len(images), bool)
+    best_partner = _best_absent if verified else _first_unbarred
+    for slot, rows in _slots(pairs):
+        picks[rows, slot] = best_partner(images, rows, rankings, which[rows, slot], picks[rows, :slot])
+        stuck = rows[picks[rows, slot] < 0]
+        ran_out[stuck] |= rankings.is_cut[which[stuck, slot]]
+        fallback[stuck, slot] = True
+        # At most `slot` of the popular picks are taken, so one of the first `slot + 1` is free.
+        choices = popular[stuck, : slot + 1]
+        is_free = ~_is_taken(choices, picks[stuck, :slot])
+        picks[stuck, slot] = choices[np.arange(len(stuck)), is_free.argmax(axis=1)]
+    return picks, fallback, ran_out
+
+
+def _first_unbarred(images: Images, rows: Array, rankings: Rankings, which: Array, taken: Array) -> Array:
+    """Tries the first of each ranking, then the second for the images that are still open, and so on."""
+    best = np.full(len(rows), -1)
+    at, ends = rankings.tops.offsets[which], rankings.tops.offsets[which + 1]
+    walking = np.flatnonzero(at < ends)
+    at = at[walking]
+    while len(walking):
+        candidates = rankings.tops.values[at]
+        is_out = images.barred.contains(rows[walking], candidates)
+        for earlier in taken.T:
+            is_out |= earlier[walking] == candidates
+        best[walking] = np.where(is_out, -1, candidates)
+        going_on = np.flatnonzero(is_out & (at + 1 < ends[walking]))
+        walking, at = walking[going_on], at[going_on] + 1
+    return best
+
+
+def _best_absent(images: Images, rows: Array, rankings: Rankings, which: Array, taken: Array) -> Array:
+    """A verified absence can sit at any rank, so each is looked up."""
+    absent = images.absent.take(rows)
+    places = rankings.places(which[absent.rows], absent.values)
+    usable = (places >= 0) & ~_is_taken(absent.values[:, None], taken[absent.rows])[:, 0]
+    scored = Ragged(absent.offsets, places * absent.width + absent.values).where(usable)
+    best = np.full(len(rows), -1)
+    if len(some := np.flatnonzero(scored.lengths)):
+        best[some] = np.minimum.reduceat(scored.values, scored.offsets[some]) % absent.width
+    return best
+
+
+def _draw_distinct(images: Images, pairs: Array, counts: Array, seed: int, purpose: Purpose) -> Iterator[Array]:
+    """For each slot, an index into each image's list, as if the earlier picks had been removed from it."""
+    drawn = _no_picks(pairs)
+    for slot, rows in _slots(pairs):
+        index = (draws(seed, images.hashes[rows], purpose, slot) % (counts[rows] - slot).astype(U64)).astype(np.int64)
+        drawn[rows, slot] = index
+        for earlier in reversed(range(slot)):  # undo the removals, last first
+            index += index >= drawn[rows, earlier]
+        yield index
+
+
+def _is_taken(candidates: Array, taken: Array) -> Array:
+    is_taken = np.zeros(candidates.shape, bool)
+    for column in taken.T:
+        is_taken |= candidates == column[:, None]
+    return is_taken
+
+
+def _slots(pairs: Array) -> Iterator[tuple[int, Array]]:
+    for slot in range(pairs.max(initial=0)):
+        yield slot, np.flatnonzero(pairs > slot)
+
+
+def _no_picks(pairs: Array) -> Array:
+    return np.full((len(pairs), pairs.max(initial=0)), -1, np.int32)

@@ -1,0 +1,67 @@
+"""Between object ids and text, for the tables that are not probes."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.kernels.batches import Batches, batch_of, regrouped
+from pope_spark.kernels.facts import read_images
+from pope_spark.kernels.hashes import column_words, fallback_words, mix, number_words, unsigned
+from pope_spark.kernels.lexicon import Lexicon
+from pope_spark.kernels.ragged import Ragged, list_of
+from pope_spark.kernels.tally import TALLY, Tally
+
+ANNOTATIONS = pa.schema({"image": pa.string()} | dict.fromkeys(("objects", "unfit", "absent"), list_of(pa.string())))
+LABEL_SETS = pa.schema({"image": pa.string()} | dict.fromkeys(("askable", "barred", "absent"), list_of(pa.int32())))
+IMAGES = pa.schema({"image": pa.string()})
+
+
+def name_annotations(batches: Batches, lexicon: Lexicon, names: pa.Array) -> Iterator[pa.RecordBatch]:
+    for batch in read_images(batches, lexicon):
+        images = batch.where(~batch.is_bad)
+        # The order of several rows is chance, so merged images list their objects by name.
+        was_merged = images.staged["rows"].to_numpy()[images.askable.rows] > 1
+        objects = Ragged(images.askable.offsets, np.where(was_merged, images.askable.values, images.listed.values))
+        unfit = images.present.where(~images.askable.contains(images.present.rows, images.present.values))
+        lists = {"objects": objects, "unfit": unfit, "absent": images.absent}
+        named = {column: ids.with_values(names.take(ids.values)) for column, ids in lists.items()}
+        yield batch_of(ANNOTATIONS, {"image": images.ids, **named})
+
+
+def list_labels(batches: Batches, lexicon: Lexicon) -> Iterator[pa.RecordBatch]:
+    for batch in read_images(batches, lexicon):
+        images = batch.where(~batch.is_bad)
+        sets = {column: getattr(images, column).to_arrow(pa.int32()) for column in LABEL_SETS.names[1:]}
+        yield batch_of(LABEL_SETS, {"image": images.ids, **sets})
+
+
+def list_bad_images(batches: Batches, lexicon: Lexicon) -> Iterator[pa.RecordBatch]:
+    for images in read_images(batches, lexicon):
+        yield batch_of(IMAGES, {"image": images.ids.filter(images.is_bad)})
+
+
+def translate(
+    batches: Batches, output: pa.Schema, tables: Mapping[str, tuple[str, pa.Array]]
+) -> Iterator[pa.RecordBatch]:
+    """`tables` maps an output column to an input column and a list of texts. Ids become texts, and texts ids."""
+    for batch in regrouped(batches):
+        columns = {name: batch[name] for name in output.names if name not in tables}
+        for name, (source, texts) in tables.items():
+            given = batch[source]
+            columns[name] = texts.take(given) if pa.types.is_integer(given.type) else pc.index_in(given, texts)
+        yield batch_of(output, columns)
+
+
+def digest_probes(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """The fingerprint of finished rows, which must bring `hash`."""
+    tally = Tally()
+    for batch in regrouped(batches, scale=8):
+        sums = unsigned(batch["hash"]).copy()
+        for column in ("strategy", "object", "label", "question", "anchor", "context"):
+            sums += column_words(batch[column], column)
+        numbers = pc.coalesce(batch["slot"].cast(pa.int64()), batch["pair"], -1).to_numpy()
+        fallback = batch["fallback"].cast(pa.int64()).fill_null(2**32).to_numpy()
+        tally.add_digests("probes", mix(sums + number_words(numbers) + fallback_words(fallback)))
+    yield from tally.batches(TALLY)

@@ -1,0 +1,129 @@
+"""Probes for the `balanced` strategy."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
+
+from pope_spark.kernels.balanced import (
+    MATCHES,
+    ROLES,
+    Matcher,
+    count_candidates,
+    match_shard,
+    route,
+    sample_candidates,
+    weigh_clues,
+)
+from pope_spark.kernels.hashes import words
+from pope_spark.kernels.images import Selection
+from pope_spark.kernels.ragged import Array
+from pope_spark.kernels.tally import TALLY
+from pope_spark.kernels.texts import translate
+from pope_spark.pipeline.checks import probes_digest
+from pope_spark.pipeline.pairs import ranked_chunks
+from pope_spark.pipeline.probes import Probes, Sampled, Task
+from pope_spark.pipeline.vocabulary import Vocabulary
+from pope_spark.pipeline.workbench import Workbench, in_rounds, map_batches, map_groups, totals, union
+from pope_spark.rules.balanced import candidate_bar, rarity, sample_stride, shard_count
+from pope_spark.rules.settings import BALANCED
+
+#: The most pairs of one object that one task numbers.
+PAIRS_PER_BIN = 200_000
+_SHORT_OBJECTS_LISTED = 1_000
+_ROWS = pa.schema(
+    dict.fromkeys(("image", "object", "label", "question", "context"), pa.string())
+    | {"fallback": pa.bool_(), "pair": pa.int64()}
+)
+
+
+def sample(task: Task) -> Sampled:
+    bench, settings, rows, vocabulary, selection = task.bench, task.settings, task.rows, task.vocabulary, task.selection
+    reading = {"lexicon": vocabulary.lexicon, "selection": selection}
+    census = totals(map_batches(rows, count_candidates, TALLY, **reading))
+    images, counts = census.count("images"), census.by_id("present", len(vocabulary.names))
+    strengths = _clue_strengths(bench, rows, vocabulary, selection, images, counts)
+    bars = np.array([candidate_bar(count, settings) for count in counts.tolist()], np.int64)
+    matcher = Matcher(
+        seed=settings.seed,
+        verified=settings.verified,
+        shards=max(shard_count(images), 1),
+        name_words=words(vocabulary.names),
+        clue_ranks=np.argsort(np.lexsort((counts, -strengths))),
+        parts=np.array([shard_count(2 * count) for count in counts.tolist()], np.int64),
+        bars=np.where(vocabulary.is_counted, bars, -1),
+    )
+    roles = map_batches(rows, route, ROLES, matcher=matcher, **reading)
+    rounds = in_rounds(bench, roles, 2 * images, F.col("shard"))
+    if len(rounds) > 1:
+        rounds = in_rounds(bench, bench.keep(roles), 2 * images, F.col("shard"))
+    matches = union([bench.keep(map_groups(part, "shard", match_shard, MATCHES, matcher=matcher)) for part in rounds])
+
+    numbered = _numbered(matches, most=int((counts * (bars / 2**63)).max(initial=0)))
+    if settings.pairs_per_object is not None:
+        numbered = numbered.where(F.col("pair") < settings.pairs_per_object)
+    pairs = bench.keep(
+        numbered.select("object", "yes", "no", "context", "pair", (F.col("level") > 0).alias("fallback"))
+    )
+
+    sides = union(pairs.withColumns({"image": F.col(label), "label": F.lit(label)}) for label in ("yes", "no"))
+    names = vocabulary.name_array()
+    texts = {
+        "object": ("object", names),
+        "context": ("context", names),
+        "question": ("object", pa.array(task.questions)),
+    }
+    worded = map_batches(sides.drop("yes", "no"), translate, _ROWS, output=_ROWS, tables=texts)
+    worded = worded.withColumns({"slot": F.lit(None).cast("int"), "anchor": F.lit(None).cast("string")})
+
+    summary = (
+        pairs.groupBy("object").agg(F.count("*").alias("pairs"), F.count_if("fallback").alias("fallbacks")).toArrow()
+    )
+    per_object = np.zeros(len(names), np.int64)
+    per_object[summary["object"].to_numpy()] = summary["pairs"].to_numpy()
+    total = int(per_object.sum())
+    probes = Probes(worded, 2 * total, 2 * sum(summary["fallbacks"].to_pylist()), guessable=total)
+    digest = probes_digest(worded.withColumn("strategy", F.lit(BALANCED)))
+    return Sampled({BALANCED: probes}, digest, {BALANCED: _coverage(per_object, vocabulary, settings.pairs_per_object)})
+
+
+def _clue_strengths(
+    bench: Workbench, rows: DataFrame, vocabulary: Vocabulary, selection: Selection, images: int, counts: Array
+) -> Array:
+    """Pairs are counted anew, since the run's statistics may be borrowed or cut."""
+    stride = sample_stride(images)
+    chunks = ranked_chunks(bench, rows, vocabulary, partial(sample_candidates, selection=selection, stride=stride))
+    rarities = np.array([rarity(count, images) for count in counts.tolist()], np.int64)
+    weighed = totals(map_batches(chunks, weigh_clues, TALLY, counts=counts // stride, rarities=rarities))
+    return weighed.by_id("strength", len(counts))
+
+
+def _numbered(matches: DataFrame, most: int) -> DataFrame:
+    """Number each object's matches from 0, best first. `most` is about the most that one object has."""
+    best_first = "level", "priority", "yes"
+    if most <= PAIRS_PER_BIN:
+        return matches.withColumn("pair", F.row_number().over(Window.partitionBy("object").orderBy(*best_first)) - 1)
+
+    # Priorities are uniform, so their top bits cut a common object into even bins, which are numbered apart.
+    bits = (most // PAIRS_PER_BIN).bit_length()
+    binned = matches.withColumn("bin", F.col("level").cast("long") * 2**bits + F.shiftright("priority", 63 - bits))
+    up_to_here = Window.partitionBy("object").orderBy("bin").rowsBetween(Window.unboundedPreceding, Window.currentRow)
+    starts = binned.groupBy("object", "bin").count()
+    starts = starts.select("object", "bin", (F.sum("count").over(up_to_here) - F.col("count")).alias("start"))
+    in_bin = F.row_number().over(Window.partitionBy("object", "bin").orderBy(*best_first))
+    return starts.join(binned, ["object", "bin"], how="inner").withColumn("pair", F.col("start") + in_bin - 1)
+
+
+def _coverage(per_object: Array, vocabulary: Vocabulary, wanted: int | None) -> dict[str, Any]:
+    pairs = {vocabulary.names[number]: int(per_object[number]) for number in vocabulary.by_frequency}
+    short = {name: count for name, count in pairs.items() if count < (wanted or 1)}
+    without = sum(not count for count in short.values())
+    return {
+        "objects_covered": len(pairs) - without,
+        "objects_with_fewer_pairs": len(short) - without,
+        "objects_without_pairs": without,
+        "short": dict(list(short.items())[:_SHORT_OBJECTS_LISTED]),
+    }

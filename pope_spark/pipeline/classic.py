@@ -1,0 +1,98 @@
+"""Probes for the three classic strategies."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from pope_spark.kernels.classic import PENDING, PICKS, QUESTIONS, RANK_RANGE, Sampler, pick_objects, write_questions
+from pope_spark.kernels.classic_slots import Order, Rankings
+from pope_spark.kernels.hashes import words
+from pope_spark.kernels.ragged import Ragged
+from pope_spark.kernels.tally import Totals
+from pope_spark.pipeline.facts import ImageError
+from pope_spark.pipeline.pairs import Cooccurrence, top_rankings
+from pope_spark.pipeline.probes import Probes, Sampled, Task
+from pope_spark.pipeline.workbench import Workbench, data_rows, map_batches, totals, with_hash
+from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
+
+
+def sample(task: Task) -> Sampled:
+    """Everything that can fail on the data is computed here. What is left is to put words to ids."""
+    bench, settings, rows, vocabulary, cooccurrence = (
+        task.bench,
+        task.settings,
+        task.rows,
+        task.vocabulary,
+        task.cooccurrence,
+    )
+    size = len(vocabulary.names)
+    no_tops = Rankings(Ragged.from_lengths(np.zeros(size, int), np.zeros(0, int), size), cooccurrence.is_cut)
+    sampler = Sampler(
+        vocabulary.lexicon,
+        task.selection,
+        settings.classic,
+        Order.of(np.flatnonzero(vocabulary.is_counted), size),
+        Order.of(vocabulary.by_frequency, size),
+        top_rankings(cooccurrence, size) if "adversarial" in settings.classic else no_tops,
+        words(vocabulary.names, "object") + words(task.questions, "question"),
+        words(vocabulary.names, "anchor"),
+    )
+    picks, counts = _pick(bench, rows, sampler)
+    if (exhausted := counts.count("exhausted")) and settings.on_exhausted == "fail" and not settings.verified:
+        raise ImageError(
+            rows,
+            counts.example("exhausted"),
+            f"leaves too few of the {len(sampler.by_name.objects):,} names to be its negatives ({exhausted:,} images "
+            "in all).\nLower --pairs-per-image, or use --on-exhausted skip to leave such images out.",
+        )
+    if counts.count(PENDING):
+        is_pending = F.col("reason").eqNullSafe(PENDING)
+        deeper = _with_partners(picks.where(is_pending), cooccurrence, size, settings.verified)
+        late_picks, late_counts = _pick(bench, deeper, replace(sampler, rankings=no_tops))
+        if late_counts.count(PENDING):
+            complaint = "needs a ranking beyond where --max-rank cut the stored statistics."
+            remedy = "Compute the statistics again with a higher --max-rank, or none."
+            raise ImageError(rows, late_counts.example(PENDING), f"{complaint}\n{remedy}")
+        picks, counts = picks.where(~is_pending).unionByName(late_picks), counts + late_counts
+
+    texts = {"names": vocabulary.name_array(), "questions": pa.array(task.questions, pa.string())}
+    yeses = counts.by_id("yes", size)
+    probes = {}
+    for strategy in settings.classic:
+        probed = picks.where(F.col("reason").isNull()).select("image", "positives", strategy, "fallback")
+        worded = map_batches(probed, write_questions, QUESTIONS, strategy=strategy, **texts)
+        probes[strategy] = Probes(
+            worded.withColumns({"pair": F.lit(None), "context": F.lit(None)}),
+            2 * int(yeses.sum()),
+            counts.count("fallbacks") if strategy == "adversarial" else 0,
+            int(np.maximum(yeses, counts.by_id(strategy, size)).sum()),
+        )
+    skipped = picks.where(F.col("reason").isNotNull()).select("image", "reason")
+    skipped_counts = {reason: counts.count(reason) for reason in (TOO_FEW_OBJECTS, TOO_FEW_NEGATIVES, BAD_ROW)}
+    summary = {"images_probed": counts.count("probed"), "skipped": skipped_counts}
+    return Sampled(probes, counts.digest("probes"), summary, skipped)
+
+
+def _pick(bench: Workbench, rows: DataFrame, sampler: Sampler) -> tuple[DataFrame, Totals]:
+    kept = bench.keep(map_batches(rows, pick_objects, PICKS, sampler=sampler))
+    return data_rows(kept), totals(kept)
+
+
+def _with_partners(pending: DataFrame, cooccurrence: Cooccurrence, size: int, verified: bool) -> DataFrame:
+    """For the images that the tops did not satisfy, a join brings each the part of its rankings that it can use."""
+    slots = pending.select("image", "absences", "depth", F.posexplode("positives").alias("slot", "anchor"))
+    most_ranks = size + cooccurrence.gaps
+    if verified:
+        wanted = slots.select("image", "slot", "anchor", F.explode("absences").alias("object"))
+        found = wanted.join(cooccurrence.down_to(most_ranks), ["anchor", "object"], how="inner")
+    else:
+        deepest = pending.agg(F.max("depth")).collect()[0][0] + cooccurrence.gaps
+        found = slots.drop("absences").join(cooccurrence.down_to(deepest), "anchor", how="inner")
+        found = found.where((F.col("rank") <= F.col("depth") + cooccurrence.gaps) & F.col("object").isNotNull())
+    packed = (F.col("slot").cast("long") * RANK_RANGE + F.col("rank")) * size + F.col("object")
+    partners = found.groupBy("image").agg(F.collect_list(packed).alias("partners"))
+    staged = pending.select("image", "facts", F.lit(None).cast("string").alias("problem"))
+    return with_hash(staged.join(partners, "image", how="left"))

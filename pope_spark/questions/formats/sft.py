@@ -1,0 +1,40 @@
+"""LLaVA-style conversations for supervised fine-tuning: one question and its answer a line."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.questions.formats.writer import Writer
+from pope_spark.questions.json_lines import joined, json_parts, write_json_lines, write_texts
+
+_IMAGE_TOKEN = "<image>"
+
+
+class SftWriter(Writer):
+    def write(self, strategy: str, questions: pa.Table) -> None:
+        token = "" if _IMAGE_TOKEN in self.run.record["settings"]["template"] else f"{_IMAGE_TOKEN}\n"
+        lines = joined(
+            '{"id": "',
+            *json_parts(questions["question_id"]),
+            '", "image": ',
+            *json_parts(questions["image_path"]),
+            ', "conversations": [{"from": "human", "value": ',
+            *json_parts(joined(token, self.prompts(questions))),
+            '}, {"from": "gpt", "value": "',
+            pc.ascii_capitalize(questions["label"]),
+            '"}]}\n',
+        )
+        for split in pc.unique(questions["split"]).to_pylist():
+            write_texts(self.question_file(f"{split}.jsonl"), lines.filter(pc.equal(questions["split"], split)))
+        self._write_holdout_questions(questions.filter(pc.equal(questions["split"], "holdout")))
+
+    def _write_holdout_questions(self, questions: pa.Table) -> None:
+        """The holdout again, as LLaVA's inference reads it. It has labels, so `score` can read it on its own."""
+        if questions.num_rows:
+            write_json_lines(
+                self.file("holdout_questions.jsonl"),
+                question_id=questions["question_id"],
+                image=questions["image_path"],
+                text=self.prompts(questions),
+                category=questions["strategy"],
+                **{name: questions[name] for name in ("label", "object", "anchor", "pair")},
+            )

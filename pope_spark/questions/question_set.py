@@ -1,0 +1,91 @@
+"""The questions that answers are scored against."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.questions.coded import Coded, Ints, Mask, alike_ids
+from pope_spark.questions.prompts import question_core
+from pope_spark.questions.strategy_names import UNNAMED
+
+_TEXT_COLUMNS = ("source", "strategy", "image", "image_path", "question", "object", "anchor")
+
+
+@dataclass(frozen=True)
+class QuestionSet:
+    """One row is one question, in the order of the files. After `concat`, equal texts have equal codes."""
+
+    source: Coded
+    strategy: Coded
+    #: Integers, or text if any id is not one. Null where the file has none.
+    question_id: pa.ChunkedArray
+    #: The position among its strategy's questions, which lmms-eval logs as `doc_id`.
+    row: Ints
+    image: Coded
+    #: The image as an export wrote it.
+    image_path: Coded
+    question: Coded
+    is_yes: Mask
+    object: Coded
+    anchor: Coded
+    #: NONE but for `balanced` questions.
+    pair: Ints
+
+    @classmethod
+    def concat(cls, parts: Sequence[QuestionSet]) -> QuestionSet:
+        texts = {name: Coded.concat([getattr(part, name) for part in parts]).distinct() for name in _TEXT_COLUMNS}
+        ids = alike_ids([part.question_id for part in parts])
+        return cls(
+            question_id=pa.chunked_array([chunk for part in ids for chunk in part.chunks], ids[0].type),
+            row=np.concatenate([part.row for part in parts]),
+            is_yes=np.concatenate([part.is_yes for part in parts]),
+            pair=np.concatenate([part.pair for part in parts]),
+            **texts,
+        )
+
+    def __len__(self) -> int:
+        return len(self.is_yes)
+
+    @cached_property
+    def strategies(self) -> list[str]:
+        """The names, by code."""
+        return list(self.strategy.values.to_pylist())
+
+    @cached_property
+    def core(self) -> Coded:
+        return self.question.map(question_core)
+
+    @cached_property
+    def content(self) -> Ints:
+        """Equal where the same thing is asked about the same image."""
+        return self.image.codes.astype(np.int64) * len(self.core.values) + self.core.codes
+
+    @cached_property
+    def canonical_order(self) -> Ints:
+        """By strategy, image, question and label: the same whatever the files' order, format and numbering."""
+        return np.lexsort((self.content * 2 + self.is_yes, self.strategy.codes))
+
+    def fingerprint(self) -> str:
+        """Equal for two sets that ask the same questions, with the same labels, under the same strategies."""
+        digest = hashlib.sha256()
+        for column in (self.strategy, self.image, self.core):
+            lengths = np.asarray(pc.binary_length(column.values), "<i8")
+            digest.update(len(lengths).to_bytes(8, "little") + lengths.tobytes())
+            digest.update("".join(column.values.to_pylist()).encode())
+            digest.update(column.codes[self.canonical_order].astype("<i4").tobytes())
+        digest.update(self.is_yes[self.canonical_order].tobytes())
+        return digest.hexdigest()[:32]
+
+    def describe(self, row: int | np.integer) -> str:
+        """One question, for a message."""
+        number = self.question_id[int(row)].as_py()
+        words = [None if self.strategy[row] == UNNAMED else self.strategy[row], "question", number]
+        name = " ".join(str(word) for word in words if word is not None)
+        return f"{name}, {self.question[row]!r:.120} about {self.image[row]!s:.120}"

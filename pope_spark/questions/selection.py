@@ -1,0 +1,162 @@
+"""Which of a run's probes are exported, and in what order.
+
+Images come in the order of a seeded hash, each with its slots in turn and "yes" before "no". So the first N images
+are a fair sample, and the same one under every classic strategy. Balanced probes come pair by pair instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.errors import InputError
+from pope_spark.kernels.hashes import combined, salted, text_hashes
+from pope_spark.questions.disk_sort import KEY, in_key_order
+from pope_spark.questions.exclusions import Exclusions
+from pope_spark.rules.settings import BALANCED
+
+if TYPE_CHECKING:
+    from pope_spark.storage.run import Run
+
+_IMAGE_ORDER = [("image", "ascending"), ("slot", "ascending"), ("label", "descending"), ("object", "ascending")]
+_PAIR_ORDER = [("object", "ascending"), ("pair", "ascending"), ("label", "descending")]
+
+#: Some of a strategy's probes.
+Piece = tuple[str, pa.Table]
+
+
+@dataclass
+class Selection:
+    strategies: list[str]
+    seed: int = 0
+    num_images: int | None = None
+    exclusions: Exclusions | None = None
+    #: A training set asks each (image, object) once, and has the column `split`.
+    for_training: bool = False
+    holdout: float = 0.0
+    #: Balanced probes dropped because they repeat a question, or their other half is gone or in the other split.
+    left_out: int = field(default=0, init=False)
+
+    def pieces(self, run: Run, scratch: Path) -> Generator[Piece, None, None]:
+        """The chosen probes in their final order. No piece is empty."""
+        rows = 0
+        for strategy, probes in (self._training_pieces if self.for_training else self._test_pieces)(run, scratch):
+            rows += probes.num_rows
+            if probes.num_rows:
+                yield strategy, probes
+        if self.exclusions:
+            self.exclusions.require_a_match()
+        if not rows:
+            raise InputError(
+                "No question is left to export. Loosen --exclude-images, --num-images or --holdout: "
+                "a balanced pair needs both of its images."
+            )
+
+    def _test_pieces(self, run: Run, scratch: Path) -> Iterator[Piece]:
+        for strategy in self.strategies:
+            probes = self._read(run, strategy)
+            if strategy == BALANCED:
+                chosen = self._first_pairs(self._whole_pairs(probes, scratch))
+            else:
+                chosen = self._first_images(in_key_order(map(self._keyed_by_image, probes), _IMAGE_ORDER, scratch))
+            yield from ((strategy, piece) for piece in chosen)
+
+    def _training_pieces(self, run: Run, scratch: Path) -> Iterator[Piece]:
+        """Each image's probes under one classic strategy, then the balanced pairs that repeat none of them."""
+        classic = [strategy for strategy in self.strategies if strategy != BALANCED]
+        for piece in self._first_images(in_key_order(self._one_strategy_an_image(run), _IMAGE_ORDER, scratch)):
+            yield from ((strategy, piece.filter(pc.equal(piece["strategy"], strategy))) for strategy in classic)
+        if BALANCED in self.strategies:
+            probes = self._unrepeated_balanced(run, scratch) if classic else self._read(run, BALANCED)
+            yield from ((BALANCED, piece) for piece in self._first_pairs(self._whole_pairs(probes, scratch)))
+
+    def _read(self, run: Run, strategy: str) -> Iterator[pa.Table]:
+        for batch in run.batches("probes", strategy=strategy):
+            probes = self.exclusions.apply(pa.table(batch)) if self.exclusions else pa.table(batch)
+            yield probes.append_column("split", self._splits(probes)) if self.for_training else probes
+
+    def _splits(self, probes: pa.Table) -> pa.Array:
+        """An image's split depends on its id alone, so it stays put as the dataset grows."""
+        if not self.holdout:
+            return pa.repeat("train", probes.num_rows)
+        held_out = salted(text_hashes(probes["image"]), f"holdout {self.seed}") < self.holdout * 2.0**64
+        return pc.if_else(held_out, "holdout", "train")
+
+    def _keyed_by_image(self, probes: pa.Table) -> pa.Table:
+        return probes.append_column(KEY, pa.array(salted(text_hashes(probes["image"]), f"order {self.seed}")))
+
+    def _keyed_by_pair(self, probes: pa.Table) -> pa.Table:
+        pairs = combined(text_hashes(probes["object"]), probes["pair"].to_numpy().astype(np.uint64))
+        return probes.append_column(KEY, pa.array(salted(pairs, f"order {self.seed}")))
+
+    def _one_strategy_an_image(self, run: Run) -> Iterator[pa.Table]:
+        """The classic strategies share their positives and may share negatives, but no one of them repeats itself."""
+        classic = [strategy for strategy in self.strategies if strategy != BALANCED]
+        for number, strategy in enumerate(classic):
+            for probes in map(self._keyed_by_image, self._read(run, strategy)):
+                yield probes.filter(salted(probes[KEY].to_numpy(), "strategy") % np.uint64(len(classic)) == number)
+
+    def _unrepeated_balanced(self, run: Run, scratch: Path) -> Iterator[pa.Table]:
+        both = chain(self._one_strategy_an_image(run), map(self._keyed_by_image, self._read(run, BALANCED)))
+        for piece in in_key_order(both, [], scratch):
+            is_balanced = pc.equal(piece["strategy"], BALANCED)
+            asked = piece.select(["image", "object"]).filter(pc.invert(is_balanced))
+            balanced = piece.filter(is_balanced).drop_columns(KEY)
+            new = balanced.join(asked, keys=["image", "object"], join_type="left anti")
+            self.left_out += balanced.num_rows - new.num_rows
+            yield new
+
+    def _whole_pairs(self, probes: Iterable[pa.Table], scratch: Path) -> Iterator[pa.Table]:
+        together = ["object", "pair", "split"] if self.for_training else ["object", "pair"]
+        for piece in in_key_order(map(self._keyed_by_pair, probes), _PAIR_ORDER, scratch):
+            continues = ~_starts(piece, together)
+            whole = piece.filter(continues | np.append(continues[1:], False))
+            self.left_out += piece.num_rows - whole.num_rows
+            yield whole
+
+    def _first_images(self, pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        if self.num_images is None:
+            yield from pieces
+            return
+        seen = 0
+        for piece in pieces:
+            starts = np.flatnonzero(_starts(piece, ["image"]))
+            wanted = self.num_images - seen
+            yield piece.slice(0, starts[wanted]) if wanted < len(starts) else piece
+            seen += len(starts)
+            if seen >= self.num_images:
+                return
+        if seen:
+            raise InputError(f"--num-images asks for {self.num_images:,} images, but only {seen:,} can be exported.")
+
+    def _first_pairs(self, pieces: Iterable[pa.Table]) -> Iterator[pa.Table]:
+        """Whole pairs, for as long as they need no more than `num_images` images."""
+        if self.num_images is None:
+            yield from pieces
+            return
+        seen: set[str] = set()
+        for piece in pieces:
+            images = piece["image"].to_pylist()
+            for start in range(0, len(images), 2):
+                seen.update(images[start : start + 2])
+                if len(seen) > self.num_images:
+                    yield piece.slice(0, start)
+                    return
+            yield piece
+
+
+def _starts(table: pa.Table, columns: list[str]) -> npt.NDArray[np.bool_]:
+    """Whether each row differs in these columns from the row before."""
+    starts = np.zeros(table.num_rows, bool)
+    starts[0] = True
+    for name in columns:
+        starts[1:] |= pc.not_equal(table[name][1:], table[name][:-1]).to_numpy()
+    return starts

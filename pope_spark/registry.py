@@ -1,0 +1,42 @@
+"""Every strategy, input format and export format: its name, and the module that holds it.
+
+Only names stand here, so that `--help` can list them without loading anything. The layer that owns a module imports it.
+"""
+
+#: To its step: the module of that name in `rules/`, `kernels/` and `pipeline/`. Tables and exports keep this order.
+STRATEGIES = {
+    "random": "classic",
+    "popular": "classic",
+    "adversarial": "classic",
+    "balanced": "balanced",
+}
+
+#: To `module.Class` in `annotations/formats/`. A file goes to the first that claims it, so plain tables come last.
+INPUT_FORMATS = {
+    "parquet": "parquet.Parquet",
+    "delta": "delta.Delta",
+    "voc": "voc.Voc",
+    "yolo": "yolo.Yolo",
+    "coco": "coco.Coco",
+    "coco-panoptic": "coco.Coco",
+    "lvis": "coco.Coco",
+    "coco-results": "coco_results.CocoResults",
+    "visual-genome": "scene_graphs.VisualGenome",
+    "gqa": "scene_graphs.Gqa",
+    "open-images": "open_images.OpenImages",
+    "jsonl": "own_tables.JsonLines",
+    "json": "own_tables.JsonArray",
+    "csv": "own_tables.Csv",
+    "tsv": "own_tables.Tsv",
+    "xlsx": "own_tables.Xlsx",
+}
+
+#: To `module.Class` in `questions/formats/`.
+EXPORT_FORMATS = {
+    "pope": "pope.PopeWriter",
+    "llava": "llava.LlavaWriter",
+    "lmms-eval": "lmms_eval.LmmsEvalWriter",
+    "vlmevalkit": "vlmevalkit.VlmEvalKitWriter",
+    "sft": "sft.SftWriter",
+    "parquet": "parquet.ParquetWriter",
+}

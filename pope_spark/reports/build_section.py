@@ -1,0 +1,88 @@
+"""The report on a build. Only `frequencies`, with one row a name, is held whole; the other tables stream by."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.audits.summary import audit_run
+from pope_spark.reports import charts
+from pope_spark.reports.parts import Panel, Section, Table, percent
+
+if TYPE_CHECKING:
+    from pope_spark.storage.run import Run
+
+_TOP_OBJECTS = 25
+
+
+def build_section(run: Run) -> Section:
+    frequencies = run.arrow("frequencies")
+    top = frequencies.filter(pc.less_equal(frequencies["rank"], _TOP_OBJECTS)).sort_by("rank")
+    names, counts = top["object"].to_pylist(), top["image_count"].to_pylist()
+    audits = audit_run(run)["strategies"]
+    panels = [
+        Panel(
+            "Object frequencies",
+            f"The {len(names)} commonest of {frequencies.num_rows:,} objects.",
+            charts.ranked_bars(names, counts, "images"),
+        ),
+        _cooccurrence(run, names, counts),
+        *([_audit(audits)] if audits else []),
+        *(_negatives(strategy, audit) for strategy, audit in audits.items()),
+    ]
+    questions = sum(audit["questions"] for audit in audits.values())
+    return Section("Build", f"Run {run.id}, finished {run.record['finished_at']}: {questions:,} questions.", panels)
+
+
+def _cooccurrence(run: Run, names: list[str], counts: list[int]) -> Panel:
+    shown = pa.array(names, pa.string())
+    together: dict[tuple[str, str], int] = {}
+    for batch in run.batches("cooccurrence", ["anchor", "object", "image_count"]):
+        kept = batch.filter(pc.and_(pc.is_in(batch["anchor"], shown), pc.is_in(batch["object"], shown)))
+        together.update(((row["anchor"], row["object"]), row["image_count"]) for row in kept.to_pylist())
+    # Where --max-rank cut the rankings, a pair that is not listed may still occur.
+    is_cut = run.record["settings"].get("max_rank") is not None
+    shares, hovers = [], []
+    for anchor, images in zip(names, counts, strict=True):
+        row = [together.get((anchor, name), None if is_cut or name == anchor or not images else 0) for name in names]
+        shares.append([None if count is None else count / images for count in row])
+        hovers.append(
+            [
+                f"{n or 0:,} of the {images:,} images with {anchor} show {name}"
+                for name, n in zip(names, row, strict=True)
+            ]
+        )
+    note = "Of the images with the row's object, the share that also show the column's."
+    note += " Pairs cut by --max-rank are blank." if is_cut else ""
+    return Panel("Co-occurrence", note, charts.heat_map(names, shares, hovers))
+
+
+def _audit(audits: dict[str, Any]) -> Panel:
+    header = ["Strategy", "Questions", "Name-only ceiling, %", "Yes labels, %", "Distinct negatives"]
+    header += ["Share of the top ten negatives, %", "Repeated questions"]
+    rows = [
+        [
+            strategy,
+            f"{audit['questions']:,}",
+            percent(audit["name_only_ceiling"]),
+            percent(audit["yes_share"]),
+            f"{audit['distinct_negatives']:,}",
+            percent(audit["top_negatives_share"]),
+            f"{audit['duplicates']:,}",
+        ]
+        for strategy, audit in audits.items()
+    ]
+    note = (
+        "The name-only ceiling is the accuracy of the best table from an object's name to an answer, with no image; "
+        "50% means that the name gives nothing away. The table learns from the labels, so it measures a shortcut in "
+        "the questions, not what any model does."
+    )
+    return Panel("Audit: answering without looking", note, table=Table(header, rows), wide=True)
+
+
+def _negatives(strategy: str, audit: dict[str, Any]) -> Panel:
+    top = audit["top_negatives"]
+    chart = charts.ranked_bars([row["object"] for row in top], [row["questions"] for row in top], "questions", strategy)
+    return Panel(f"Negatives: {strategy}", f"The {len(top)} most asked of {audit['distinct_negatives']:,}.", chart)

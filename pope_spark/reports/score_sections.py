@@ -1,0 +1,119 @@
+"""The report on stored scores. Scores that cannot be compared are never put in one chart."""
+
+from collections import Counter
+from typing import Any
+
+from pope_spark.reports import charts
+from pope_spark.reports.parts import Panel, Section, Table, percent
+from pope_spark.scoring.score_folder import StoredScore
+
+_MOST_VERSIONS = 40
+
+
+def score_sections(scores: list[StoredScore]) -> list[Section]:
+    """One for each question set and parser, the most recently used first."""
+    bases = dict.fromkeys(score.basis for score in reversed(scores))
+    return [_section([score for score in scores if score.basis == basis]) for basis in bases]
+
+
+def _section(history: list[StoredScore]) -> Section:
+    latest = {score.model: score for score in history}
+    ranked = sorted(latest.values(), key=_rank)
+    newest = history[-1]
+    sizes = {name: m["n"] + m["missing"] for name, m in newest.result["strategies"].items()}
+    note = (
+        f"Questions: {', '.join(f'{size:,} {name}' for name, size in sizes.items())} (set {newest.basis[0][:8]}). "
+        f"Parser: {newest.basis[1]}."
+    )
+    recent = history[-_MOST_VERSIONS:]
+    panels = [
+        _leaderboard(ranked, list(sizes)),
+        _across_versions(recent, list(sizes), "f1", "F1"),
+        _across_versions(recent, list(sizes), "yes_ratio", "Yes ratio"),
+        *_mistakes(newest),
+        _worst_by_model(ranked),
+    ]
+    return Section("Scores", note, panels)
+
+
+def _rank(score: StoredScore) -> tuple[bool, float, str]:
+    mean_f1 = score.result["mean_f1"]
+    return score.result["pooled"]["missing"] > 0, 1 if mean_f1 is None else -mean_f1, score.model
+
+
+def _name(score: StoredScore) -> str:
+    return score.model + (" (incomplete)" if score.result["pooled"]["missing"] else "")
+
+
+def _with_interval(value: float | None, ends: list[float] | None) -> str:
+    return percent(value) if ends is None else f"{percent(value)} ({percent(ends[0])} to {percent(ends[1])})"
+
+
+def _leaderboard(ranked: list[StoredScore], strategies: list[str]) -> Panel:
+    ratios = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "yes_ratio": "Yes ratio"}
+    if any(score.result["pooled"]["pair_accuracy"] is not None for score in ranked):
+        ratios["pair_accuracy"] = "Pairs right"
+
+    def row(score: StoredScore) -> list[str]:
+        result, pooled = score.result, score.result["pooled"]
+        by_strategy = [result["strategies"][name] for name in strategies]
+        return [
+            _name(score),
+            _with_interval(result["mean_f1"], result["mean_f1_interval"]),
+            *(_with_interval(metrics["f1"], metrics["f1_interval"]) for metrics in by_strategy),
+            *(percent(pooled[name]) for name in ratios),
+            *(f"{pooled[name]:,}" for name in ("unparsed", "missing")),
+        ]
+
+    header = ["Model", "Mean F1", *(f"F1 {name}" for name in strategies), *ratios.values(), "Unparsed", "Missing"]
+    chart = charts.interval_dots(
+        [_name(score) for score in ranked],
+        [score.result["mean_f1"] for score in ranked],
+        [score.result["mean_f1_interval"] for score in ranked],
+        "mean F1",
+    )
+    note = "Each model's latest score, in percent, with 95% intervals. The figures after the F1 columns are pooled."
+    return Panel("Leaderboard", note, chart, Table(header, [row(score) for score in ranked]), wide=True)
+
+
+def _across_versions(history: list[StoredScore], strategies: list[str], metric: str, title: str) -> Panel:
+    uses = Counter(score.model for score in history)
+    names = [_name(score) + (f" {score.scored_at:%m-%d %H:%M}" if uses[score.model] > 1 else "") for score in history]
+    series = {name: [score.result["strategies"][name][metric] for score in history] for name in strategies}
+    note = f"The last {len(history)} scores, in the order in which they were stored." if len(history) > 1 else ""
+    return Panel(f"{title} across versions", note, charts.strategy_lines(names, series, title))
+
+
+def _mistakes(score: StoredScore) -> list[Panel]:
+    objects, pairs = score.result["hallucinated_objects"], score.result["hallucinated_pairs"]
+    unparsed = score.result["unparsed_answers"]
+    note = f"Of {score.model}, the latest score."
+    panels = []
+    if objects:
+        chart = charts.ranked_bars(
+            [row["object"] for row in objects], [row["false_yes"] for row in objects], "false yeses"
+        )
+        panels.append(Panel("Most hallucinated objects", note, chart))
+    if pairs:
+        rows = [[row["anchor"], row["object"], *_counts(row)] for row in pairs]
+        table = Table(["Present", "Hallucinated", "False yeses", "Asked", "Rate, %"], rows, text_columns=2)
+        panels.append(Panel("Most hallucinated pairs", note, table=table))
+    if unparsed:
+        rows = [[row["answer"] or "(empty)", f"{row['count']:,}"] for row in unparsed]
+        panels.append(Panel("Commonest unparsed answers", note, table=Table(["Answer", "Count"], rows), wide=True))
+    return panels
+
+
+def _counts(row: dict[str, Any]) -> list[str]:
+    return [f"{row['false_yes']:,}", f"{row['asked']:,}", percent(row["rate"])]
+
+
+def _worst_by_model(ranked: list[StoredScore]) -> Panel:
+    def worst(score: StoredScore) -> str:
+        rows = score.result["hallucinated_objects"][:5]
+        return ", ".join(f"{row['object']} ({row['false_yes']:,} of {row['asked']:,})" for row in rows) or "-"
+
+    table = Table(["Model", "Objects"], [[_name(score), worst(score)] for score in ranked], text_columns=2)
+    return Panel(
+        "Worst objects by model", "False yeses, of the times asked about an absent object.", table=table, wide=True
+    )

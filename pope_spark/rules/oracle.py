@@ -1,0 +1,33 @@
+"""A whole build in plain Python. It is slow, and it is what the pipeline must equal."""
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import NamedTuple
+
+from pope_spark.rules.facts import Record
+from pope_spark.rules.images import choose, why_unusable
+from pope_spark.rules.names import image_key
+from pope_spark.rules.pairs import Rankings, count_pairs
+from pope_spark.rules.probes import Material, Probe
+from pope_spark.rules.settings import Settings
+from pope_spark.rules.vocabulary import Frequencies, count_frequencies, read_images
+
+
+class Result(NamedTuple):
+    frequencies: Frequencies
+    rankings: Rankings
+    probes: list[Probe]
+    skipped: dict[str, str]
+
+
+def build_probes(records: Iterable[Record], settings: Settings) -> Result:
+    images = read_images(records, settings)
+    excluded = {image_key(image, settings.match_images) for image in settings.exclude_images}
+    allowed = [image for image in images if image_key(image.id, settings.match_images) not in excluded]
+    skipped = {image.id: reason for image in allowed if (reason := why_unusable(image, settings))}
+    chosen = choose([image for image in allowed if image.id not in skipped], settings)
+    counted = chosen if settings.stats_scope == "chosen" else images
+    statistics = count_frequencies(counted), count_pairs(counted)
+    material = Material(settings, *statistics, allowed, chosen, skipped if settings.classic else {})
+    rules = [import_module(f"{__package__}.{step}") for step in settings.steps]
+    return Result(*statistics, [probe for rule in rules for probe in rule.sample(material)], material.skipped)

@@ -1,0 +1,19 @@
+"""Pair counts. Rankings go by count, descending, then by name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import permutations
+
+from pope_spark.rules.facts import Image
+from pope_spark.rules.vocabulary import ranked
+
+Rankings = Mapping[str, Mapping[str, int]]
+
+
+def count_pairs(images: Iterable[Image]) -> dict[str, dict[str, int]]:
+    """For each anchor, the objects that occur with it, in rank order."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for image in images:
+        for anchor, other in permutations(image.present, 2):
+            counts[anchor][other] += 1
+    return {anchor: ranked(counts[anchor]) for anchor in sorted(counts)}

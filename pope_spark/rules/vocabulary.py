@@ -1,0 +1,68 @@
+"""Which names there are, how each is spelled, and how many images hold it."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from pope_spark.rules.facts import Image, Record, corrections_by_image, merge_records, settle
+from pope_spark.rules.names import image_key, name_key
+from pope_spark.rules.settings import Settings
+from pope_spark.rules.taxonomy import Taxonomy
+
+Frequencies = Mapping[str, int]
+
+
+def count_frequencies(images: Iterable[Image]) -> dict[str, int]:
+    """The vocabulary in rank order. A name that is only ever verified absent counts 0."""
+    counts: Counter[str] = Counter()
+    for image in images:
+        counts.update(dict.fromkeys(image.absent, 0))
+        counts.update(image.present)
+    return ranked(counts)
+
+
+def ranked(counts: Mapping[str, int]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
+    """Merge the records of each image, settle its labels, trim the vocabulary, and use the shown spellings."""
+    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy)
+    merged = merge_records(records)
+    corrections = corrections_by_image(settings, taxonomy)
+    images = [
+        settle(image, lists, corrections.get(image_key(image, settings.match_images), {}), taxonomy)
+        for image, lists in merged.items()
+    ]
+
+    uses: Counter[str] = Counter()
+    for lists in merged.values():
+        uses.update({taxonomy.spelling(name) for names in lists.values() for name in names})
+    shown = shown_spellings({**dict.fromkeys(side_spellings(settings, taxonomy), 0), **uses})
+
+    frequency = Counter(key for image in images for key in image.present)
+    excluded = set(map(taxonomy.key, settings.exclude_objects))
+
+    def kept(keys: Iterable[str]) -> list[str]:
+        return [shown[key] for key in keys if key not in excluded and frequency[key] >= settings.min_frequency]
+
+    return [
+        Image(
+            image.id,
+            tuple(kept(image.askable)),
+            *(frozenset(kept(keys)) for keys in (image.present, image.barred, image.absent)),
+        )
+        for image in images
+    ]
+
+
+def shown_spellings(uses: Mapping[str, int]) -> dict[str, str]:
+    """For each name key, the spelling that most images use. Ties go by code point order."""
+    shown: dict[str, str] = {}
+    for spelling in sorted(uses, key=lambda spelling: (-uses[spelling], spelling)):
+        shown.setdefault(name_key(spelling), spelling)
+    return shown
+
+
+def side_spellings(settings: Settings, taxonomy: Taxonomy) -> set[str]:
+    """Names that the hierarchy or a correction can bring into an image."""
+    return {*taxonomy.spellings.values(), *(taxonomy.spelling(name) for _, name, _ in settings.corrections)}

@@ -1,0 +1,45 @@
+"""95% intervals from resampling images, since the questions about one image are not independent."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pope_spark.questions.coded import Ints
+
+Floats = NDArray[np.float64]
+
+RESAMPLES = 1000
+SEED = 0
+#: Beyond this many images, random groups of them are resampled. That estimates the same spread at a fixed cost.
+MOST_GROUPS = 5000
+
+
+def resampled_counts(image: Ints, cell: Ints, cells: int) -> Floats:
+    """[resample, cell] counts of questions. `image` must number the images in name order, for a repeatable result."""
+    is_used = np.bincount(image) > 0
+    images = int(is_used.sum())
+    groups = min(images, MOST_GROUPS)
+    if not groups:
+        return np.zeros((RESAMPLES, cells))
+    group_of_image = (_random().permutation(images) % groups)[np.cumsum(is_used) - 1]
+    counts = np.bincount(group_of_image[image] * cells + cell, minlength=groups * cells).reshape(groups, cells)
+    return _weights(groups) @ counts.astype(np.float64)
+
+
+def interval(values: Floats) -> list[float] | None:
+    """The middle 95% of the resamples in which the figure is defined."""
+    defined = values[~np.isnan(values)]
+    return [float(end) for end in np.percentile(defined, [2.5, 97.5])] if len(defined) else None
+
+
+@lru_cache(maxsize=1)
+def _weights(groups: int) -> Floats:
+    """How often each resample draws each group."""
+    random = _random()
+    draws = (random.randint(groups, size=groups) for _ in range(RESAMPLES))
+    return np.array([np.bincount(drawn, minlength=groups) for drawn in draws], np.float64)
+
+
+def _random() -> np.random.RandomState:
+    return np.random.RandomState(SEED)  # unlike Generator, its stream is frozen across NumPy's releases

@@ -1,0 +1,162 @@
+"""Two stored scores, question by question."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.errors import InputError
+from pope_spark.progress import log
+from pope_spark.questions.coded import Coded, Ints, Mask, positions
+from pope_spark.scoring.bootstrap import Floats, interval, resampled_counts
+from pope_spark.scoring.metrics import CELLS, Confusion, cell_numbers, confusion
+from pope_spark.scoring.parsers.verdict import NAMES
+from pope_spark.scoring.score_folder import StoredScore
+
+_FLIP_COLUMNS = ["strategy", "question_id", "image", "question", "label", "answer"]
+
+
+@dataclass(frozen=True)
+class _Answered:
+    cell: Ints
+    is_right: Mask
+
+
+def choose_scores(scores: list[StoredScore], base: str, new: str) -> tuple[StoredScore, StoredScore]:
+    """The latest score of `new`, and the latest of `base` on the same questions. Either may be a score id."""
+    bases, news = _named(scores, base), _named(scores, new)
+    latest = news[-1]
+    comparable = [score for score in bases if score.basis == latest.basis]
+    if not comparable:
+        if same_questions := [score for score in bases if score.basis[0] == latest.basis[0]]:
+            raise InputError(
+                f"{base} was scored with --parser {same_questions[-1].basis[1]}, and {new} with {latest.basis[1]}.\n"
+                "Score both with one parser."
+            )
+        raise InputError(
+            f"{base} and {new} were scored on different question sets:\n"
+            f"  {_describe(bases[-1])}\n  {_describe(latest)}\n"
+            "Score both with the same --questions."
+        )
+    for score in (comparable[-1], latest):
+        if missing := score.result["pooled"]["missing"]:
+            raise InputError(
+                f"{score.model} has {missing:,} missing answers, so it cannot be compared fairly.\n"
+                "Finish its run, and score it again without --allow-missing."
+            )
+    if len({score.basis for score in bases} & {score.basis for score in news}) > 1:
+        log.warning("The two share several question sets or parsers. Comparing only %s.", _describe(latest))
+    return comparable[-1], latest
+
+
+def compare_scores(base: StoredScore, new: StoredScore, max_flips: int) -> dict[str, Any]:
+    parser, names = new.basis[1], list(new.result["strategies"])
+    old, young = _answered(base), _answered(new)
+    image, strategy = _column(new, "image").distinct().codes, _column(new, "strategy").positions_in(pa.array(names))
+    is_fixed, is_broken = young.is_right & ~old.is_right, old.is_right & ~young.is_right
+
+    def differences(rows: Mask, before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+        # The same seed and images give both models the same resamples, which is what pairs the intervals.
+        first, second = (confusion(resampled_counts(image[rows], s.cell[rows], CELLS), parser) for s in (old, young))
+        return {
+            "n": after["n"],
+            "f1": _change(before["f1"], after["f1"], second.f1 - first.f1),
+            "yes_ratio": _change(before["yes_ratio"], after["yes_ratio"], second.yes_ratio - first.yes_ratio),
+            "pair_accuracy": _change(before["pair_accuracy"], after["pair_accuracy"], None),
+            "fixed": int(is_fixed[rows].sum()),
+            "broken": int(is_broken[rows].sum()),
+        }
+
+    def by_strategy(answered: _Answered) -> Confusion:
+        counts = resampled_counts(image, strategy * CELLS + answered.cell, len(names) * CELLS)
+        return confusion(counts.reshape(len(counts), -1, CELLS), parser)
+
+    mean_changes = (by_strategy(young).f1 - by_strategy(old).f1).mean(axis=1)
+    flips = np.append(np.flatnonzero(is_broken), np.flatnonzero(is_fixed))[:max_flips]
+    return {
+        "base": {"model": base.model, "score_id": base.id},
+        "new": {"model": new.model, "score_id": new.id},
+        "parser": parser,
+        "questions_fingerprint": new.basis[0],
+        "strategies": {
+            name: differences(strategy == code, base.result["strategies"][name], new.result["strategies"][name])
+            for code, name in enumerate(names)
+        },
+        "pooled": differences(np.ones(len(image), bool), base.result["pooled"], new.result["pooled"]),
+        "mean_f1": _change(base.result["mean_f1"], new.result["mean_f1"], mean_changes),
+        "flipped": _flipped(base, new, flips, is_fixed),
+    }
+
+
+def failed_strategies(base: StoredScore, new: StoredScore, max_drop: float) -> list[str]:
+    """Those whose F1 is undefined or fell too far. Fractions keep a drop of exactly `max_drop` from failing."""
+    failed = []
+    for name, metrics in new.result["strategies"].items():
+        before, after = _exact_f1(base.result["strategies"][name]), _exact_f1(metrics)
+        if before is None or after is None or before - after > Fraction(str(max_drop)):
+            failed.append(name)
+    return failed
+
+
+def _exact_f1(metrics: dict[str, Any]) -> Fraction | None:
+    whole = 2 * metrics["tp"] + metrics["fp"] + metrics["fn"]
+    return Fraction(2 * metrics["tp"], whole) if whole else None
+
+
+def _named(scores: list[StoredScore], name: str) -> list[StoredScore]:
+    named = [score for score in scores if name in (score.model, score.id)]
+    if not named:
+        models = ", ".join(dict.fromkeys(score.model for score in scores))
+        raise InputError(f"{scores[0].folder} has no model {name!r}. It has: {models:.1000}")
+    return named
+
+
+def _describe(score: StoredScore) -> str:
+    strategies = ", ".join(f"{m['n'] + m['missing']:,} {name}" for name, m in score.result["strategies"].items())
+    return f"{score.model} on set {score.basis[0][:8]} ({strategies}), parser {score.basis[1]}"
+
+
+def _column(score: StoredScore, name: str) -> Coded:
+    return Coded.concat([Coded.of(batch[name]) for batch in score.outcomes([name])])
+
+
+def _answered(score: StoredScore) -> _Answered:
+    cells, rights = [], []
+    for batch in score.outcomes(["label", "verdict"]):
+        is_yes, verdict = np.asarray(pc.equal(batch["label"], "yes")), positions(batch["verdict"], pa.array(NAMES))
+        cells.append(cell_numbers(is_yes, verdict.astype(np.int8)))
+        rights.append(verdict == is_yes)
+    return _Answered(np.concatenate(cells), np.concatenate(rights))
+
+
+def _change(before: float | None, after: float | None, resampled: Floats | None) -> dict[str, Any]:
+    change = {"base": before, "new": after, "difference": None if before is None or after is None else after - before}
+    return change if resampled is None else {**change, "interval": interval(resampled)}
+
+
+def _flipped(base: StoredScore, new: StoredScore, rows: Ints, is_fixed: Mask) -> list[dict[str, Any]]:
+    before, after = _rows_at(base, ["answer"], rows), _rows_at(new, _FLIP_COLUMNS, rows)
+    return [
+        {
+            **{name: after[row][name] for name in _FLIP_COLUMNS if name != "answer"},
+            "base_answer": before[row]["answer"],
+            "new_answer": after[row]["answer"],
+            "change": "fixed" if is_fixed[row] else "broken",
+        }
+        for row in rows.tolist()
+    ]
+
+
+def _rows_at(score: StoredScore, columns: list[str], rows: Ints) -> dict[int, dict[str, Any]]:
+    found: dict[int, dict[str, Any]] = {}
+    start = 0
+    for batch in score.outcomes(columns):
+        if len(found) == len(rows):
+            break
+        here = rows[(rows >= start) & (rows < start + batch.num_rows)]
+        found.update(zip(here.tolist(), batch.take(here - start).to_pylist(), strict=True))
+        start += batch.num_rows
+    return found

@@ -1,0 +1,65 @@
+"""What answers say about their questions, in the questions' own codes, so that a pairing can be checked."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.errors import InputError
+from pope_spark.kernels.image_ids import image_keys
+from pope_spark.questions.coded import NONE, Ints, Mask, positions
+from pope_spark.questions.prompts import asked_core, sentence_count
+from pope_spark.questions.question_set import QuestionSet
+from pope_spark.scoring.answers import Answers
+
+#: The answer names a prompt or an image that no question has. NONE means that it names none.
+FOREIGN = -2
+
+
+class Evidence:
+    def __init__(self, questions: QuestionSet, answers: Answers, match_images: str) -> None:
+        self.questions = questions
+        self.answers = answers
+        self._match_images = match_images
+        self.core = self._asked_cores()
+        self.image = self._named_images()
+
+    def contradicts(self, rows: Ints | slice, found: Ints) -> Mask:
+        """Whether each answer carries another prompt or image than the question found for it."""
+        differs = np.zeros(len(found), bool)
+        for said, asked in ((self.core[rows], self.questions.core), (self.image[rows], self.questions.image)):
+            if np.any(said != NONE):
+                differs |= (said != NONE) & (said != asked.codes[found])
+        return np.asarray(differs & (found != NONE))
+
+    @cached_property
+    def content(self) -> Ints:
+        """`QuestionSet.content` of each answer that names a known image and prompt."""
+        keys = self.image.astype(np.int64) * len(self.questions.core.values) + self.core
+        return np.where((self.image >= 0) & (self.core >= 0), keys, NONE)
+
+    def _asked_cores(self) -> Ints:
+        cores = {core: code for code, core in enumerate(self.questions.core.values.to_pylist())}
+        most_sentences = max(map(sentence_count, cores))
+        found = [asked_core(prompt, cores, most_sentences) for prompt in self.answers.prompt.values.to_pylist()]
+        return self.answers.prompt.lookup(np.array([FOREIGN if code is None else code for code in found], np.int32))
+
+    def _named_images(self) -> Ints:
+        """An answer may name its image by the id, or by the path that the export wrote."""
+        questions, named = self.questions, self.answers.image
+        if not len(named.values):
+            return named.codes
+        image_of_path = np.empty(len(questions.image_path.values) + 1, np.int32)
+        image_of_path[questions.image_path.codes] = questions.image.codes
+        spellings = pa.concat_arrays([questions.image.values, questions.image_path.values])
+        image_of_spelling = np.append(np.arange(len(questions.image.values), dtype=np.int32), image_of_path[:-1])
+        keys = image_keys(spellings, self._match_images)
+        first = positions(keys, keys)
+        clashes = np.flatnonzero(image_of_spelling[first] != image_of_spelling)
+        if len(clashes) and self._match_images != "exact":
+            raise InputError(
+                f"--match-images {self._match_images} cannot tell the questions' images {spellings[clashes[0]]} and "
+                f"{spellings[first[clashes[0]]]} apart.\nUse --match-images exact."
+            )
+        found = positions(image_keys(named.values, self._match_images), keys)
+        return named.lookup(np.append(image_of_spelling, np.int32(FOREIGN))[found])

@@ -1,0 +1,110 @@
+"""The three things that can name a question within its strategy: its id, its row, and its image and text."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.errors import InputError
+from pope_spark.questions.coded import NONE, Ints, alike_ids, positions
+from pope_spark.questions.question_set import QuestionSet
+from pope_spark.scoring.answers import Answers
+
+
+@dataclass(frozen=True)
+class KeyIndex:
+    """Finds the question that bears an answer's key."""
+
+    #: The code of each answer's key, or NONE if no question has it.
+    answer_codes: Ints
+    #: The question of each [strategy, code]. There is only one row if no two strategies share a key.
+    table: Ints
+    question_strategy: Ints
+
+    @property
+    def is_unique(self) -> bool:
+        return len(self.table) == 1
+
+    def anywhere(self, rows: Ints | slice) -> Ints:
+        """The question of each answer, where keys are unique."""
+        return np.asarray(self.table[0][self.answer_codes[rows]])
+
+    def within(self, strategy: int | Ints, rows: Ints | slice) -> Ints:
+        """The question of each answer in a given strategy, or NONE."""
+        found = self.anywhere(rows) if self.is_unique else self.table[strategy, self.answer_codes[rows]]
+        return np.where(self.question_strategy[found] == strategy, found, np.int32(NONE))
+
+
+def id_index(questions: QuestionSet, answers: Answers) -> KeyIndex:
+    question_ids, answer_ids = alike_ids([questions.question_id, answers.question_id])
+    index, question_codes = _index(questions, question_ids, answer_ids)
+    first = _first_with_key(index, question_codes)
+    repeats = np.flatnonzero((first != np.arange(len(first), dtype=np.int32)) & (question_codes != NONE))
+    if len(repeats):
+        row = repeats[0]
+        raise InputError(
+            f"{len(repeats):,} question ids occur more than once within a strategy, so an answer cannot name one:\n"
+            f"  {questions.source[first[row]]}: {questions.describe(first[row])}\n"
+            f"  {questions.source[row]}: {questions.describe(row)}\n"
+            "Score one question set at a time, or give each its own `category`."
+        )
+    return index
+
+
+def row_index(questions: QuestionSet, answers: Answers) -> KeyIndex:
+    index, question_codes = _index(questions, pa.chunked_array([questions.row]), pa.chunked_array([answers.row]))
+    repeats = np.flatnonzero(_first_with_key(index, question_codes) != np.arange(len(questions)))
+    if len(repeats):
+        raise InputError(
+            f"The log has no question ids, and several files hold {questions.strategy[repeats[0]]} questions, so "
+            "`doc_id` does not name one.\nScore one question set at a time."
+        )
+    return index
+
+
+def content_index(questions: QuestionSet, question_keys: Ints, answer_keys: Ints) -> tuple[KeyIndex, Ints]:
+    """Also gives, for each question, the first of its strategy that asks the same of the same image."""
+    index, question_codes = _index(questions, pa.chunked_array([question_keys]), pa.chunked_array([answer_keys]))
+    return index, _first_with_key(index, question_codes)
+
+
+def _index(questions: QuestionSet, keys: pa.ChunkedArray, answer_keys: pa.ChunkedArray) -> tuple[KeyIndex, Ints]:
+    question_codes, answer_codes, count = _codes(keys, answer_keys)
+    strategy = questions.strategy.codes
+    owner = np.empty(count + 1, np.int32)
+    owner[question_codes] = strategy
+    is_unique = bool(np.all((owner[question_codes] == strategy) | (question_codes == NONE)))
+    table = np.full((1 if is_unique else len(questions.strategies), count + 1), NONE, np.int32)
+    # Backwards, so that the first question with a key is the one that stays.
+    table[0 if is_unique else strategy[::-1], question_codes[::-1]] = np.arange(len(questions), dtype=np.int32)[::-1]
+    table[:, NONE] = NONE
+    return KeyIndex(answer_codes, table, strategy), question_codes
+
+
+def _codes(keys: pa.ChunkedArray, answer_keys: pa.ChunkedArray) -> tuple[Ints, Ints, int]:
+    """Both sides' keys as numbers below a count. Integers are sorted, which needs far less memory than hashing."""
+    if keys.type != pa.int64() and keys.type != pa.int32():
+        known = keys.unique().drop_null()
+        return positions(keys, known), positions(answer_keys, known), len(known)
+    ordered = np.sort(np.asarray(keys.drop_null()))
+    ordered = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    return _ranks(keys, ordered), _ranks(answer_keys, ordered), len(ordered)
+
+
+def _ranks(keys: pa.ChunkedArray, ordered: Ints) -> Ints:
+    values = np.asarray(keys.fill_null(0))
+    if int(ordered[-1]) - int(ordered[0]) + 1 == len(ordered):
+        ranks = values - ordered[0]
+    else:
+        order = np.argsort(values)  # a search in order stays in the processor's cache
+        ranks = np.empty_like(order)
+        ranks[order] = np.searchsorted(ordered, values[order])
+    ranks = ranks.clip(0, len(ordered) - 1).astype(np.int32)
+    ranks[(ordered[ranks] != values) | np.asarray(keys.is_null())] = NONE
+    return np.asarray(ranks)
+
+
+def _first_with_key(index: KeyIndex, question_codes: Ints) -> Ints:
+    return np.asarray(index.table[0 if index.is_unique else index.question_strategy, question_codes])

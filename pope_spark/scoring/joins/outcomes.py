@@ -1,0 +1,157 @@
+"""One answer for each question, and the refusals that protect the score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pope_spark.errors import InputError
+from pope_spark.progress import log
+from pope_spark.questions.coded import NONE, Coded, Ints, Mask
+from pope_spark.questions.question_set import QuestionSet
+from pope_spark.scoring.answers import Answers
+from pope_spark.scoring.joins.evidence import FOREIGN, Evidence
+from pope_spark.scoring.joins.pairer import Pairer
+from pope_spark.scoring.joins.strategy_choice import NAME_IT, Pairing
+from pope_spark.scoring.parsers.column import read_verdicts
+from pope_spark.scoring.parsers.verdict import MISSING, NAMES
+
+_EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What the model said to each question."""
+
+    questions: QuestionSet
+    answer: Coded
+    verdict: Ints
+    #: Answers that belong to none of the questions.
+    extra: int
+
+
+def join_answers(
+    questions: QuestionSet, answers: Answers, *, parser: str, match_images: str, allow_missing: bool, allow_extra: bool
+) -> Outcomes:
+    evidence = Evidence(questions, answers, match_images)
+    rows, found, shared = _pair_files(evidence)
+    _refuse_contradictions(evidence, rows, found)
+    extra = rows[found == NONE]
+    if len(extra):
+        _check_extra(evidence, extra, allow_extra)
+        rows, found = rows[found != NONE], found[found != NONE]
+    _log_checks(evidence, rows, found)
+
+    verdicts = read_verdicts(parser, answers.text.take(rows), questions.object.take(found), questions.is_yes[found])
+    chosen = np.full(len(questions), NONE, np.int32)
+    chosen[found[::-1]] = np.arange(len(found), dtype=np.int32)[::-1]  # backwards, so that the first answer stays
+    _check_shared(evidence, shared, found, verdicts != verdicts[chosen[found]])
+    _refuse_conflicts(evidence, rows, found, verdicts, chosen)
+    is_answered = chosen != NONE
+    if not is_answered.all():
+        _check_missing(questions, np.flatnonzero(~is_answered), allow_missing)
+    if not shared and (repeats := len(found) - int(is_answered.sum())):
+        log.warning("%s answers repeat an earlier one and agree with it. Each question counts once.", f"{repeats:,}")
+    answer = Coded(np.where(is_answered, answers.text.codes[rows[chosen]], NONE), answers.text.values)
+    return Outcomes(questions, answer, np.where(is_answered, verdicts[chosen], MISSING), len(extra))
+
+
+def _pair_files(evidence: Evidence) -> tuple[Ints, Ints, list[Pairing]]:
+    pairer = Pairer(evidence)
+    pairings = [pairer.pair(file) for file in evidence.answers.files]
+    rows = np.concatenate([pairing.rows for pairing in pairings], dtype=np.int32)
+    found = np.concatenate([pairing.questions for pairing in pairings], dtype=np.int32)
+    return rows, found, [pairing for pairing in pairings if pairing.sharers is not None]
+
+
+def _examples(cases: Ints, describe: Callable[[int], str]) -> str:
+    return "".join(f"  {describe(case)}\n" for case in cases[:_EXAMPLES].tolist())
+
+
+def _image_advice(evidence: Evidence, rows: Ints) -> str:
+    if np.all(evidence.image[rows] == FOREIGN):
+        return "\nIf the two name their images differently, use --match-images stem or coco-id."
+    return ""
+
+
+def _refuse_contradictions(evidence: Evidence, rows: Ints, found: Ints) -> None:
+    cases = np.flatnonzero(evidence.contradicts(rows, found))
+    if len(cases):
+        answers, questions = evidence.answers, evidence.questions
+        raise InputError(
+            f"{len(np.unique(rows[cases])):,} of {len(answers):,} answers are to other questions, such as\n"
+            + _examples(cases, lambda i: f"{answers.describe(rows[i])}\n    is not {questions.describe(found[i])}")
+            + "Give --questions the files that the model was asked. The published POPE files have had several versions."
+            + _image_advice(evidence, rows[cases])
+        )
+
+
+def _check_extra(evidence: Evidence, extra: Ints, allowed: bool) -> None:
+    answers = evidence.answers
+    all_extra = len(extra) == len(answers)
+    if all_extra or not allowed:
+        remedy = "" if all_extra else ", or use --allow-extra if their questions were dropped on purpose"
+        raise InputError(
+            f"{len(extra):,} of {len(answers):,} answers are to none of the questions "
+            f"({', '.join(evidence.questions.strategies):.200}), such as\n{_examples(extra, answers.describe)}"
+            f"Give --questions the files that the model was asked{remedy}.{_image_advice(evidence, extra)}"
+        )
+    log.warning("%s answers are to none of the questions, and are ignored.", f"{len(extra):,}")
+
+
+def _log_checks(evidence: Evidence, rows: Ints, found: Ints) -> None:
+    is_paired = np.zeros(len(evidence.answers), bool)
+    is_paired[rows] = True
+    counts = [is_paired, is_paired & (evidence.core != NONE), is_paired & (evidence.image != NONE)]
+    log.info(
+        "Paired %s answers with their questions. The prompt was checked for %s, and the image for %s.",
+        *(f"{np.count_nonzero(count):,}" for count in counts),
+    )
+    label = evidence.answers.label[rows]
+    if differing := np.count_nonzero((label != NONE) & (label != evidence.questions.is_yes[found])):
+        log.warning("%s answers carry another label than their question. The question's is used.", f"{differing:,}")
+
+
+def _check_shared(evidence: Evidence, shared: list[Pairing], found: Ints, disagrees: Mask) -> None:
+    """An answer that several strategies could claim is safe only if each of them has one, and these agree."""
+    if not shared:
+        return
+    size = len(evidence.questions)
+    answered, disagreeing = np.bincount(found, minlength=size), np.bincount(found[disagrees], minlength=size)
+    for pairing in shared:
+        assert pairing.sharers is not None
+        unsettled = (answered[pairing.questions] < pairing.sharers) | (disagreeing[pairing.questions] > 0)
+        cases = pairing.rows[unsettled & (pairing.sharers > 1)]
+        if len(cases):
+            raise InputError(
+                f"{len(np.unique(cases)):,} answers are to a question that several strategies ask, and do not say "
+                f"which they belong to, such as\n{_examples(np.unique(cases), evidence.answers.describe)}{NAME_IT}"
+            )
+
+
+def _refuse_conflicts(evidence: Evidence, rows: Ints, found: Ints, verdicts: Ints, chosen: Ints) -> None:
+    cases = np.flatnonzero(verdicts != verdicts[chosen[found]])
+
+    def said(case: int) -> str:
+        return f"{NAMES[verdicts[case]]} in {evidence.answers.place(rows[case])}"
+
+    def describe(case: int) -> str:
+        return f"{evidence.questions.describe(found[case])}:\n    {said(chosen[found[case]])}\n    {said(case)}"
+
+    if len(cases):
+        raise InputError(
+            f"{len(np.unique(found[cases])):,} questions have conflicting answers, such as\n"
+            f"{_examples(cases, describe)}Give --answers the files of one run of one model."
+        )
+
+
+def _check_missing(questions: QuestionSet, missing: Ints, allowed: bool) -> None:
+    counts = np.bincount(questions.strategy.codes[missing])
+    by_strategy = ", ".join(f"{count:,} {questions.strategies[code]}" for code, count in enumerate(counts) if count)
+    summary = f"{len(missing):,} of {len(questions):,} questions have no answer ({by_strategy})"
+    if not allowed:
+        raise InputError(
+            f"{summary}, such as\n{_examples(missing, questions.describe)}"
+            "Give all of the run's files to --answers, or use --allow-missing to score the rest."
+        )
+    log.warning("%s. The scores cover only the rest.", summary)

@@ -1,0 +1,96 @@
+"""Each file is paired by the strongest key that it has."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pope_spark.errors import InputError
+from pope_spark.questions.coded import NONE, Ints, Mask
+from pope_spark.scoring.answers import AnswerFile
+from pope_spark.scoring.joins import keys
+from pope_spark.scoring.joins.evidence import Evidence
+from pope_spark.scoring.joins.position import pair_by_position
+from pope_spark.scoring.joins.strategy_choice import Pairing, pair_by_key
+
+
+class Pairer:
+    """Builds each index once, and only if some file needs it."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+        self._questions = evidence.questions
+        self._answers = evidence.answers
+
+    def pair(self, file: AnswerFile) -> Pairing:
+        evidence = self._evidence
+        has_id = np.asarray(self._answers.question_id[file.rows].is_valid())
+        has_prompt, has_image = evidence.core[file.rows] != NONE, evidence.image[file.rows] != NONE
+        if has_id.all() and not self._questions.question_id.null_count:
+            return pair_by_key(file, self._by_id, evidence, key_is_content=False)
+        if has_prompt.all() and has_image.all():
+            return self._with_twins(pair_by_key(file, self._by_content[0], evidence, key_is_content=True))
+        if has_id.any() and not has_id.all():
+            raise self._gap(file, has_id, "id")
+        if has_prompt.all() and np.all(self._answers.row[file.rows] != NONE):
+            return self._checked_by_label(pair_by_key(file, self._by_row, evidence, key_is_content=False))
+        if has_prompt.all():
+            return pair_by_position(file, evidence)
+        if has_prompt.any():
+            raise self._gap(file, has_prompt, "question")
+        lack = "Some questions have no ids, and its answers carry" if has_id.any() else "Its answers carry no ids and"
+        raise InputError(
+            f"{file.location} does not say which question each answer is to. {lack} no question text.\n"
+            "Add `question_id` to both, or `question` to each answer."
+        )
+
+    @cached_property
+    def _by_id(self) -> keys.KeyIndex:
+        return keys.id_index(self._questions, self._answers)
+
+    @cached_property
+    def _by_row(self) -> keys.KeyIndex:
+        return keys.row_index(self._questions, self._answers)
+
+    @cached_property
+    def _by_content(self) -> tuple[keys.KeyIndex, Ints]:
+        return keys.content_index(self._questions, self._questions.content, self._evidence.content)
+
+    @cached_property
+    def _twins(self) -> dict[int, list[int]]:
+        """The later copies of each question that its strategy asks more than once."""
+        first = self._by_content[1]
+        twins: dict[int, list[int]] = {}
+        for twin in np.flatnonzero(first != np.arange(len(first))).tolist():
+            twins.setdefault(int(first[twin]), []).append(twin)
+        return twins
+
+    def _with_twins(self, pairing: Pairing) -> Pairing:
+        """Hand a repeated question's answers to its copies in turn."""
+        found = pairing.questions.copy()
+        seen = dict.fromkeys(self._twins, 0)
+        for position in np.flatnonzero(np.isin(found, list(self._twins))):
+            first = int(found[position])
+            copies = [first, *self._twins[first]]
+            found[position] = copies[seen[first] % len(copies)]
+            seen[first] += 1
+        return Pairing(pairing.rows, found, pairing.sharers)
+
+    def _checked_by_label(self, pairing: Pairing) -> Pairing:
+        """A row number fits any question set, so here the logged label must agree as well."""
+        label = self._answers.label[pairing.rows]
+        differs = (pairing.questions != NONE) & (label != NONE) & (label != self._questions.is_yes[pairing.questions])
+        if differs.any():
+            case = np.argmax(differs)
+            raise InputError(
+                f"The log has no question ids, and {differs.sum():,} of its targets are not the labels at their "
+                f"`doc_id`, such as\n  {self._answers.describe(pairing.rows[case])}\n"
+                f"    against {self._questions.describe(pairing.questions[case])}\n"
+                "Give --questions the export that lmms-eval ran."
+            )
+        return pairing
+
+    def _gap(self, file: AnswerFile, present: Mask, what: str) -> InputError:
+        place = self._answers.place(file.rows.start + np.argmin(present))
+        return InputError(
+            f"{place}: this answer has no {what}, though others in the file do.\nFill it in, or remove it."
+        )

@@ -1,0 +1,158 @@
+"""Which strategy a file's answers belong to, where their keys alone do not say.
+
+The published files each number their questions from 1, so an id without a strategy names three questions. The
+prompts settle it where they can, then the file's name. What neither settles is refused.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pope_spark.errors import InputError
+from pope_spark.progress import log
+from pope_spark.questions.coded import NONE, Ints, Mask
+from pope_spark.questions.strategy_names import UNNAMED, strategy_in_path
+from pope_spark.registry import STRATEGIES
+from pope_spark.scoring.answers import AnswerFile
+from pope_spark.scoring.joins.evidence import Evidence
+from pope_spark.scoring.joins.keys import KeyIndex
+
+NAME_IT = "Put the strategy in the file's name, or in a `category` field of each answer."
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Answer `rows[i]` is taken to answer `questions[i]`, which is NONE if there is no such question."""
+
+    rows: Ints
+    questions: Ints
+    #: How many strategies ask this very question, where the answer could be to any of them.
+    sharers: Ints | None = None
+
+
+def named_strategy(file: AnswerFile, strategies: list[str]) -> str | None:
+    return None if strategies == [UNNAMED] else strategy_in_path(file.location, strategies)
+
+
+def pair_by_key(file: AnswerFile, index: KeyIndex, evidence: Evidence, key_is_content: bool) -> Pairing:
+    """A pairing may still be contradicted by the evidence: the caller reports that, with examples."""
+    rows = np.arange(file.rows.start, file.rows.stop, dtype=np.int32)
+    strategies = evidence.questions.strategies
+    if _states_strategies(file, evidence):
+        stated = evidence.answers.strategy.take(file.rows).positions_in(evidence.questions.strategy.values)
+        return Pairing(rows, index.within(stated, file.rows))
+    hint = named_strategy(file, strategies)
+    has_prompts = bool(np.all(evidence.core[file.rows] != NONE))
+    if index.is_unique:
+        found = index.anywhere(file.rows)
+        if hint is not None and not has_prompts:
+            _check_hint(file, hint, found, evidence)
+        return Pairing(rows, found)
+    if has_prompts:
+        return _pair_by_prompts(file, rows, index, evidence, hint, key_is_content)
+    if hint is None:
+        raise ambiguity(file, strategies)
+    return Pairing(rows, index.within(strategies.index(hint) if hint in strategies else NONE, file.rows))
+
+
+def _pair_by_prompts(
+    file: AnswerFile, rows: Ints, index: KeyIndex, evidence: Evidence, hint: str | None, key_is_content: bool
+) -> Pairing:
+    """Try the file as one strategy, then as several one after another, then as a mixture."""
+    strategies = evidence.questions.strategies
+
+    def misfit(found: Ints) -> Mask:
+        if key_is_content:  # only another strategy asks this
+            return np.asarray((found == NONE) & (index.answer_codes[file.rows] != NONE))
+        return evidence.contradicts(file.rows, found)
+
+    as_named = index.within(strategies.index(hint), file.rows) if hint in strategies else None
+    if as_named is not None and np.any(as_named != NONE) and not misfit(as_named).any():
+        return Pairing(rows, as_named)
+    options = [index.within(code, file.rows) for code in range(len(strategies))]
+    misfits = list(map(misfit, options))
+    fitting = [
+        name for code, name in enumerate(strategies) if np.any(options[code] != NONE) and not misfits[code].any()
+    ]
+    if len(fitting) == 1:
+        if hint is not None:
+            log.warning("%s is named %s, but answers the %s questions.", file.location, hint, fitting[0])
+        return Pairing(rows, options[strategies.index(fitting[0])])
+    if as_named is not None and not _has_repeats(index, file):
+        return Pairing(rows, as_named)
+    order = np.argsort(evidence.answers.row[file.rows], kind="stable")  # several processes write a log out of order
+    found = _one_after_another([found[order] for found in options], [wrong[order] for wrong in misfits])
+    return _wherever_they_fit(file, options, misfits, evidence) if found is None else Pairing(rows[order], found)
+
+
+def ambiguity(file: AnswerFile, strategies: list[str]) -> InputError:
+    return InputError(f"{file.location} could answer any of the strategies {', '.join(strategies)}.\n{NAME_IT}")
+
+
+def _states_strategies(file: AnswerFile, evidence: Evidence) -> bool:
+    """Whether the answers have a `category` that is a strategy. Some harnesses keep other things there."""
+    strategies, stated = evidence.questions.strategies, evidence.answers.strategy.take(file.rows)
+    names = {stated.values[code].as_py() for code in np.flatnonzero(np.bincount(stated.codes + 1)[1:])}
+    if strategies == [UNNAMED] or not names & {*strategies, *STRATEGIES}:
+        return False
+    if not stated.present.all():
+        place = evidence.answers.place(file.rows.start + np.argmin(stated.present))
+        raise InputError(f"{place}: this answer names no strategy, though others in the file do. Fill it in.")
+    return True
+
+
+def _check_hint(file: AnswerFile, hint: str, found: Ints, evidence: Evidence) -> None:
+    reached = {
+        evidence.questions.strategies[code] for code in set(evidence.questions.strategy.codes[found[found >= 0]])
+    }
+    if reached and hint not in reached:
+        raise InputError(
+            f"{file.location} is named {hint}, but its ids are those of {', '.join(sorted(reached))} questions, and it "
+            "has no prompts to check.\nGive the questions that the model was asked, or rename the file."
+        )
+
+
+def _has_repeats(index: KeyIndex, file: AnswerFile) -> bool:
+    return bool(np.bincount(index.answer_codes[file.rows] + 1)[1:].max(initial=0) > 1)
+
+
+def _one_after_another(options: list[Ints], misfits: list[Mask]) -> Ints | None:
+    """Read the file as several strategies' answers joined end to end, each in its questions' order."""
+    found = np.full(len(options[0]), NONE, np.int32)
+    start, unused = 0, set(range(len(options)))
+    while start < len(found):
+        lengths = {code: _fitting_length(options[code][start:], misfits[code][start:]) for code in unused}
+        longest = [code for code, length in lengths.items() if length == max(lengths.values()) > 0]
+        if len(longest) != 1:
+            return None
+        code, stop = longest[0], start + lengths[longest[0]]
+        found[start:stop] = options[code][start:stop]
+        start = stop
+        unused.remove(code)
+    return found
+
+
+def _fitting_length(found: Ints, misfit: Mask) -> int:
+    goes_back = np.append(False, (found[1:] != NONE) & (found[1:] <= np.maximum.accumulate(found)[:-1]))
+    return int(np.argmax(np.append(misfit | goes_back, True)))
+
+
+def _wherever_they_fit(file: AnswerFile, options: list[Ints], misfits: list[Mask], evidence: Evidence) -> Pairing:
+    """Strategies mixed in any order. Where several ask the very same question, its answers go to each of them."""
+    candidates = np.stack(options)
+    fits = (candidates != NONE) & ~np.stack(misfits)
+    sharers = fits.sum(axis=0)
+    unplaced = np.flatnonzero(sharers == 0)  # extra, or contradicted by every question with its key
+    likeliest = (candidates[:, unplaced] != NONE) * (1 + fits.sum(axis=1, keepdims=True))
+    fits[np.argmax(likeliest, axis=0), unplaced] = True
+    strategy, position = np.nonzero(fits)
+    found = candidates[strategy, position]
+    first = candidates[np.argmax(fits, axis=0)[position], position]
+    other_image = np.flatnonzero(evidence.questions.image.codes[found] != evidence.questions.image.codes[first])
+    if len(other_image):
+        case = other_image[0]
+        raise InputError(
+            f"{evidence.answers.describe(file.rows.start + position[case])} could answer either of\n"
+            f"  {evidence.questions.describe(first[case])}\n  {evidence.questions.describe(found[case])}\n{NAME_IT}"
+        )
+    return Pairing(position + file.rows.start, found, sharers[position])

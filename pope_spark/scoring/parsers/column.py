@@ -1,0 +1,54 @@
+"""The parsers by name, applied to a column of answers."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow.compute as pc
+
+from pope_spark.errors import InputError
+from pope_spark.questions.coded import Coded, Ints, Mask
+from pope_spark.scoring.parsers import peers
+from pope_spark.scoring.parsers.default import PLAIN_START, parse_answer
+from pope_spark.scoring.parsers.verdict import BOTH, NO, PARSERS, UNPARSED, YES
+
+_PEERS: dict[str, Callable[[str], int]] = {
+    "pope": peers.pope,
+    "opera": peers.opera,
+    "lmms-eval": peers.lmms_eval,
+    "vlmevalkit": peers.vlmevalkit,
+    "vcd": peers.vcd,
+}
+_SLICE = 100_000
+
+
+def check_parser(parser: str) -> None:
+    if parser not in PARSERS:
+        raise InputError(f"--parser must be one of {', '.join(PARSERS)}, not {parser!r}.")
+
+
+def read_verdicts(parser: str, answers: Coded, objects: Coded, is_yes: Mask) -> Ints:
+    """YES, NO or UNPARSED for each answer, given its question's object and label. Each distinct text is read once."""
+    if parser not in _PEERS:
+        return _default_verdicts(answers, objects)
+    starts = range(0, len(answers.values), _SLICE)
+    texts = (text for start in starts for text in answers.values.slice(start, _SLICE).to_pylist())
+    verdicts = answers.lookup(np.fromiter(map(_PEERS[parser], texts), np.int8))
+    return np.where(verdicts == BOTH, is_yes, verdicts)
+
+
+def _default_verdicts(answers: Coded, objects: Coded) -> Ints:
+    plain = np.full(len(answers.values), UNPARSED, np.int8)
+    for word, verdict in (("yes", YES), ("no", NO)):
+        plain[np.asarray(pc.match_substring_regex(answers.values, PLAIN_START.format(word)))] = verdict
+    verdicts = answers.lookup(plain)
+    rest = np.flatnonzero(verdicts == UNPARSED)
+    cases = answers.codes[rest].astype(np.int64) * (len(objects.values) + 1) + objects.codes[rest]
+    _, firsts, case_of_row = np.unique(cases, return_index=True, return_inverse=True)
+    parsed: list[int] = []
+    for start in range(0, len(firsts), _SLICE):
+        rows = rest[firsts[start : start + _SLICE]]
+        parsed += map(
+            parse_answer, answers.take(rows).to_arrow().to_pylist(), objects.take(rows).to_arrow().to_pylist()
+        )
+    verdicts[rest] = np.array(parsed, np.int8)[case_of_row]
+    return verdicts

@@ -1,0 +1,93 @@
+"""The default parser. It takes the first of these that an answer has:
+
+1. a yes or no at its start;
+2. a stated answer ("so the answer is no"), or a yes or no that stands alone;
+3. a statement about the object (see `statements`).
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from pope_spark.scoring.parsers.statements import HEDGE, read_statements
+from pope_spark.scoring.parsers.verdict import NO, UNPARSED, YES
+
+#: The start of nearly every real answer. It means the same to Arrow, which settles such answers a column at a time.
+PLAIN_START = r"(?i)^[\s*]*{}\**(?:\s*$|[.,!](?:\s*$|\s+[^<◁]*$))"
+
+_THOUGHT_TAGS = "think|thinking|thought|analysis|reasoning|reason"
+# Some chat templates open the block in the prompt, so only its end is in the answer.
+_THOUGHT_END = re.compile(rf"[<◁\[]/(?:{_THOUGHT_TAGS})[>▷\]]|<\|channel\|>final<\|message\|>|assistantfinal")
+_THOUGHT_START = re.compile(rf"[<◁\[](?:{_THOUGHT_TAGS})[>▷\]]|<\|channel\|>analysis")
+_MARKED_ANSWER = re.compile(r"<answer>|<conclusion>|<\|begin_of_box\|>|\\boxed\{")
+_MARKUP = re.compile(r"<[^<>\s]{1,40}>|\[/?inst\]|\\text\w*|\\n|[*_`#\"“”«»~$\\{}\[\]()<>|]|(?<!\w)'|'(?!\w)")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_SENTENCE = re.compile(r"[^.!?\n。]+[.!?。]*")
+_ECHOED_INSTRUCTION = re.compile(
+    r"^\W*(?:please )?(?:answer|respond|reply) (?:the|this|with|in|using|only|yes or no)\b"
+)
+
+_WORD = (
+    r"(?P<word>yes|yeah|yep|yup|no|nope|nah)(?![\w'])"
+    r"(?! ?(?:/|,? ?or\b|,? ?and\b) ?(?:yes|no)\b)"
+    r"(?!(?<=no) (?:idea|clue|doubt|comment|answer|response|way (?:to|of|for)"
+    r"|(?:image|picture|photo) (?:was|is|has|provided|attached)"
+    r"|one (?:can|could|knows)|(?:clear |definitive )?information)\b)"
+)
+_LABEL = r"(?:(?:(?:final|short|my|the) )?(?:answer|response|output|result)(?: is)?|assistant|model|gpt|ai|[ab]|\d)"
+_LEADING = re.compile(rf"\W*(?:{_LABEL}\b\W*){{0,3}}{_WORD}")
+_STATED = re.compile(
+    rf"\b(?:(?:answer|conclusion|verdict)(?: to [^:]{{1,60}}?)?(?: is| would be| ?:)|assistant ?:|i(?:'d| would) say)"
+    rf"\W*(?:(?:a |clearly |definitely |simply )\W*)?{_WORD}(?= ?(?:[^\w ]|$|because|since|as\b|there\b))"
+)
+_ALONE = re.compile(
+    rf"(?:^\W*|[,:;\u2013\u2014-] ?|\b(?:so|therefore|thus|hence) ){_WORD} ?(?:[.!,:;。\u2013\u2014-]|$)"
+)
+_WHOLE_ANSWERS = {
+    **dict.fromkeys(("true", "y", "correct", "affirmative", "absolutely", "certainly", "definitely", "indeed"), YES),
+    **dict.fromkeys(("of course", "present", "there is", "there are", "it is", "it does"), YES),
+    **dict.fromkeys(("false", "n", "incorrect", "negative", "none", "absent", "not at all", "not really"), NO),
+    **dict.fromkeys(("absolutely not", "certainly not", "definitely not", "of course not", "it does not"), NO),
+}
+
+
+@lru_cache(maxsize=1 << 17)
+def parse_answer(answer: str, name: str | None = None) -> int:
+    """YES, NO or UNPARSED. `name` is the object that was asked about, where it is known."""
+    text = _final_text(answer)
+    if leading := _LEADING.match(text):
+        return _verdict(leading)
+    sentences = [sentence.strip() for sentence in _SENTENCE.findall(text)]
+    sentences = [s for s in sentences if s and not s.endswith("?") and not _ECHOED_INSTRUCTION.match(s)]
+    if not sentences:
+        return UNPARSED
+    if leading := _LEADING.match(" ".join(sentences)):
+        return _verdict(leading)
+    stated = [found for sentence in sentences for found in _STATED.finditer(sentence)]
+    if stated:
+        return UNPARSED if HEDGE.search(stated[-1].string, 0, stated[-1].end()) else _verdict(stated[-1])
+    alone = [(index, found) for index, sentence in enumerate(sentences) for found in _ALONE.finditer(sentence)]
+    if alone:
+        index, first = alone[0]
+        is_hedged = HEDGE.search(" ".join(sentences[: index + 1]))
+        return UNPARSED if is_hedged or len({_verdict(found) for _, found in alone}) > 1 else _verdict(first)
+    if len(sentences) == 1 and (whole := sentences[0].strip(" .!")) in _WHOLE_ANSWERS:
+        return _WHOLE_ANSWERS[whole]
+    return read_statements(sentences, name)
+
+
+def _final_text(answer: str) -> str:
+    """Lower case, without the model's thinking and without markup."""
+    text = unicodedata.normalize("NFKC", _TERMINAL_COLOUR.sub("", answer)).casefold().replace("\u2019", "'")
+    *thoughts, text = _THOUGHT_END.split(text)
+    if thoughts and not text.strip() and len(opened := _THOUGHT_START.split(thoughts[0])) > 1:
+        text = opened[0]  # the answer came first, and the reasons after it
+    text = _THOUGHT_START.split(text)[0]  # a thought that was cut off is no answer
+    if not _LEADING.match(text):
+        text = _MARKED_ANSWER.split(text)[-1]
+    lines = (" ".join(line.split()) for line in _MARKUP.sub(" ", text).split("\n"))
+    return "\n".join(filter(None, lines)).replace(":\n", ": ")
+
+
+def _verdict(found: re.Match[str]) -> int:
+    return YES if found["word"].startswith("y") else NO

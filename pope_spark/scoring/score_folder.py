@@ -1,0 +1,183 @@
+"""A scores folder: `metrics/<score id>.parquet` and `outcomes/<score id>.parquet` for each stored score.
+
+No file is ever changed, and each has a name of its own, so writers need no lock. A file appears whole or not at all,
+and the metrics file, which makes the score exist, appears last.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.files.location import Location
+from pope_spark.files.text import open_binary
+from pope_spark.questions.coded import NONE, Coded
+from pope_spark.scoring.joins.outcomes import Outcomes
+from pope_spark.scoring.parsers.verdict import MISSING, NAMES
+from pope_spark.version import __version__
+
+FORMAT_VERSION = 1
+
+#: One row is a strategy of a score, or with a null `strategy` all its questions pooled.
+METRICS = pa.schema(
+    [
+        ("format_version", pa.int32()),
+        *((name, pa.string()) for name in ("score_id", "model", "parser", "questions_fingerprint", "package_version")),
+        ("scored_at", pa.timestamp("us", "UTC")),
+        ("strategy", pa.string()),
+        *((name, pa.float64()) for name in ("f1", "f1_low", "f1_high", "accuracy", "precision", "recall", "yes_ratio")),
+        *((name, pa.float64()) for name in ("pair_accuracy", "mean_f1")),
+        *((name, pa.int64()) for name in ("n", "tp", "fp", "tn", "fn", "unparsed", "missing")),
+    ]
+)
+#: One row is a question of a score. Two scores with one fingerprint list their questions in the same order.
+OUTCOMES = pa.schema(
+    [
+        *((name, pa.string()) for name in ("score_id", "model", "strategy", "question_id", "image", "question")),
+        *((name, pa.string()) for name in ("object", "anchor", "label", "answer", "verdict")),
+        ("pair", pa.int64()),
+        ("correct", pa.bool_()),
+    ]
+)
+
+_RESULT_KEY = b"pope_spark.score"
+_BATCH_ROWS = 250_000
+
+
+@dataclass(frozen=True)
+class StoredScore:
+    folder: Location
+    scored_at: datetime
+    #: What `score --json` printed.
+    result: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return str(self.result["score_id"])
+
+    @property
+    def model(self) -> str:
+        return str(self.result["model"])
+
+    @property
+    def basis(self) -> tuple[str, str]:
+        """What two scores must share to be compared."""
+        return self.result["questions_fingerprint"], self.result["parser"]
+
+    def outcomes(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        location = self.folder / "outcomes" / f"{self.id}.parquet"
+        with _reading(location) as file:
+            yield from file.iter_batches(_BATCH_ROWS, columns=columns)
+
+
+def stored_scores(folder: Location) -> list[StoredScore]:
+    """Oldest first. A missing folder has none."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, but --scores needs a folder.")
+    files = [file for file in (folder / "metrics").children() if file.name.endswith(".parquet")]
+    scores = [_read_score(folder, file) for file in files if not file.name.startswith((".", "_"))]
+    return sorted(scores, key=lambda score: (score.scored_at, score.id))
+
+
+def require_scores(folder: Location) -> list[StoredScore]:
+    scores = stored_scores(folder)
+    if not scores:
+        raise InputError(f"{folder} holds no scores.\nStore some with `pope-spark score --model NAME --scores DIR`.")
+    return scores
+
+
+def store_score(folder: Location, model: str, result: dict[str, Any], outcomes: Outcomes) -> dict[str, Any]:
+    """Returns the result with the model's name and the new score's id."""
+    now = datetime.now(UTC)
+    score_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(6)}"
+    result = {**result, "model": model, "score_id": score_id}
+    schema = METRICS.with_metadata({_RESULT_KEY: json.dumps(result)})
+    try:
+        _publish(folder, "outcomes", score_id, OUTCOMES, _outcome_tables(score_id, model, outcomes))
+        _publish(folder, "metrics", score_id, schema, [pa.Table.from_pylist(_metric_rows(result, now), schema)])
+    except OSError as error:
+        raise PopeSparkError(
+            f"{folder}: the score could not be stored ({error}). Earlier ones are unharmed."
+        ) from error
+    return result
+
+
+def _publish(folder: Location, table: str, score_id: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
+    draft, final = folder / "_drafts" / f"{score_id}.{table}", folder / table / f"{score_id}.parquet"
+    try:
+        with draft.create() as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+            for part in parts:
+                writer.write_table(part)
+        if draft.is_local:
+            with open(draft.path, "r+b") as file:
+                os.fsync(file.fileno())
+        final.parent.make_dir()
+        draft.filesystem.move(draft.fs_path, final.fs_path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            draft.remove()
+        raise
+
+
+def _metric_rows(result: dict[str, Any], now: datetime) -> list[dict[str, Any]]:
+    common = {**result, "format_version": FORMAT_VERSION, "package_version": __version__, "scored_at": now}
+    rows = []
+    for strategy, metrics in [*result["strategies"].items(), (None, result["pooled"])]:
+        low, high = metrics["f1_interval"] or (None, None)
+        rows.append({**common, **metrics, "strategy": strategy, "f1_low": low, "f1_high": high})
+    return rows
+
+
+def _outcome_tables(score_id: str, model: str, outcomes: Outcomes) -> Iterator[pa.Table]:
+    questions = outcomes.questions
+    ids, names = questions.question_id.combine_chunks(), pa.array(NAMES)
+    texts = {name: getattr(questions, name) for name in ("strategy", "image", "question", "object", "anchor")}
+    for start in range(0, len(questions), _BATCH_ROWS):
+        rows = questions.canonical_order[start : start + _BATCH_ROWS]
+        verdict, is_yes, pair = outcomes.verdict[rows], questions.is_yes[rows], questions.pair[rows]
+        columns = {
+            "score_id": pa.repeat(score_id, len(rows)),
+            "model": pa.repeat(model, len(rows)),
+            "question_id": ids.take(rows),
+            **{name: column.take(rows).to_arrow() for name, column in texts.items()},
+            "label": names.take(is_yes.astype(np.int8)),
+            "answer": outcomes.answer.take(rows).to_arrow(),
+            "verdict": Coded(verdict, names).to_arrow(),
+            "pair": pa.array(pair, mask=pair == NONE),
+            "correct": pa.array(verdict == is_yes, mask=verdict == MISSING),
+        }
+        yield pa.table(columns).select(OUTCOMES.names).cast(OUTCOMES)
+
+
+def _read_score(folder: Location, location: Location) -> StoredScore:
+    with _reading(location) as file:
+        row = file.read(use_threads=False).slice(0, 1)
+        version = row["format_version"][0].as_py()
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{location} has format version {version}, but this release reads up to {FORMAT_VERSION}.\n"
+                "Upgrade pope-spark."
+            )
+        return StoredScore(folder, row["scored_at"][0].as_py(), json.loads(file.metadata.metadata[_RESULT_KEY]))
+
+
+@contextlib.contextmanager
+def _reading(location: Location) -> Iterator[pq.ParquetFile]:
+    try:
+        with open_binary(location) as file:
+            yield pq.ParquetFile(file)
+    except (ValueError, LookupError, TypeError, OSError) as error:
+        raise InputError(
+            f"{location} is damaged, or was not written by pope-spark ({error}).\nRemove it, and score again."
+        ) from error

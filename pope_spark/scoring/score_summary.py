@@ -1,0 +1,107 @@
+"""What `score` reports about a model's outcomes."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from pope_spark.questions.coded import NONE, Coded, Ints, Mask
+from pope_spark.questions.strategy_names import strategy_order
+from pope_spark.scoring.bootstrap import interval, resampled_counts
+from pope_spark.scoring.joins.outcomes import Outcomes
+from pope_spark.scoring.metrics import CELLS, cell_numbers, confusion, figure
+from pope_spark.scoring.parsers.verdict import MISSING, UNPARSED, YES
+
+LISTED = 10
+_LONGEST_QUOTE = 200
+
+
+def summarize(outcomes: Outcomes, parser: str) -> dict[str, Any]:
+    questions = outcomes.questions
+    is_answered = outcomes.verdict != MISSING
+    cell = cell_numbers(questions.is_yes, outcomes.verdict)
+    strategies = {
+        name: _metrics(outcomes, cell, questions.strategy.codes == code, parser)
+        for code, name in sorted(enumerate(questions.strategies), key=lambda item: strategy_order(item[1]))
+    }
+    joint_cell = (questions.strategy.codes * CELLS + cell)[is_answered]
+    joint = resampled_counts(questions.image.codes[is_answered], joint_cell, len(strategies) * CELLS)
+    mean_f1 = figure(np.mean([np.nan if metrics["f1"] is None else metrics["f1"] for metrics in strategies.values()]))
+    is_negative = is_answered & ~questions.is_yes
+    said_yes = outcomes.verdict[is_negative] == YES
+    objects, anchors = questions.object.take(is_negative), questions.anchor.take(is_negative)
+    return {
+        "strategies": strategies,
+        "pooled": _metrics(outcomes, cell, np.ones(len(questions), bool), parser),
+        "mean_f1": mean_f1,
+        "mean_f1_interval": interval(confusion(joint.reshape(len(joint), -1, CELLS), parser).f1.mean(axis=1)),
+        "parser": parser,
+        "extra": outcomes.extra,
+        "hallucinated_objects": _most_hallucinated({"object": objects}, said_yes),
+        "hallucinated_pairs": _most_hallucinated({"anchor": anchors, "object": objects}, said_yes),
+        "unparsed_answers": _commonest(outcomes.answer.take(outcomes.verdict == UNPARSED)),
+    }
+
+
+def _metrics(outcomes: Outcomes, cell: Ints, members: Mask, parser: str) -> dict[str, Any]:
+    scored = members & (outcomes.verdict != MISSING)
+    counted = confusion(np.bincount(cell[scored], minlength=CELLS), parser)
+    resampled = confusion(resampled_counts(outcomes.questions.image.codes[scored], cell[scored], CELLS), parser)
+    return {
+        **counted.ratios(),
+        "f1_interval": interval(resampled.f1),
+        **counted.counts(),
+        "missing": int(members.sum() - scored.sum()),
+        "pair_accuracy": _pair_accuracy(outcomes, np.flatnonzero(scored & (outcomes.questions.pair != NONE))),
+    }
+
+
+def _pair_accuracy(outcomes: Outcomes, rows: Ints) -> float | None:
+    """Of the `balanced` pairs with both questions answered, the share with both answers right."""
+    if not len(rows):
+        return None
+    questions = outcomes.questions
+    parts = [questions.strategy.codes[rows], questions.object.codes[rows] + 1, questions.pair[rows]]
+    _, pair = np.unique(_combined(parts), return_inverse=True)
+    is_whole = np.bincount(pair) == 2
+    right = np.bincount(pair, outcomes.verdict[rows] == questions.is_yes[rows])
+    return float(np.mean(right[is_whole] == 2)) if is_whole.any() else None
+
+
+def _most_hallucinated(columns: dict[str, Coded], said_yes: Mask) -> list[dict[str, Any]]:
+    """By the number of false yeses, then by their rate, then by name."""
+    rows = np.flatnonzero(np.logical_and.reduce([column.present for column in columns.values()]))
+    if not len(rows):
+        return []
+    keys = _combined([column.codes[rows] for column in columns.values()])
+    wrong_rows = said_yes[rows]
+    wrong, firsts, false_yes = np.unique(keys[wrong_rows], return_index=True, return_counts=True)
+    keys.sort()
+    asked = np.searchsorted(keys, wrong, "right") - np.searchsorted(keys, wrong, "left")
+    examples = rows[wrong_rows][firsts]
+    return [
+        {
+            **{name: column[examples[index]] for name, column in columns.items()},
+            "false_yes": int(false_yes[index]),
+            "asked": int(asked[index]),
+            "rate": float(false_yes[index] / asked[index]),
+        }
+        for index in np.lexsort((asked, -false_yes))[:LISTED]
+    ]
+
+
+def _combined(parts: list[Ints]) -> Ints:
+    """One number for each combination of codes, in their order."""
+    keys = np.zeros(len(parts[0]), np.int64)
+    for part in parts:
+        keys = keys * (int(part.max()) - int(part.min()) + 1) + (part - part.min())
+    return keys
+
+
+def _commonest(answers: Coded) -> list[dict[str, Any]]:
+    codes, counts = np.unique(answers.codes, return_counts=True)
+    totals: Counter[str] = Counter()
+    for text, count in zip(answers.values.take(codes).to_pylist(), counts.tolist(), strict=True):
+        totals[text.strip()[:_LONGEST_QUOTE]] += count
+    ranked = sorted(totals.items(), key=lambda item: (-item[1], item[0]))
+    return [{"answer": text, "count": count} for text, count in ranked[:LISTED]]

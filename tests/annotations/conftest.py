@@ -1,0 +1,53 @@
+import itertools
+import json
+
+import pytest
+
+from pope_spark.annotations.inputs import open_sources, record_batches
+from pope_spark.annotations.source import ReadOptions
+from pope_spark.files.location import Location
+from pope_spark.storage.scratch import Scratch
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes text, bytes or a JSON value below the test's folder."""
+
+    def write_file(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = content if isinstance(content, str | bytes) else json.dumps(content)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write_file
+
+
+@pytest.fixture
+def open_on(tmp_path_factory):
+    """`open_on(engine, *inputs, **options)` gives the one source that these inputs make."""
+    folder, numbers = tmp_path_factory.mktemp("scratch"), itertools.count()
+
+    def open_source(engine, *inputs, **options):
+        scratch = Scratch(engine, Location.parse(folder / str(next(numbers))))
+        (source,) = open_sources(scratch, inputs, ReadOptions(**options))
+        return source
+
+    return open_source
+
+
+@pytest.fixture
+def facts():
+    """The names in one column by image, from a source or, without an engine, from paths and options."""
+
+    def names_by_image(*inputs, column="objects", **options):
+        if hasattr(inputs[0], "records"):
+            rows = inputs[0].records.toArrow().to_pylist()
+        else:
+            rows = [row for batch in record_batches(inputs, ReadOptions(**options)) for row in batch.to_pylist()]
+        found = {}
+        for row in rows:
+            found.setdefault(row["image"], []).extend(name for name in row.get(column) or [] if name is not None)
+        return {image: sorted(names) for image, names in found.items()}
+
+    return names_by_image

@@ -1,0 +1,67 @@
+"""What an input means, and the options that go with it."""
+
+import dataclasses
+
+import pytest
+
+from pope_spark.annotations.source import ReadOptions
+from pope_spark.cli.read_options import READ_OPTIONS
+from pope_spark.errors import InputError
+
+LINE = '{"image": "a", "objects": ["dog"]}\n'
+TABLE = "image,objects\nb,cat\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "format"),
+    [
+        ("a.json", LINE, "jsonl"),
+        ("a.json", '{"images": [1], "image": "a", "objects": []}\n' * 2, "jsonl"),
+        ("a.jsonl", f"[{LINE}]", "json"),
+        ("a.csv", TABLE.replace(",", "\t"), "tsv"),
+        ("a.txt", TABLE, "csv"),
+    ],
+)
+def test_the_content_decides_not_the_name(sail, open_on, write, name, content, format):
+    assert open_on(sail, write(name, content)).format == format
+
+
+def test_a_folder_of_several_formats_needs_a_choice(sail, open_on, facts, write, tmp_path):
+    write("a.jsonl", LINE)
+    write("b.csv", TABLE)
+    with pytest.raises(InputError, match=r"several formats: jsonl \(a\.jsonl\), csv \(b\.csv\)"):
+        facts(tmp_path)
+    assert facts(tmp_path, input_format="csv") == {"b": ["cat"]}
+
+
+@pytest.mark.parametrize("name", ["part-00000.txt", "part-00000.c000", "000000_0"])
+def test_files_that_are_not_read_are_counted(sail, open_on, facts, write, tmp_path, name):
+    write(f"t/{name}", LINE)
+    write("t/README.md", "Notes")
+    write("t/a.jpg", b"\xff\xd8\x00")
+    write("t/settings.json", "{}")
+    write("t/a.jsonl.bak", LINE)
+    source = open_on(sail, tmp_path / "t")
+    assert (facts(source), source.notes) == ({"a": ["dog"]}, ("2 other file(s), such as a.jsonl.bak, were not read",))
+
+
+def test_nothing_to_read(sail, open_on, tmp_path, write):
+    with pytest.raises(InputError, match="no such file or folder"):
+        open_on(sail, tmp_path / "nothing.parquet")
+    with pytest.raises(InputError, match="holds no annotation files"):
+        open_on(sail, tmp_path)
+    with pytest.raises(InputError, match="either --input or --input-table"):
+        open_on(sail, write("a.jsonl", LINE), input_table="t")
+    with pytest.raises(InputError, match="a path or a Spark DataFrame, not a dict"):
+        open_on(sail, {"image": "a"})
+
+
+def test_where_on_a_document_is_refused(sail, open_on, write):
+    with pytest.raises(InputError, match="--where filters a table's rows, and gqa has none"):
+        open_on(sail, write("a.json", '{"7": {"objects": {}}}'), where="true")
+
+
+def test_every_read_option_has_its_flag():
+    assert [option.name.replace("-", "_") for option in READ_OPTIONS] == [
+        field.name for field in dataclasses.fields(ReadOptions)
+    ]

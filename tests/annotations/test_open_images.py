@@ -1,0 +1,85 @@
+import pytest
+
+from pope_spark.annotations import text_sources
+from pope_spark.errors import InputError
+
+LABELS = """ImageID,Source,LabelName,Confidence
+00000000000001e5,verification,/m/dog,1
+00000000000001e5,verification,/m/car,1.0
+00000000000001e5,crowdsource-verification,/m/cat,0.0
+00000000000001e5,verification,/m/bat1,1
+0000000000000012,verification,/m/car,1
+0000000000000012,verification,/m/dog,0
+"""
+BOXES = """ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf
+00000000000001e5,xclick,/m/dog,1,0.1,0.2,0.5,0.9,0
+00000000000001e5,xclick,/m/car,1,0.1,0.2,0.5,0.9,-1
+0000000000000012,xclick,/m/car,1,0.1,0.9,0.1,0.9,0
+00000000000001e5,xclick,/m/dog,1,0.1,0.9,0.1,0.9,0
+"""
+FIRST, SECOND = "00000000000001e5", "0000000000000012"
+
+
+@pytest.fixture
+def categories(write):
+    return str(write("classes.csv", '/m/dog,Dog\n/m/cat,Cat\n/m/car,"Car, ""small"""\n/m/bat1,Bat\n/m/bat2,Bat\n'))
+
+
+@pytest.mark.parametrize("parallel_bytes", [0, 1 << 30], ids=["engine", "driver"])
+def test_labels(engine, open_on, facts, write, categories, monkeypatch, parallel_bytes):
+    monkeypatch.setattr(text_sources, "PARALLEL_BYTES", parallel_bytes)
+    source = open_on(engine, write("labels.csv", LABELS), categories=categories)
+    assert facts(source) == {FIRST: ["/m/bat1", "/m/car", "/m/dog"], SECOND: ["/m/car"]}
+    assert facts(source, column="absent") == {FIRST: ["/m/cat"], SECOND: ["/m/dog"]}
+    assert (source.negatives, source.shared_names) == ("verified", ("Bat",))
+    assert source.class_names["/m/car"] == 'Car, "small"'
+
+
+def test_boxes_give_the_labels_their_areas(engine, open_on, facts, write, categories):
+    source = open_on(engine, write("l.csv", LABELS), write("b.csv", BOXES), categories=categories, min_area=0.05)
+    assert facts(source) == {FIRST: ["/m/bat1", "/m/dog"], SECOND: ["/m/car", "/m/car"]}
+    assert "/m/car" in facts(source, column="unfit")[FIRST]
+    assert (source.negatives, facts(source, column="absent")[SECOND]) == ("verified", ["/m/dog"])
+
+
+def test_boxes_alone_verify_nothing(sail, open_on, facts, write, categories):
+    source = open_on(sail, write("b.csv", BOXES), categories=categories, where="IsGroupOf >= 0")
+    assert facts(source) == {FIRST: ["/m/dog", "/m/dog"], SECOND: ["/m/car"]}
+    assert (source.negatives, "verify no absence" in source.caveat) == ("unannotated", True)
+
+
+def test_machine_labels_are_detections(sail, open_on, facts, write, categories):
+    rows = "ImageID;Source;LabelName;Confidence\na;machine;/m/dog;0,9\na;machine;/m/cat;0,5\na;machine;/m/car;0\n"
+    source = open_on(sail, write("l.csv", rows), categories=categories, min_score=0.8)
+    found = [facts(source, column=column)["a"] for column in ("objects", "unfit", "absent")]
+    assert (found, source.negatives) == ([["/m/dog"], ["/m/cat"], []], "unannotated")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Classes\n\nLabelName;DisplayName\n/m/dog;Dog\n", "name\tcode\nDog\t/m/dog\n", "/m/dog, Dog,\n,,\n"],
+)
+def test_class_lists_as_people_save_them(facts, write, text):
+    labels = write("l.csv", "ImageID,LabelName,Confidence\na,/m/dog,1\n")
+    assert facts(labels, categories=str(write("c.csv", text))) == {"a": ["Dog"]}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,verification,/m/cow,1", "line 8: the class '/m/cow' is not in"),
+        ("a,verification,/m/dog,0.7", "line 8: the confidence 0.7 is a model's"),
+        ("a,verification,/m/dog,", "line 8: confidence is ''"),
+        ("a,verification,/m/dog,nan", "line 8: confidence is 'nan'"),
+    ],
+)
+def test_bad_rows(facts, write, categories, row, message):
+    with pytest.raises(InputError, match=message):
+        facts(write("l.csv", LABELS + row), categories=categories)
+
+
+def test_missing_companions(sail, open_on, write, categories):
+    with pytest.raises(InputError, match="--categories"):
+        open_on(sail, write("l.csv", LABELS))
+    with pytest.raises(InputError, match="also pass the boxes"):
+        open_on(sail, write("l.csv", LABELS), categories=categories, min_area=0.1)

@@ -1,0 +1,216 @@
+"""JSONL, JSON arrays, CSV and TSV."""
+
+import gzip
+import logging
+
+import pytest
+
+from pope_spark.annotations import text_sources
+from pope_spark.errors import InputError
+
+EXPECTED = {"0000000000000012": ["café", "dog"], "00000000000001e5": ["kite"], "c": []}
+JSONL = (
+    '{"image": "0000000000000012", "objects": ["dog", "café"], "score": 9}\n'
+    '{"image": "00000000000001e5", "objects": ["kite"], "score": 10.5}\n'
+    '{"image": "c", "objects": [], "score": null}\n'
+)
+CSV = 'image,objects,score\n0000000000000012,"dog, café",9\n00000000000001e5,kite,10.5\nc,,\n'
+SAVED_AS = {
+    "plain": str.encode,
+    "bom and crlf": lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "windows-1252": lambda text: text.encode("cp1252"),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.fixture
+def in_parallel(monkeypatch, caplog):
+    """Sends even small files to the engine. Returns a check of whether the driver had to step in."""
+    monkeypatch.setattr(text_sources, "PARALLEL_BYTES", 0)
+    caplog.set_level(logging.INFO, text_sources.__name__)
+    monkeypatch.setattr(logging.getLogger("pope_spark"), "propagate", True)
+    return lambda: "the driver reads it alone" not in caplog.text
+
+
+@pytest.mark.parametrize("saved_as", SAVED_AS)
+@pytest.mark.parametrize("text", [JSONL, CSV], ids=["jsonl", "csv"])
+def test_files_as_people_save_them(facts, write, text, saved_as):
+    assert facts(write("no suffix", SAVED_AS[saved_as](text))) == EXPECTED
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)])
+@pytest.mark.parametrize("saved_as", ["bom and crlf", "windows-1252"])
+def test_the_engine_reads_what_it_can_and_the_driver_the_rest(
+    engine, open_on, facts, write, in_parallel, name, text, saved_as
+):
+    assert facts(open_on(engine, write(name, SAVED_AS[saved_as](text)))) == EXPECTED
+    assert in_parallel() == (saved_as == "bom and crlf")
+
+
+def test_parallel_folder_with_gzip_beside_plain(engine, open_on, facts, write, in_parallel):
+    first, rest = JSONL.split("\n", 1)
+    write("in [x]/1.jsonl", first)
+    write("in [x]/empty.jsonl", "")
+    folder = write("in [x]/2.jsonl.gz", gzip.compress(rest.encode())).parent
+    assert facts(open_on(engine, folder)) == EXPECTED
+    assert in_parallel()
+
+
+def test_a_name_that_engines_skip_is_read_all_the_same(sail, open_on, facts, write, in_parallel):
+    assert facts(open_on(sail, write("_a.jsonl", JSONL))) == EXPECTED
+
+
+def test_a_broken_line_is_named_after_the_engine_fails(engine, open_on, write, in_parallel):
+    path = write("a.jsonl", JSONL * 50 + '\n{"image": "d", "objects": ["dog"\n')
+    with pytest.raises(InputError, match=r"a\.jsonl, line 152: broken JSON"):
+        open_on(engine, path)
+
+
+@pytest.mark.parametrize(("suffix", "text", "line"), [("jsonl", JSONL, 4), ("csv", CSV, 5)])
+def test_a_fault_in_one_of_many_tiny_files_is_named(facts, write, tmp_path, suffix, text, line):
+    for number in range(300):
+        write(f"{number:03}.{suffix}", text.removesuffix("\n"))
+    assert facts(tmp_path) == {image: sorted(names * 300) for image, names in EXPECTED.items()}
+    write(f"280.{suffix}", text + '"d')
+    with pytest.raises(InputError, match=rf"280\.{suffix}, line {line}: "):
+        facts(tmp_path)
+
+
+def test_csv_files_are_bound_by_their_own_headers(sail, open_on, facts, write, in_parallel):
+    write("t/1.csv", "image,objects\na,dog\n")
+    folder = write("t/2.csv", "objects,image\ncat,b\n").parent
+    assert facts(open_on(sail, folder)) == {"a": ["dog"], "b": ["cat"]}
+
+
+def test_a_cell_of_several_lines_is_not_split_by_the_engine(sail, open_on, facts, write, in_parallel):
+    path = write("a.csv", 'image,objects,note\na,dog,"one\nb,cat,two\nthree"\n')
+    assert facts(open_on(sail, path)) == {"a": ["dog"]}
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)])
+def test_where_compares_numbers_as_numbers(engine, open_on, facts, write, name, text):
+    source = open_on(engine, write(name, text), where="Score > 9.5 OR image = 'c'")
+    assert facts(source) == {"00000000000001e5": ["kite"], "c": []}
+
+
+def test_where_on_nested_json(sail, open_on, facts, write):
+    path = write("a.json", [{"image": 1, "objects": ["dog"], "meta": {"split": "val"}}, {"image": 2, "objects": "cat"}])
+    assert facts(open_on(sail, path, where="meta.split = 'val' AND image < 2")) == {"1": ["dog"]}
+    with pytest.raises(InputError, match="Its columns are: image, objects, meta"):
+        open_on(sail, path, where="split = 'val'")
+
+
+def test_json_ids_and_names_of_every_shape(facts, write):
+    lines = [
+        '{"image": 12345678901234567890123, "objects": "dog"}',
+        '{"image": 9007199254740993, "objects": ["cat", null]}',
+        ' {"image": 7.0, "objects": null, "other": NaN}',
+    ]
+    expected = {"12345678901234567890123": ["dog"], "9007199254740993": ["cat"], "7": []}
+    assert facts(write("mixed.jsonl", "\n".join(lines))) == expected
+    assert facts(write("alike.jsonl", lines[1])) == {"9007199254740993": ["cat"]}
+
+
+def test_an_absent_key_counts_even_if_only_a_late_line_has_it(sail, open_on, facts, write):
+    assert open_on(sail, write("plain.jsonl", JSONL)).records.columns == ["image", "objects"]
+    source = open_on(sail, write("a.jsonl", JSONL * 50 + '{"image": "d", "objects": [], "absent": ["cow"]}'))
+    assert facts(source, column="absent")["d"] == ["cow"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"image": "d", "objects": 3}', "'objects' is 3"),
+        ('{"image": "d", "objects": [3]}', r"'objects' is \[3\]"),
+        ('{"image": "d", "objcets": ["dog"]}', "the key 'objects' is missing"),
+        ('{"image": 1.5, "objects": []}', "'image' is 1.5"),
+        ('{"image": true, "objects": []}', "'image' is True"),
+        ('{"image": "d", "objects": ["\\ud800"]}', "surrogate"),
+        ('{"image": "d", "objects": []} {"image": "e", "objects": []}', "broken JSON"),
+        ('{"image": "d", "objects":\n[]}', "broken JSON"),
+        ('{"image": "d", "objects": ' + "[" * 100_000, "broken JSON"),
+        ("null", "null is no record"),
+    ],
+    ids=lambda value: value[:40],
+)
+def test_a_bad_json_line_is_named(facts, write, line, message):
+    with pytest.raises(InputError, match=rf"a\.jsonl, line 152: .*{message}"):
+        facts(write("a.jsonl", JSONL * 50 + "\n" + line + "\n" + JSONL))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("a.jsonl", '{"image": "a", "objects": []}\n\n{"objects": ["dog"]}\n', "line 3"),
+        ("a.json", '[{"image": "a", "objects": []}, {"image": null, "objects": ["dog"]}]', "record 2"),
+        ("a.csv", 'My title\n\nimage,objects\na,"dog,\ncat"\n\n ,dog\n', "line 7"),
+    ],
+)
+def test_a_row_without_an_id_is_located(sail, open_on, write, name, text, place):
+    path = write(name, text)
+    assert open_on(sail, path).locate(None) == f"{path}, {place}"
+
+
+@pytest.mark.parametrize(("name", "text", "limit"), [("a.jsonl", JSONL, 68), ("a.csv", CSV, 27)])
+def test_a_long_record_keeps_its_id_and_names_the_limit(sail, open_on, write, name, text, limit):
+    rows = open_on(sail, write(name, text), max_record_bytes=limit).records.where("problem IS NOT NULL").collect()
+    assert [row["image"] for row in rows] == ["0000000000000012"]
+    assert "--max-record-bytes" in rows[0]["problem"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "['dog', 'traffic light']",
+        '["dog","traffic light"]',
+        "['dog' 'traffic light']",
+        "['dog'\n 'traffic light']",
+        "[ 'dog', \"traffic\\u0020light\", None, ]",
+        "('dog', 'traffic light')",
+        '{dog,"traffic light"}',
+        "[dog, traffic light]",
+        "dog, traffic light",
+        " dog;traffic light; ",
+        "dog|traffic light",
+        "'dog', 'traffic light'",
+        "\u201cdog\u201d, \u201ctraffic light\u201d",
+    ],
+)
+def test_a_list_in_a_cell(facts, write, cell):
+    quoted = cell.replace('"', '""')
+    path = write("a.csv", f'image,objects\na,"{quoted}"\nb,[]\nc,"[""men\'s hat"", \'x, y\']"\nd,cat\n')
+    assert facts(path) == {"a": ["dog", "traffic light"], "b": [], "c": ["men's hat", "x, y"], "d": ["cat"]}
+
+
+def test_a_row_for_each_object_keeps_commas_in_names(facts, write):
+    rows = "a\tdog\na\ttench, a fish\n" + "b\t(other)\n" * 5
+    assert facts(write("a.tsv", "Image\tObject\n" + rows)) == {"a": ["dog", "tench, a fish"], "b": ["(other)"] * 5}
+    with pytest.raises(InputError, match="line 3: is 'tench, a fish' one name or several"):
+        facts(write("b.tsv", "image\tobjects\n" + rows))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,objects\na,dog\nb,dog,cat\n", "line 3: 3 cells"),
+        ('image,objects\na,"dog\nb,cat\n', "line 2: a double quote"),
+        ("image,objects\na,dog\nb,\"['dog', 'ca\"\n", "line 3: .* is not a whole list"),
+        ("image,objects\nb,['dog' ... 'cat']\n", "line 2: .* is not a whole list"),
+        ("image,objects\nb,\"[{'name': 'dog'}]\"\n", "line 2: .* is not a whole list"),
+        ("image,objects\na,17\n", "holds numbers"),
+        ("image,tags\na,dog\n", "no column 'objects'. Its columns are: image, tags"),
+        ("a.jpg,dog\n", "no header row"),
+        ("", "is empty"),
+    ],
+)
+def test_bad_csv(facts, write, text, message):
+    with pytest.raises(InputError, match=message):
+        facts(write("a.csv", text))
+
+
+def test_named_columns(facts, write):
+    path = write("a.csv", "File Name;Labels;Checked Absent\na;dog, cat;cow, hen\n")
+    options = {"image_column": "file_name", "objects_column": "labels", "absent_column": "checked_absent"}
+    assert facts(path, column="absent", **options) == {"a": ["cow", "hen"]}

@@ -1,0 +1,213 @@
+import json
+import math
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import pope_spark
+from pope_spark.audits.guesser import context_features
+from pope_spark.audits.summary import audit_run
+from pope_spark.errors import InputError
+from pope_spark.pipeline.question_counts import label_counts, repeats
+
+
+def write_lines(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+@pytest.fixture
+def questions(tmp_path):
+    def write(*rows, template="Is there {} in the image?"):
+        records = ({"image": image, "text": template.format(words), "label": label} for image, words, label in rows)
+        return write_lines(tmp_path / "questions.jsonl", records)
+
+    return write
+
+
+@pytest.fixture
+def annotations(tmp_path):
+    return lambda *rows: write_lines(tmp_path / "scenes.jsonl", ({"image": i, "objects": o} for i, o in rows))
+
+
+def test_the_counts_of_a_small_file(cli, questions):
+    path = questions(
+        ("a", "a dog", "yes"),
+        ("b", "a dog", "yes"),
+        ("c", "a Dog", "no"),
+        ("a", "an oven", "no"),
+        ("a", "a oven", "no"),
+        ("b", "an oven", "no"),
+        ("b", "a cat", "yes"),
+        ("c", "a cat", "no"),
+    )
+    assert cli("audit", "--questions", path, "--json").json == {
+        "strategies": {
+            "all": {
+                "questions": 8,
+                "yes_share": 3 / 8,
+                "name_only_ceiling": (2 + 3 + 1) / 8,
+                "distinct_negatives": 3,
+                "top_negatives": [
+                    {"object": "oven", "questions": 3},
+                    {"object": "cat", "questions": 1},
+                    {"object": "dog", "questions": 1},
+                ],
+                "top_negatives_share": 1.0,
+                "duplicates": 1,
+            }
+        }
+    }
+    shown = cli("audit", "--questions", path).out
+    assert "0.7500" in shown
+    assert "not what a given model does" in shown
+
+
+def test_another_wording_needs_its_template(questions):
+    path = questions(("a", "a dog", "yes"), template="Can you see {}?")
+    with pytest.raises(InputError, match=r"(?s)'Can you see a dog\?'.*--template"):
+        pope_spark.audit(questions=path)
+    audit = pope_spark.audit(questions=path, template="Can you see a {object}?")["strategies"]["all"]
+    assert (audit["name_only_ceiling"], audit["top_negatives_share"]) == (1.0, None)
+
+
+def test_wrong_labels_are_found_through_natural_wording(cli, questions, annotations):
+    scenes = annotations(("a", ["tvmonitor", "skis"]), ("b", ["bus_(vehicle)", "fish"]), ("a", ["fish_(food)"]))
+    path = questions(
+        ("a", "a TV or monitor", "yes"),
+        ("a", "a pair of skis", "no"),  # wrong
+        ("a", "a fish (food)", "yes"),
+        ("a", "a fish", "yes"),  # wrong
+        ("b", "a bus", "yes"),
+        ("b", "a tvmonitor", "no"),
+        ("b", "a dragon", "yes"),
+        ("z", "a bus", "yes"),
+    )
+    result = pope_spark.audit(questions=path, annotations=scenes)
+    audit = result["strategies"]["all"]
+    assert (audit["wrong_labels"], audit["unchecked"], audit["context_only_accuracy"]) == (2, 2, None)
+    assert audit["wrong_label_examples"] == [
+        {"image": "a", "object": "fish", "label": "yes"},
+        {"image": "a", "object": "skis", "label": "no"},
+    ]
+    assert result["annotations"] == {"matched_images": 2, "unmatched_images": 1, "unmatched_names": ["dragon"]}
+    shown = cli("audit", "--questions", path, "--annotations", scenes).out
+    assert "2 of the questions' 3 images" in shown
+    assert "dragon" in shown
+
+
+def test_where_absences_are_recorded_an_unmentioned_object_contradicts_nothing(questions, tmp_path):
+    records = [{"image": "a", "objects": ["dog"], "lacks": ["cat"]}, {"image": "b", "objects": ["bus"], "lacks": []}]
+    path = questions(("a", "a cat", "yes"), ("a", "a bus", "yes"))
+    result = pope_spark.audit(
+        questions=path, annotations=write_lines(tmp_path / "scenes.jsonl", records), absent_column="lacks"
+    )
+    assert result["strategies"]["all"]["wrong_label_examples"] == [{"image": "a", "object": "cat", "label": "yes"}]
+
+
+@pytest.mark.parametrize(
+    ("scenes", "match", "message"),
+    [
+        ([("x/a.jpg", ["dog"])], "exact", "None of the questions' 1 images"),
+        ([("x/a.jpg", ["dog"]), ("y/a.jpg", ["cat"])], "stem", "'a' matches several"),
+        ([("a", ["/m/0bt9lr"])], "exact", "None of the questions' 1 names"),
+    ],
+)
+def test_annotations_that_do_not_meet_the_questions_are_refused(questions, annotations, scenes, match, message):
+    with pytest.raises(InputError, match=message):
+        pope_spark.audit(
+            questions=questions(("a", "a dog", "yes")), annotations=annotations(*scenes), match_images=match
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "either --questions"),
+        ({"questions": "q", "tables": "t"}, "either --questions"),
+        ({"questions": "q", "run": "r"}, "--run"),
+        ({"tables": "t", "labels": "l"}, "--labels"),
+        ({"questions": "q", "match_images": "name"}, "--match-images"),
+        ({"questions": "q", "image_column": "id"}, "--image-column says how"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        pope_spark.audit(**options)
+
+
+def test_context_features_count_on_the_other_images():
+    #                                      dog lead ball
+    present = sparse.csr_array(np.array([[1, 1, 1], [1, 1, 0], [0, 1, 1], [0, 0, 1], [1, 0, 0]], bool))
+    features = context_features(present, images=np.array([0, 3, 4]), objects=np.array([0, 0, 0]))
+    expected = [[0.501, 0.251, 3], [0.501, 0.501, 2], [0.001, 0.001, 1]]
+    assert features == pytest.approx(np.log(expected))
+
+
+def guess(questions, annotations, scenes, rows, **options):
+    result = pope_spark.audit(questions=questions(*rows), annotations=annotations(*scenes), **options)
+    return result["strategies"]["all"]
+
+
+def test_the_guesser_finds_a_context_shortcut_that_the_name_hides(questions, annotations, monkeypatch):
+    scenes = [(f"k{n}", ["oven", "sink"]) for n in range(200)] + [(f"s{n}", ["bus", "road"]) for n in range(200)]
+    rows = [(image, f"a {name}", "yes" if name in held else "no") for image, held in scenes for name in ("sink", "bus")]
+    audit = guess(questions, annotations, scenes, rows)
+    assert (audit["name_only_ceiling"], audit["context_only_accuracy"]) == (0.5, 1.0)
+
+    monkeypatch.setattr("pope_spark.audits.against_annotations.SAMPLE_QUESTIONS", 200)
+    sampled = guess(questions, annotations, scenes, [*rows, ("k0", "a road", "yes")])
+    assert 150 < sampled["context_only_questions"] < 250
+    assert (sampled["wrong_labels"], sampled["unchecked"]) == (1, 0)
+    assert guess(questions, annotations, scenes[::-1], [("k0", "a road", "yes"), *rows[::-1]]) == sampled
+
+
+def test_the_guesser_finds_nothing_in_sparse_noise(questions, annotations):
+    rng = random.Random(0)
+    names = [f"thing {number}" for number in range(300)]
+    drawn = {f"i{number}": rng.sample(names, 5) for number in range(1000)}
+    # A "yes" image has one more object, so that both kinds show the guesser four others.
+    scenes = [(image, held[: 4 + number % 2]) for number, (image, held) in enumerate(drawn.items())]
+    rows = [
+        (image, f"a {held[4]}", "yes" if number % 2 else "no") for number, (image, held) in enumerate(drawn.items())
+    ]
+    accuracy = guess(questions, annotations, scenes, rows)["context_only_accuracy"]
+    assert accuracy == pytest.approx(0.5, abs=3 * 0.5 / math.sqrt(1000))
+
+
+def test_a_run_its_export_and_the_engine_give_one_audit(annotations, tmp_path):
+    rng = random.Random(1)
+    names = ["skis", "trees", "bus_(vehicle)", "sky-other-merged", "apple", "dog", "cat", "kite"]
+    scenes = annotations(*((f"i{number}", rng.sample(names, 3)) for number in range(40)))
+    tables = tmp_path / "tables"
+    pope_spark.build(input=scenes, output=tables, strategies=["popular", "balanced"])
+    pope_spark.export(tables=tables, to="pope", output=tmp_path / "export")
+
+    streamed = audit_run(pope_spark.open_run(tables))
+    assert streamed["strategies"]["popular"]["questions"] == 240
+    assert streamed["strategies"]["balanced"]["name_only_ceiling"] == 0.5
+    assert pope_spark.audit(tables=tables, engine="sail") == streamed
+    assert pope_spark.audit(questions=tmp_path / "export") == streamed
+
+    checked = pope_spark.audit(tables=tables, annotations=scenes)["strategies"]["popular"]
+    bare_file = (tmp_path / "export" / "coco_pope_popular.json").rename(tmp_path / "popular.json")
+    from_text = pope_spark.audit(questions=bare_file, annotations=scenes)["strategies"]["popular"]
+    assert (checked["wrong_labels"], checked["unchecked"]) == (0, 0)
+    assert {**from_text, "top_negatives": None} == {**checked, "top_negatives": None}
+
+
+def test_the_engine_counts_labels_and_repeats(engine):
+    rows = [("a", "dog", "yes"), ("a", "dog", "no"), ("a", "dog", "no"), ("b", "dog", "yes"), ("b", "cat", "no")]
+    probes = pa.Table.from_pylist(
+        [{"strategy": "random", "image": image, "object": name, "label": label} for image, name, label in rows]
+    )
+    frame = engine.from_arrow(probes)
+    assert sorted(map(tuple, label_counts(frame).collect())) == [
+        ("random", "cat", "no", 1),
+        ("random", "dog", "no", 2),
+        ("random", "dog", "yes", 2),
+    ]
+    assert sorted(repeats(frame, share, 4).collect()[0]["repeats"] for share in range(4)) == [0, 0, 0, 2]

@@ -1,0 +1,129 @@
+"""Each format as its harness reads it."""
+
+import csv
+import json
+from collections import Counter
+from itertools import permutations
+
+import pyarrow.parquet as pq
+import pytest
+
+import pope_spark
+from tests.questions.reading import contents, json_lines, manifest_rows, write_json_lines
+
+INSTRUCTION = "\nAnswer the question using a single word or phrase."
+STRATEGIES = ["random", "popular", "adversarial", "balanced"]
+
+
+def asked(probes, strategy):
+    return sorted((row["image"], row["question"], row["label"]) for row in probes if row["strategy"] == strategy)
+
+
+def test_pope_writes_the_originals_question_files(export, probes):
+    folder = export("pope", dataset="toy")
+    for strategy in STRATEGIES:
+        path = folder / f"toy_pope_{strategy}.json"
+        rows = json_lines(path)
+        assert path.read_text() == "".join(json.dumps(row) + "\n" for row in rows)
+        assert list(rows[0]) == ["question_id", "image", "text", "label"]
+        assert [row["question_id"] for row in rows] == list(range(1, len(rows) + 1))
+        assert [row["label"] for row in rows] == ["yes", "no"] * (len(rows) // 2)
+        assert sorted((row["image"], row["text"], row["label"]) for row in rows) == asked(probes, strategy)
+
+
+@pytest.mark.parametrize("rows_in_memory", [5, 1000])
+def test_pope_writes_the_originals_statistics(export, scenes, monkeypatch, rows_in_memory):
+    monkeypatch.setattr("pope_spark.questions.disk_sort.ROWS_IN_MEMORY", rows_in_memory)
+    folder = export("pope", strategies="random")
+    frequencies = Counter(name for names in scenes.values() for name in names)
+    pairs = Counter(pair for names in scenes.values() for pair in permutations(names, 2))
+    rankings = {}
+    for anchor, name in sorted(pairs, key=lambda pair: (-pairs[pair], pair[1])):
+        rankings.setdefault(anchor, []).append(name)
+    assert json.loads((folder / "coco_ground_truth_objects.json").read_text()) == frequencies
+    assert json.loads((folder / "coco_co_occur.json").read_text()) == rankings
+
+
+def test_llava_gets_questions_without_labels_and_a_clean_label_folder(export, probes):
+    folder = export("llava", dataset="toy")
+    rows = json_lines(folder / "toy_pope_questions.jsonl")
+    assert list(rows[0]) == ["question_id", "image", "text", "category"]
+    assert len({row["question_id"] for row in rows}) == len(probes)
+    assert sorted(contents(folder / "labels")) == sorted(f"coco_pope_{strategy}.json" for strategy in STRATEGIES)
+    for strategy in STRATEGIES:
+        labels = json_lines(folder / "labels" / f"coco_pope_{strategy}.json")
+        # LLaVA pairs them by position.
+        assert [(row["image"], row["text"]) for row in rows if row["category"] == strategy] == [
+            (label["image"], label["text"] + INSTRUCTION) for label in labels
+        ]
+        assert sorted((label["image"], label["text"], label["label"]) for label in labels) == asked(probes, strategy)
+
+
+def test_lmms_eval_data_is_in_the_manifests_row_order(export, pictures):
+    folder = export("lmms-eval", image_root=pictures, image_pattern="{image}.jpg")
+    data = {strategy: json_lines(folder / "data" / f"{strategy}.jsonl") for strategy in STRATEGIES}
+    for row in manifest_rows(folder):
+        assert data[row["strategy"]][row["row"]] == {
+            "question_id": row["question_id"],
+            "image": str(pictures / f"{row['image']}.jpg"),
+            "question": row["question"],
+            "answer": row["label"],
+            "category": row["strategy"],
+        }
+
+
+def read_tsv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+@pytest.mark.parametrize(("dataset", "name"), [("toy", "toy_POPE"), ("SUMMER", "summer_POPE")])
+def test_vlmevalkit_gets_a_name_that_selects_its_pope_scorer(export, probes, pictures, dataset, name):
+    folder = export("vlmevalkit", dataset=dataset, image_root=pictures, image_pattern="{}.jpg")
+    config = json.loads((folder / "config.json").read_text())
+    assert config["data"] == {name: {"class": "ImageYORNDataset", "dataset": name}}
+    rows = read_tsv(folder / f"{name}.tsv")
+    assert len({row["index"] for row in rows}) == len(probes)
+    assert sorted((row["image_path"], row["question"], row["answer"], row["category"]) for row in rows) == sorted(
+        (f"{pictures}/{row['image']}.jpg", row["question"] + INSTRUCTION, row["label"].title(), row["strategy"])
+        for row in probes
+    )
+
+
+def test_no_cell_of_the_tsv_is_a_formula_and_the_instruction_comes_once(tmp_path):
+    records = [{"image": "=1+1", "objects": ["=cmd"]}, {"image": "@b", "objects": ["-dog"]}]
+    source = write_json_lines(tmp_path / "in.jsonl", records)
+    pope_spark.build(input=source, output=tmp_path / "t", pairs_per_image=1, template="{object}?" + INSTRUCTION)
+    pope_spark.export(tables=tmp_path / "t", to="vlmevalkit", output=tmp_path / "out")
+    rows = read_tsv(tmp_path / "out" / "coco_POPE.tsv")
+    assert {row["image_path"] for row in rows} == {"./=1+1", "./@b"}
+    assert {row["question"] for row in rows} == {" =cmd?" + INSTRUCTION, " -dog?" + INSTRUCTION}
+
+
+def test_parquet_holds_every_probe_with_a_number(export, probes):
+    rows = pq.read_table(export("parquet") / "coco_pope.parquet").to_pylist()
+    assert [row.pop("question_id") for row in rows] == list(range(1, len(probes) + 1))
+    assert all(row.pop("image_path") == row["image"] for row in rows)
+    assert sorted(rows, key=str) == sorted(probes, key=str)
+
+
+def test_the_manifest_names_the_run_and_the_question_files(export, tables):
+    run = pope_spark.open_run(tables)
+    manifest = json.loads((export("pope", strategies=["popular", "random"]) / "manifest/manifest.json").read_text())
+    assert manifest == {
+        "format_version": 1,
+        "to": "pope",
+        "run": run.id,
+        "probes_fingerprint": run.record["probes_fingerprint"],
+        "template": "Is there a {object} in the image?",
+        "strategies": {"random": 360, "popular": 360},
+        "files": {"coco_pope_popular.json": "popular", "coco_pope_random.json": "random"},
+        "written": [
+            "coco_co_occur.json",
+            "coco_ground_truth_objects.json",
+            "coco_pope_popular.json",
+            "coco_pope_random.json",
+            "manifest/manifest.json",
+            "manifest/questions.parquet",
+        ],
+    }

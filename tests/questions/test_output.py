@@ -1,0 +1,120 @@
+"""What an export refuses, and what it leaves behind."""
+
+import pytest
+from moto.server import ThreadedMotoServer
+from pyarrow.fs import S3FileSystem
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.questions.formats.pope import PopeWriter
+from tests.questions.reading import contents, json_lines
+
+
+def test_the_command_lists_what_it_wrote(cli, tables, tmp_path):
+    outcome = cli("export", "--tables", tables, "--to", "llava", "--output", tmp_path / "a/b", "--strategies", "random")
+    assert outcome.status == 0
+    assert "Wrote 360 questions" in outcome.out
+    assert "labels/coco_pope_random.json" in outcome.out
+    assert [path.name for path in tmp_path.iterdir()] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("to", "options", "message"),
+    [
+        ("csv", {}, "--to must be one of"),
+        ("pope", {"dataset": "../up"}, "--dataset"),
+        ("pope", {"strategies": ["hard"]}, "no 'hard' probes"),
+        ("pope", {"strategies": []}, "--strategies is empty"),
+        ("pope", {"num_images": 0}, "--num-images"),
+        ("pope", {"num_images": 1, "strategies": "balanced"}, "No question is left"),
+        ("pope", {"holdout": 0.1}, "needs --to sft"),
+        ("sft", {"holdout": 10}, "share of the images"),
+        ("pope", {"image_pattern": "a.jpg"}, "must hold {image}"),
+        ("pope", {"image_root": "no/such/folder"}, "is not a folder"),
+        ("pope", {"run": "nothing"}, "has no run"),
+    ],
+)
+def test_bad_options_are_refused(export, tmp_path, to, options, message):
+    with pytest.raises(InputError, match=message):
+        export(to, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_missing_pictures_are_named(export, scenes, tmp_path):
+    root = tmp_path / "pictures"
+    root.mkdir()
+    for image in set(scenes) - {"im 07", "im 31"}:
+        (root / f"{image}.png").touch()
+    with pytest.raises(InputError, match=r"2 of 60 pictures .*'im 07.png', 'im 31.png'"):
+        export("llava", image_root=root, image_pattern="{image}.png")
+    assert list(tmp_path.iterdir()) == [root]
+
+
+def test_paths_stay_relative_for_a_harness_with_its_own_picture_folder(export, scenes, pictures):
+    folder = export("llava", image_root=pictures, image_pattern="{image}.jpg")
+    assert {row["image"] for row in json_lines(folder / "coco_pope_questions.jsonl")} == {f"{i}.jpg" for i in scenes}
+
+
+def test_an_export_replaces_an_earlier_one_whole(export):
+    folder = export("lmms-eval")
+    (folder / "tasks" / "__pycache__").mkdir()
+    (folder / "tasks" / "__pycache__" / "utils.pyc").touch()
+    assert contents(export("pope")) == contents(export("pope", "fresh"))
+    assert not (folder / "tasks").exists()
+
+
+@pytest.mark.parametrize("name", ["answers.jsonl", "labels/notes.txt", ".git"])
+def test_a_folder_that_holds_something_else_is_left_alone(export, name):
+    folder = export("llava")
+    (folder / name).write_text("mine")
+    before = contents(folder)
+    with pytest.raises(InputError, match=f"holds '{name}', which is not part of an export"):
+        export("llava", num_images=3)
+    assert contents(folder) == before
+
+
+def test_a_file_or_a_builds_folder_is_no_output(export, tables, tmp_path):
+    (tmp_path / "out").write_text("mine")
+    with pytest.raises(InputError, match="is a file"):
+        export("parquet")
+    with pytest.raises(InputError, match="cannot be written"):
+        export("parquet", "out/below")
+    with pytest.raises(InputError, match="not part of an export"):
+        export("parquet", output=tables)
+
+
+def test_a_failure_keeps_the_earlier_export(export, monkeypatch):
+    folder = export("pope")
+    before = contents(folder)
+
+    def fail(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(PopeWriter, "finish", fail)
+    with pytest.raises(OSError, match="No space"):
+        export("pope", num_images=3)
+    assert contents(folder) == before
+    assert not list(folder.glob(".*"))
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    settings = {"ENDPOINT_URL_S3": endpoint, "REGION": "us-east-1", "ACCESS_KEY_ID": "a", "SECRET_ACCESS_KEY": "b"}
+    for name, value in settings.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True).create_dir("exports")
+    yield Location.parse("s3://exports")
+    server.stop()
+
+
+def test_an_export_to_an_object_store_replaces_and_refuses_alike(export, bucket):
+    remote = bucket / "team a"
+    export("lmms-eval", output=str(remote))
+    export("llava", output=str(remote))
+    uploaded = {file.path.removeprefix("/team a/"): file.open().read() for file in remote.walk()}
+    assert uploaded == contents(export("llava"))
+    with pytest.raises(InputError, match="holds 'team a'"):
+        export("llava", output=str(bucket))

@@ -1,0 +1,113 @@
+"""A model that sees perfectly answers each export, in its harness's way and in any order, and scores 1."""
+
+import csv
+import random
+
+import openpyxl
+import pyarrow.parquet as pq
+import pytest
+
+import pope_spark
+from pope_spark.rules.wording import asked_object
+from tests.questions.reading import json_lines, write_json_lines
+
+STRATEGIES = ["random", "popular", "adversarial", "balanced"]
+
+
+@pytest.fixture
+def look(scenes):
+    """Answers from the annotations, and never from the export's labels."""
+
+    def answer(image_path, prompt):
+        image = image_path.rpartition("/")[2].removesuffix(".jpg")
+        return "Yes" if asked_object(prompt) in scenes[image] else "No"
+
+    return answer
+
+
+@pytest.fixture
+def exported(export, pictures):
+    return lambda to, **options: export(to, image_root=pictures, image_pattern="{image}.jpg", **options)
+
+
+def shuffled(rows):
+    rows = list(rows)
+    random.Random(1).shuffle(rows)
+    return rows
+
+
+def llava_answers(path, questions, look):
+    answers = (
+        {"question_id": row["question_id"], "prompt": row["text"], "text": look(row["image"], row["text"])}
+        for row in questions
+    )
+    return write_json_lines(path, shuffled(answers))
+
+
+def assert_perfect(questions, answers, n):
+    result = pope_spark.score(questions=questions, answers=answers)
+    assert (result["pooled"]["n"], result["pooled"]["accuracy"], result["mean_f1"]) == (n, 1.0, 1.0)
+    assert sorted(result["strategies"]) == sorted(STRATEGIES)
+
+
+def test_pope(exported, look, probes, tmp_path):
+    folder = exported("pope")
+    answers = [
+        llava_answers(tmp_path / f"{strategy}.jsonl", json_lines(folder / f"coco_pope_{strategy}.json"), look)
+        for strategy in STRATEGIES
+    ]
+    assert_perfect(folder, answers, len(probes))
+
+
+def test_llava(exported, look, probes, tmp_path):
+    questions = exported("llava") / "coco_pope_questions.jsonl"
+    assert_perfect(questions, llava_answers(tmp_path / "answers.jsonl", json_lines(questions), look), len(probes))
+
+
+def test_lmms_eval(exported, look, probes, tmp_path):
+    folder = exported("lmms-eval")
+    (tmp_path / "logs").mkdir()
+    for strategy in STRATEGIES:
+        samples = (
+            {"doc_id": number, "filtered_resps": look(row["image"], row["question"]), "input": row["question"]}
+            for number, row in enumerate(json_lines(folder / "data" / f"{strategy}.jsonl"))
+        )
+        write_json_lines(tmp_path / "logs" / f"20260101_120000_samples_coco_pope_{strategy}.jsonl", shuffled(samples))
+    assert_perfect(folder, tmp_path / "logs", len(probes))
+
+
+def test_vlmevalkit(exported, look, probes, tmp_path):
+    questions = exported("vlmevalkit") / "coco_POPE.tsv"
+    with questions.open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file, delimiter="\t")
+    book = openpyxl.Workbook()
+    book.active.append([*header, "prediction"])
+    for index, image, question, *rest in shuffled(rows):
+        book.active.append([int(index), image, question, *rest, look(image, question)])
+    book.save(tmp_path / "model_coco_POPE.xlsx")
+    assert_perfect(questions, tmp_path / "model_coco_POPE.xlsx", len(probes))
+
+
+def test_parquet(exported, look, probes, tmp_path):
+    folder = exported("parquet")
+    answers = (
+        {"question_id": row["question_id"], "answer": look(row["image_path"], row["question"])}
+        for row in pq.read_table(folder / "coco_pope.parquet").to_pylist()
+    )
+    assert_perfect(folder, write_json_lines(tmp_path / "answers.jsonl", shuffled(answers)), len(probes))
+
+
+def test_sft(exported, look, tmp_path):
+    folder = exported("sft")
+    rows = [
+        {"question_id": row["id"], "image": row["image"], "text": row["conversations"][0]["value"]}
+        for row in json_lines(folder / "train.jsonl")
+    ]
+    assert_perfect(folder, llava_answers(tmp_path / "answers.jsonl", rows, look), len(rows))
+
+
+def test_sft_holdout(exported, look, tmp_path):
+    questions = exported("sft", holdout=0.5) / "holdout_questions.jsonl"
+    rows = json_lines(questions)
+    assert len(rows) == len(json_lines(questions.with_name("holdout.jsonl")))
+    assert_perfect(questions, llava_answers(tmp_path / "answers.jsonl", rows, look), len(rows))

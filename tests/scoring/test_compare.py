@@ -1,0 +1,89 @@
+import pytest
+
+from pope_spark import InputError, compare, score
+from tests.scoring.samples import write_case
+
+LABELS = ["yes"] * 5 + ["no"] * 5
+#: F1 is 0.8, and 0.6 for WORSE. In floating point, 0.8 - 0.6 is a little more than 0.2.
+GOOD = ["yes"] * 4 + ["no", "yes"] + ["no"] * 4
+WORSE = ["no", "no", "yes", "yes", "yes", "yes", "yes", "no", "no", "no"]
+
+
+@pytest.fixture
+def store(tmp_path):
+    def run(model, answers, labels=LABELS, **options):
+        return score(**write_case(tmp_path, labels, answers), model=model, scores=tmp_path / "scores", **options)
+
+    run.folder = tmp_path / "scores"
+    return run
+
+
+def test_differences_and_flips(store):
+    store("old", GOOD)
+    store("new", WORSE)
+    result = compare("old", "new", scores=store.folder)
+    change = result["strategies"]["all"]
+    assert (change["f1"]["difference"], change["yes_ratio"]["difference"]) == pytest.approx((-0.2, 0))
+    assert change["f1"]["interval"][0] < -0.2 < change["f1"]["interval"][1]
+    assert (change["fixed"], change["broken"], result["passed"]) == (1, 3, None)
+    assert [
+        (flip["question_id"], flip["base_answer"], flip["new_answer"], flip["change"]) for flip in result["flipped"]
+    ] == [
+        ("1", "yes", "no", "broken"),
+        ("2", "yes", "no", "broken"),
+        ("7", "no", "yes", "broken"),
+        ("5", "no", "yes", "fixed"),
+    ]
+    assert len(compare("old", "new", scores=store.folder, max_flips=1)["flipped"]) == 1
+
+
+def test_intervals_are_paired(store):
+    store("old", GOOD)
+    store("same", GOOD)
+    result = compare("old", "same", scores=store.folder)
+    assert result["pooled"]["f1"]["interval"] == result["mean_f1"]["interval"] == [0, 0]
+
+
+@pytest.mark.parametrize(("drop", "status"), [(0.19, 3), (0.2, 0), (1, 2), (-0.1, 2), ("nan", 2)])
+def test_the_gate(store, cli, drop, status):
+    store("old", GOOD)
+    store("new", WORSE)
+    outcome = cli("compare", "--scores", store.folder, "old", "new", f"--max-drop={drop}")
+    assert outcome.status == status
+    assert ("FAILED" in outcome.out) == (status == 3)
+
+
+def test_an_undefined_f1_fails_the_gate(store, cli):
+    store("old", ["yes", "no"], ["no", "no"])
+    store("new", ["no", "no"], ["no", "no"])
+    outcome = cli("compare", "--scores", store.folder, "old", "new", "--max-drop", 0.9, "--json")
+    assert (outcome.status, outcome.json["failed_strategies"]) == (3, ["all"])
+
+
+def test_the_latest_score_of_a_name_counts_and_an_id_names_an_earlier_one(store):
+    earlier = store("nightly", GOOD)["score_id"]
+    store("nightly", WORSE)
+    f1 = compare(earlier, "nightly", scores=store.folder)["pooled"]["f1"]
+    assert (f1["base"], f1["new"]) == (0.8, 0.6)
+
+
+@pytest.mark.parametrize(
+    ("answers", "options", "message"),
+    [
+        (GOOD, {"labels": LABELS[::-1]}, "different question sets"),
+        (GOOD, {"parser": "pope"}, "one parser"),
+        (GOOD[:-1], {"allow_missing": True}, "1 missing answers"),
+    ],
+)
+def test_unlike_scores_are_refused_even_if_an_older_one_would_do(store, answers, options, message):
+    store("old", GOOD)
+    store("new", GOOD)
+    store("new", answers, **options)
+    with pytest.raises(InputError, match=message):
+        compare("old", "new", scores=store.folder)
+
+
+def test_an_unknown_model_lists_the_known_ones(store):
+    store("old", GOOD)
+    with pytest.raises(InputError, match=r"no model 'nwe'\. It has: old"):
+        compare("old", "nwe", scores=store.folder)

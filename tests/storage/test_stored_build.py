@@ -1,0 +1,42 @@
+"""A build's folder from the first release. Never write the fixture again: later releases must open it as it is."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import pope_spark
+from tests.support import records_of, rows_of, write_jsonl
+
+FIXTURE = Path(__file__).parent.parent / "fixtures" / "format-1" / "build"
+#: What the fixture was built from. The second part was appended.
+FIRST, MORE = records_of(a="dog ball", b="dog", c="cat", d=""), records_of(e="ball")
+OPTIONS = {"strategies": "popular,adversarial", "pairs_per_image": 1, "positives": "first"}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(FIXTURE, tmp_path / "build")
+
+
+def test_it_opens_whole(folder):
+    first, second = pope_spark.runs(tables=folder)["runs"]
+    assert (first["format_version"], first["readable"], second["readable"]) == (1, True, True)
+    assert rows_of(folder, "frequencies") == [("ball", 1, 2), ("cat", 1, 3), ("dog", 2, 1)]
+    assert rows_of(folder, "cooccurrence") == [("ball", "dog", 1, 1), ("dog", "ball", 1, 1)]
+    assert rows_of(folder, "skipped", "image", "reason") == [("d", "too_few_objects")]
+    noes = [row[1:] for row in rows_of(folder, "probes", "label", "image", "object") if row[0] == "no"]
+    assert noes == sorted(2 * [("a", "cat"), ("b", "ball"), ("c", "dog"), ("e", "dog")])
+    assert len(rows_of(folder, "probes", run=first["run_id"])) == 12
+
+
+def test_its_fingerprints_still_hold_and_it_can_be_extended(sail, folder, tmp_path):
+    first_id = pope_spark.runs(tables=folder)["runs"][0]["run_id"]
+    first, more = write_jsonl(tmp_path / "first.jsonl", FIRST), write_jsonl(tmp_path / "more.jsonl", MORE)
+    assert pope_spark.verify(tables=folder, run=first_id, annotations=first, spark=sail.spark)["passed"]
+    assert pope_spark.build(more, folder, append=True, spark=sail.spark, **OPTIONS)["unchanged"]
+    newer = write_jsonl(tmp_path / "newer.jsonl", records_of(f="cat"))
+    assert (
+        pope_spark.build(newer, folder, append=True, spark=sail.spark, **OPTIONS)["counts"]["probes"]["popular"] == 10
+    )
+    assert pope_spark.verify(tables=folder, annotations=[first, more, newer], spark=sail.spark)["passed"]
