@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+USABLE := .venv/.usable
 SPARK_VERSIONS := 4.0 4.1 4.2
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-cluster test-versions test-lmms-eval lint bench dist lock
+.PHONY: help setup demo test test-cluster test-versions test-lmms-eval lint generate bench dist lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -14,9 +15,14 @@ setup: $(READY) ## Create .venv with the package, the local engines and the deve
 $(READY): setup.cfg requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[local,dev]"
+	touch $@ $(USABLE)
+
+$(USABLE): setup.cfg requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[local]"
 	touch $@
 
-demo: $(READY) ## Build probes from examples/annotations.jsonl, and show a few
+demo: $(USABLE) ## Build probes from examples/annotations.jsonl, and show a few
 	$(BIN)/pope-spark build --input examples/annotations.jsonl --output out/demo
 	@$(BIN)/python examples/show_probes.py out/demo
 
@@ -46,6 +52,10 @@ lint: $(READY) ## Run ruff on all code, and strict mypy on the source
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+generate: $(READY) ## Rewrite the manual's tables of options, and the editors' stub, from the declarations
+	$(BIN)/python tools/option_tables.py
+	$(BIN)/python tools/stub.py
 
 bench: $(READY) ## Run the benchmarks; ARGS="--help" lists the choices
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.measure import measure
+from pope_spark.options.groups import EngineOptions
 
 DOCUMENT_BYTES = 1_000_000_000
 OPEN_IMAGES_ROWS = 50_000_000
@@ -81,12 +82,15 @@ def count_with_reader(path: str, categories: str | None, engine_name: str) -> in
     from pyspark.sql import functions as F
 
     from pope_spark.annotations.inputs import open_sources
-    from pope_spark.annotations.source import ReadOptions
     from pope_spark.engines import start_engine
     from pope_spark.files.location import Location
+    from pope_spark.options.groups import ReadOptions
     from pope_spark.storage.scratch import Scratch
 
-    with start_engine(engine_name) as engine, tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+    with (
+        start_engine(EngineOptions(engine=engine_name)) as engine,
+        tempfile.TemporaryDirectory(dir=Path(path).parent) as folder,
+    ):
         (source,) = open_sources(Scratch(engine, Location.parse(folder)), [path], ReadOptions(categories=categories))
         return int(source.records.agg(F.sum(F.size("objects"))).collect()[0][0])
 

@@ -4,22 +4,10 @@ Each command is a function here. It takes the command's flags as keywords and re
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.version import __version__
-
-if TYPE_CHECKING:
-    from pope_spark.commands.audits import audit
-    from pope_spark.commands.builds import build, stats
-    from pope_spark.commands.comparisons import compare
-    from pope_spark.commands.exports import export
-    from pope_spark.commands.ingestion import ingest
-    from pope_spark.commands.reports import report
-    from pope_spark.commands.scores import score
-    from pope_spark.commands.upkeep import runs, vacuum
-    from pope_spark.commands.verification import verify
-    from pope_spark.storage.run import open_run
 
 __all__ = [
     "InputError",
@@ -31,6 +19,7 @@ __all__ = [
     "export",
     "ingest",
     "open_run",
+    "open_scores",
     "report",
     "runs",
     "score",
@@ -39,7 +28,7 @@ __all__ = [
     "verify",
 ]
 
-# Imported on first use, so that `--help` and the executors load no heavy library.
+# Imported on first use, so that `--help` and the executors load no heavy library. Editors read `__init__.pyi`.
 _HOMES = {
     "audit": "commands.audits",
     "build": "commands.builds",
@@ -47,6 +36,7 @@ _HOMES = {
     "export": "commands.exports",
     "ingest": "commands.ingestion",
     "open_run": "storage.run",
+    "open_scores": "scoring.scores",
     "report": "commands.reports",
     "runs": "commands.upkeep",
     "score": "commands.scores",

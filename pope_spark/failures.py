@@ -14,6 +14,10 @@ _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESS
 _STACK_LINE = re.compile(r"\s|Traceback|JVM stacktrace|Driver stacktrace|An error occurred while calling|$")
 
 
+class _SystemFailure(PopeSparkError, OSError):
+    """Callers catch a full disk by either class."""
+
+
 @contextmanager
 def explained_failures() -> Iterator[None]:
     try:
@@ -28,9 +32,9 @@ def explained_failures() -> Iterator[None]:
                 "spark.sql.extensions and spark.sql.catalog.spark_catalog, or let pope-spark start its own."
             )
         else:
-            explained = PopeSparkError(
+            explained = (_SystemFailure if isinstance(error, OSError) else PopeSparkError)(
                 f"The job failed: {cause_of(error)}\n"
-                "Finished runs are unharmed. Mend the cause and run the same command again; --debug shows more."
+                "Finished runs are unharmed. Mend the cause and run the same command again."
             )
         if type(error).__module__.startswith("py4j"):  # its JVM may be gone when the traceback is printed
             explained.add_note(without_secrets(whole_text))
@@ -39,6 +43,8 @@ def explained_failures() -> Iterator[None]:
 
 def is_foreign(error: Exception) -> bool:
     """Whether an engine, a store or the system raised this."""
+    if isinstance(error, PopeSparkError):
+        return False
     return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _FOREIGN_PACKAGES
 
 

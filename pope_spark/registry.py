@@ -15,6 +15,7 @@ STRATEGIES = {
 INPUT_FORMATS = {
     "parquet": "parquet.Parquet",
     "delta": "delta.Delta",
+    "xlsx": "own_tables.Xlsx",
     "voc": "voc.Voc",
     "yolo": "yolo.Yolo",
     "coco": "coco.Coco",
@@ -27,8 +28,7 @@ INPUT_FORMATS = {
     "jsonl": "own_tables.JsonLines",
     "json": "own_tables.JsonArray",
     "csv": "own_tables.Csv",
-    "tsv": "own_tables.Tsv",
-    "xlsx": "own_tables.Xlsx",
+    "tsv": "own_tables.Csv",
 }
 
 #: To `module.Class` in `questions/formats/`.

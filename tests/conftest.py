@@ -9,6 +9,7 @@ from pope_spark.cli.main import main
 from pope_spark.engines import jvm, start_engine
 from pope_spark.engines.engine import connect_mode, environment
 from pope_spark.errors import PopeSparkError
+from pope_spark.options.groups import EngineOptions
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -44,13 +45,13 @@ def java():
 
 @pytest.fixture(scope="session")
 def sail():
-    with start_engine("sail") as engine:
+    with start_engine(EngineOptions(engine="sail")) as engine:
         yield engine
 
 
 @pytest.fixture(scope="session")
 def spark_engine(java):
-    with start_engine("spark", master="local[2]") as engine:
+    with start_engine(EngineOptions(engine="spark", master="local[2]")) as engine:
         yield engine
 
 

@@ -7,12 +7,11 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
-from pope_spark.rules import vocabulary as statistics
-
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from pope_spark import InputError, PopeSparkError, sampling
+from pope_spark.rules import vocabulary as statistics
 from pope_spark.sampling import cooccurrence_rankings, normalize_records, object_frequencies, select_negative
 from pope_spark.self_test import run_self_test
 

@@ -7,13 +7,14 @@ import pyarrow as pa
 import pope_spark
 from pope_spark.engines import start_engine
 from pope_spark.files.location import Location
+from pope_spark.options.groups import EngineOptions
 from pope_spark.storage.table_io import write_table
 from pope_spark.storage.tables import DATA_TABLES, FREQUENCIES
 
 
 def main(engine_name: str, output: str, build: str | None = None) -> None:
     folder = Location.parse(output)
-    with start_engine(engine_name) as engine:
+    with start_engine(EngineOptions(engine=engine_name)) as engine:
         if build is None:
             row = engine.from_arrow(pa.table({"object": ["dog"], "image_count": [1], "rank": [1]}))
             write_table(engine, folder, FREQUENCIES, {None: row}, "floor")

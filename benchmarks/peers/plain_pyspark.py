@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 
 from benchmarks.peers.plain_python import PAIRS, sample
 from pope_spark.engines import start_engine
+from pope_spark.options.groups import EngineOptions
 
 ROW = "strategy string, slot int, object string, label string, question string, anchor string, fallback boolean"
 
@@ -52,5 +53,5 @@ def main(spark: SparkSession, source: str, output: str) -> None:
 
 
 if __name__ == "__main__":
-    with start_engine("spark") as engine:
+    with start_engine(EngineOptions(engine="spark")) as engine:
         main(engine.spark, *sys.argv[1:])

@@ -1,11 +1,15 @@
 """Lists of classes, as `--categories` and the datasets give them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from typing import Any
 
 from pope_spark.errors import InputError
-from pope_spark.files.location import Location
-from pope_spark.files.tabular import DELIMITERS, Layout, read_cells, split_line
+from pope_spark.files.location import Location, is_path
+from pope_spark.files.rows.csv_layout import DELIMITERS, HEADER_SEARCH_LINES, Layout, split_line
+from pope_spark.files.rows.csv_rows import CsvRows
+from pope_spark.files.rows.sources import open_rows
+from pope_spark.files.rows.table import Expected
 from pope_spark.files.text import open_text, read_start
 
 
@@ -20,19 +24,36 @@ def class_table(entries: Iterable[tuple[str, str, str]]) -> dict[str, str]:
     return names
 
 
-def read_class_descriptions(location: Location) -> dict[str, str]:
+def class_source(given: Any) -> Location | dict[str, str] | None:
+    """`--categories` as a file; or from memory, where it maps ids to names or lists the names of 0, 1, 2 and so on."""
+    if given is None or is_path(given):
+        return None if given is None else Location.parse(given)
+    if isinstance(given, Mapping) and all(isinstance(name, str) for name in given.values()):
+        given = [{"id": key, "name": name} for key, name in given.items()]
+    rows = open_rows(given, Expected((), bare=("name",)), "--categories")
+    fields = {"id": rows.find("id", "code", "class_id", "LabelName"), "name": rows.find("name", "DisplayName")}
+    if not fields["name"]:
+        raise InputError(
+            "--categories names no class. Give a list of names, a dict of id to name, or `id` and `name` columns."
+        )
+    records = enumerate(rows.records({role: path for role, path in fields.items() if path}))
+    return class_table((place, str(row.get("id", number)), str(row["name"] or "")) for number, (place, row) in records)
+
+
+def read_class_descriptions(given: Any) -> dict[str, str]:
     """Open Images' code and name columns. Headers vary, so the table starts at the first code."""
-    for number, line in enumerate(read_start(location).split("\n")[:50]):
+    location = class_source(given)
+    if not isinstance(location, Location):
+        return location or {}
+    for number, line in enumerate(read_start(location).split("\n")[:HEADER_SEARCH_LINES]):
         for delimiter in sorted(DELIMITERS, key=lambda delimiter: (line + delimiter).index(delimiter)):
             cells = [cell.strip() for cell in split_line(line, delimiter)]
             code = next((index for index, cell in enumerate(cells) if cell.startswith("/")), None)
             if code is not None and len(cells) > 1:
                 name = code + 1 if any(cells[code + 1 :]) or not code else code - 1
                 layout = Layout(delimiter, tuple(map(str, range(len(cells)))), number, f"{delimiter} " in line)
-                return class_table(
-                    (f"{location}, line {at}", row[code].strip(), row[name].strip())
-                    for at, row in read_cells(location, layout)
-                )
+                rows = CsvRows(location, Expected(()), layout).records({"code": (str(code),), "name": (str(name),)})
+                return class_table((place, row["code"].strip(), row["name"].strip()) for place, row in rows)
     raise InputError(f"{location} is no list of Open Images classes. Its rows must be like: /m/01g317,Person")
 
 

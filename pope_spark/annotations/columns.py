@@ -1,15 +1,18 @@
 """Which columns of a table hold the image and the names, and which types they may have."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.records import NAMES, BadRow
-from pope_spark.annotations.source import ReadOptions
+from pope_spark.annotations.records import NAMES, RECORD_SCHEMA
 from pope_spark.errors import InputError
-from pope_spark.files.tabular import column_key
+from pope_spark.files.rows.cells import decoded, is_text, refuse_first, typed_array
+from pope_spark.files.rows.table import BadRow, Block, find_column, shown
+from pope_spark.options.groups import ReadOptions
+from pope_spark.rules.names import clean_image_id
 
 #: The table's own name for each column of the records that it has.
 Columns = Mapping[str, str]
@@ -47,45 +50,58 @@ def choose_columns(available: Sequence[str], options: ReadOptions, place: str) -
     return columns
 
 
-def find_column(available: Sequence[str], name: str, place: str) -> str | None:
-    """The column of that name, else the one that differs from it only in letter case, spaces or punctuation."""
-    found = [column for column in available if column == name]
-    found = found or [column for column in available if column_key(column) == column_key(name)]
-    if len(found) > 1:
-        raise InputError(f"{place}: the columns {found[0]!r} and {found[1]!r} could both be {name!r}. Rename one.")
-    return found[0] if found else None
+def kind_of(role: str, data_type: pa.DataType) -> str | None:
+    """One of null, text, whole, float (for ids) and list (for names). None for a type that the role cannot have."""
+    data_type = decoded(data_type)
+    if pa.types.is_null(data_type) or is_text(data_type):
+        return "text" if is_text(data_type) else "null"
+    if role != "image":
+        return "list" if _is_list(data_type) and kind_of(role, data_type.value_type) in ("text", "null") else None
+    if pa.types.is_integer(data_type) or (pa.types.is_decimal(data_type) and data_type.scale == 0):
+        return "whole"
+    return "float" if pa.types.is_float64(data_type) else None
 
 
 def column_kind(role: str, column: str, data_type: pa.DataType, place: str) -> str:
-    """One of null, text, whole, float (for ids) and list (for names). Any other type is an error."""
-    data_type = _decoded(data_type)
-    if pa.types.is_null(data_type):
-        return "null"
-    if _is_text(data_type):
-        return "text"
-    if role == "image":
-        if pa.types.is_integer(data_type) or (pa.types.is_decimal(data_type) and data_type.scale == 0):
-            return "whole"
-        if pa.types.is_float64(data_type):
-            return "float"
-    elif _is_list(data_type) and (_is_text(item := _decoded(data_type.value_type)) or pa.types.is_null(item)):
-        return "list"
+    if kind := kind_of(role, data_type):
+        return kind
     needed = "an id is text or a whole number" if role == "image" else "it must hold names, or lists of names, as text"
     other = f", or name another with {_FLAGS[role]}" if role in _FLAGS else " or rename it"
     raise InputError(f"{place}: the column {column!r} has the type {data_type}, but {needed}.\nConvert it{other}.")
 
 
-def to_records(batch: pa.RecordBatch, columns: Columns, place: str) -> pa.RecordBatch:
-    """Typed columns as records, on Arrow. `frames.project` does the same on an engine."""
-    arrays = {}
-    for role, column in columns.items():
-        values = batch.column(column)
-        kind = column_kind(role, column, values.type, place)
-        if role == "image":
-            arrays[role] = (_whole_numbers(values) if kind == "float" else values).cast(pa.string())
-        else:
-            arrays[role] = one_name_each(values.cast(pa.string())) if kind == "text" else values.cast(NAMES)
-    return pa.record_batch(arrays)
+def record_column(block: Block, role: str) -> pa.Array:
+    """Ids as text, or lists of names, from typed cells. `frames.project` does the same on an engine."""
+    cells = block.cells[role]
+    if isinstance(cells, list) or not (kind := kind_of(role, cells.type)):
+        convert = _image_id if role == "image" else _names
+        values = [convert(value, row, block.column(role)) for row, value in enumerate(block.values(role))]
+        return typed_array(values, RECORD_SCHEMA.field(role).type, "{value} holds half of a surrogate pair.")
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), RECORD_SCHEMA.field(role).type)
+    if kind == "float":
+        cells = pc.if_else(pc.is_nan(cells), None, cells)  # pandas writes a missing number as NaN
+        inexact = pc.or_(pc.not_equal(cells, pc.floor(cells)), pc.greater(pc.abs(cells), float(LARGEST_EXACT_FLOAT)))
+        refuse_first(inexact, cells, NOT_WHOLE)
+        cells = cells.cast(pa.int64())
+    if role == "image":
+        return cells.cast(pa.string())
+    return one_name_each(cells.cast(pa.string())) if kind == "text" else cells.cast(NAMES)
+
+
+def _image_id(value: Any, row: int, column: str) -> str | None:
+    try:
+        return None if value != value else clean_image_id(value) or None
+    except InputError:
+        raise BadRow(row, f"{column!r} is {shown(value)}, but an id is text or a whole number.") from None
+
+
+def _names(names: Any, row: int, column: str) -> list[str | None] | None:
+    if isinstance(names, str):
+        return [names]
+    if names is None or (isinstance(names, list) and all(isinstance(name, str | None) for name in names)):
+        return names
+    raise BadRow(row, f"{column!r} is {shown(names)}, but it must be a name or a list of names, as text.")
 
 
 def one_name_each(names: pa.Array, chosen: np.ndarray | None = None) -> pa.Array:
@@ -94,28 +110,6 @@ def one_name_each(names: pa.Array, chosen: np.ndarray | None = None) -> pa.Array
         chosen = names.is_valid().to_numpy(zero_copy_only=False)
     offsets = np.concatenate([[0], np.cumsum(chosen)]).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, names.filter(chosen), NAMES)
-
-
-def refuse_first(bad: pa.Array | np.ndarray, values: pa.Array, cause: str) -> None:
-    """Raise BadRow for the first bad value, which takes the place of `{}` in the cause."""
-    row = pc.index(pa.array(bad), True).as_py()
-    if row >= 0:
-        raise BadRow(row, cause.replace("{}", repr(values[row].as_py())[:80], 1))
-
-
-def _whole_numbers(ids: pa.Array) -> pa.Array:
-    ids = pc.if_else(pc.is_nan(ids), None, ids)  # pandas writes a missing number as NaN
-    inexact = pc.or_(pc.not_equal(ids, pc.floor(ids)), pc.greater(pc.abs(ids), float(LARGEST_EXACT_FLOAT)))
-    refuse_first(inexact, ids, NOT_WHOLE)
-    return ids.cast(pa.int64())
-
-
-def _decoded(data_type: pa.DataType) -> pa.DataType:
-    return data_type.value_type if pa.types.is_dictionary(data_type) else data_type
-
-
-def _is_text(data_type: pa.DataType) -> bool:
-    return data_type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _is_list(data_type: pa.DataType) -> bool:

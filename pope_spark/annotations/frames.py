@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import TYPE_CHECKING
-
-import pyarrow as pa
 
 from pope_spark.annotations.columns import (
     LARGEST_EXACT_FLOAT,
@@ -15,18 +13,15 @@ from pope_spark.annotations.columns import (
     Columns,
     choose_columns,
     column_kind,
-    to_records,
 )
-from pope_spark.annotations.records import LIST_COLUMNS, BadRow
+from pope_spark.annotations.records import LIST_COLUMNS
 from pope_spark.annotations.row_filter import apply_where, check_evaluation
-from pope_spark.annotations.source import CAVEAT_PROPERTY, NEGATIVES_PROPERTY, ReadOptions, Source
+from pope_spark.annotations.source import CAVEAT_PROPERTY, NEGATIVES_PROPERTY, Source
 from pope_spark.errors import InputError
-from pope_spark.files.location import Location
+from pope_spark.options.groups import ReadOptions
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
-
-    from pope_spark.storage.scratch import Scratch
 
 
 def column(name: str) -> Column:
@@ -110,35 +105,9 @@ def catalog_source(spark: SparkSession, table: str, options: ReadOptions) -> Sou
         ) from error
     version, properties = _catalog_facts(spark, table)
     if version is None:
-        return _as_ingested(frame_source(frame, name, "table", options), properties)
+        return as_ingested(frame_source(frame, name, "table", options), properties)
     source = frame_source(spark.read.option("versionAsOf", version).table(table), name, "table", options)
-    return replace(_as_ingested(source, properties), notes=(f"Delta version {version}",))
-
-
-def delta_source(scratch: Scratch, location: Location, options: ReadOptions) -> Source:
-    from pope_spark.storage import delta_log
-    from pope_spark.storage.user_tables import read_user_delta
-
-    frame, version = read_user_delta(scratch, location)
-    source = frame_source(frame, str(location), "delta", options)
-
-    def diagnose() -> None:
-        for _ in delta_records(location, options):
-            pass
-        source.diagnose()
-
-    properties = delta_log.open_table(location, version).metadata().configuration
-    return replace(_as_ingested(source, properties), diagnose=diagnose, notes=(f"Delta version {version}",))
-
-
-def delta_records(location: Location, options: ReadOptions) -> Iterator[pa.RecordBatch]:
-    from pope_spark.storage.user_tables import delta_batches
-
-    try:
-        for batch in delta_batches(location):
-            yield to_records(batch, choose_columns(batch.schema.names, options, str(location)), str(location))
-    except BadRow as bad:
-        raise InputError(f"{location}: {bad.cause}") from None
+    return replace(as_ingested(source, properties), notes=(f"Delta version {version}",))
 
 
 def _catalog_facts(spark: SparkSession, table: str) -> tuple[int | None, dict[str, str]]:
@@ -156,6 +125,6 @@ def _catalog_facts(spark: SparkSession, table: str) -> tuple[int | None, dict[st
     return latest[0]["version"], {row["key"]: row["value"] for row in properties}
 
 
-def _as_ingested(source: Source, properties: Mapping[str, str]) -> Source:
+def as_ingested(source: Source, properties: Mapping[str, str]) -> Source:
     negatives = "verified" if properties.get(NEGATIVES_PROPERTY) == "verified" else source.negatives
     return replace(source, negatives=negatives, caveat=properties.get(CAVEAT_PROPERTY) or None)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.annotations.columns import one_name_each
-from pope_spark.annotations.records import BadRow, shown
+from pope_spark.files.rows.table import BadRow, shown
 
 _SEPARATORS = r"[,;|\n]"
 #: A cell that starts like a list, whether or not it ends like one.

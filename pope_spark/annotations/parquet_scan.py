@@ -4,42 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from pope_spark.errors import InputError
-from pope_spark.files.folders import is_hidden_from_engines, suffix
+from pope_spark.files.folders import is_hidden_from_engines
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_binary
+from pope_spark.files.rows.typed_rows import open_parquet
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
     from pope_spark.storage.scratch import Scratch
 
-PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 #: Spark refuses a whole file for one column of these types, and pandas writes the first by default.
 _FOREIGN_TYPES = re.compile(r"timestamp\[ns|time(32|64)|halffloat")
-
-
-def is_parquet(file: Location) -> bool:
-    """By its first bytes, or by its name: a file that only claims to be Parquet is corrupt."""
-    with open_binary(file) as binary:
-        return bool(binary.read(4) == b"PAR1") or suffix(file) in PARQUET_SUFFIXES
-
-
-@contextmanager
-def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
-    with open_binary(file) as binary:
-        try:
-            yield pq.ParquetFile(binary)
-        except (pa.ArrowException, OSError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise InputError(f"{file}: this Parquet file is corrupt or cut short ({cause})\nWrite it again.") from error
 
 
 def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed: pa.Schema, ids: str) -> DataFrame:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from pope_spark.errors import InputError
+from pope_spark.files.rows.table import shown
 from pope_spark.rules.names import clean_image_id, clean_name, name_key
 
 NAMES = pa.list_(pa.string())
@@ -30,21 +31,13 @@ class Record(NamedTuple):
 class Parsed:
     """Annotations that the driver reads. The other fields are those of `Source`."""
 
-    format: str
     records: Iterable[Record]
+    #: If only reading the file through tells its format from that of its relatives.
+    format: str | None = None
     negatives: str = "unannotated"
     caveat: str | None = None
     shared_names: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
-
-
-class BadRow(Exception):
-    """A row that cannot be read. Whoever knows the file turns `row`, counted from 0, into a line."""
-
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(row, cause)
-        self.row = row
-        self.cause = cause
 
 
 def record_of(image: str, instances: Iterable[tuple[str, bool]], absent: Sequence[str] | None = None) -> Record:
@@ -99,12 +92,6 @@ def name_text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{shown(value)} is no name; a name is text")
     return value
-
-
-def shown(value: object) -> str:
-    """A value for a message, cut short."""
-    text = "null" if value is None else repr(value)
-    return text if len(text) <= 80 else text[:77] + "..."
 
 
 def shared_names(class_names: Iterable[str]) -> tuple[str, ...]:

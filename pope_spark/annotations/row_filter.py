@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.columns import refuse_first
 from pope_spark.errors import InputError
+from pope_spark.files.rows.cells import refuse_first, texts, typed_array
+from pope_spark.files.rows.table import Block
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -75,6 +77,19 @@ def _bad_condition(where: str, place: str, error: Exception, hint: str) -> Input
         f"{place}: --where {where!r} cannot be evaluated.\n{_first_line(error)}\n"
         f"Write a Spark SQL condition, with text in single quotes. {hint}"
     )
+
+
+def filter_column(block: Block, name: str, data_type: pa.DataType, decimal_comma: bool | None) -> pa.Array:
+    """A field in the type that the condition sees. `decimal_comma` is None unless the cells are text."""
+    column, cells = block.column(name), block.cells[name]
+    if decimal_comma is not None:
+        return typed_cells(texts(block, name), column, data_type, decimal_comma)
+    if not isinstance(cells, list) and cells.type == data_type:
+        return cells
+    values = block.values(name)
+    if data_type == pa.string():
+        values = [value if isinstance(value, str | None) else json.dumps(value, default=str) for value in values]
+    return typed_array(values, data_type, NOT_LIKE_THE_REST.format(column=column, type=data_type, value="{value}"))
 
 
 def text_type(cells: pa.Array, decimal_comma: bool = False) -> pa.DataType:

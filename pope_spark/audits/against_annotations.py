@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from pope_spark.audits.scenes import UNMATCHED, Ints, Scenes
 from pope_spark.audits.spoken_names import columns_by_words
 from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import salted
+from pope_spark.results import AnnotationMatches, StrategyAudit
 from pope_spark.rules.names import name_key
 
 #: Above this many questions a strategy, the guesser gets a sample of about this many, in whole images.
@@ -33,9 +33,9 @@ class AnnotationCheck:
         self._matched = np.zeros(len(scenes.keys), bool)
         self._unmatched_images: set[str] = set()
 
-    def check(self, tables: Iterable[pa.Table], questions: int) -> dict[str, Any]:
-        """`tables` hold a strategy's (image, object, label) rows, `questions` in all. Every label is checked."""
-        checked, wrong = 0, 0
+    def check(self, tables: Iterable[pa.Table], audit: StrategyAudit) -> StrategyAudit:
+        """`tables` hold a strategy's (image, object, label) rows. Every label is checked."""
+        questions, checked, wrong = audit["questions"], 0, 0
         examples: list[tuple[str, str, str]] = []
         samples = [np.empty((3, 0), np.int64)]
         for table in tables:
@@ -51,6 +51,7 @@ class AnnotationCheck:
         sample = np.concatenate(samples, axis=1)
         images, objects, labels = sample[:, np.lexsort(sample)]
         return {
+            **audit,
             "context_only_accuracy": context_only_accuracy(self._scenes.present, images, objects, labels == 1),
             "context_only_questions": len(images),
             "wrong_labels": wrong,
@@ -58,7 +59,7 @@ class AnnotationCheck:
             "unchecked": questions - checked,
         }
 
-    def matches(self) -> dict[str, Any]:
+    def matches(self) -> AnnotationMatches:
         """How the questions' images and names met the annotations'. That none did is an error."""
         if not self._matched.any():
             raise InputError(

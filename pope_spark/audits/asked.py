@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
+from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.strategy_names import strategy_order
 from pope_spark.rules.names import name_key
 
@@ -34,8 +35,8 @@ def asked_in_run(run: Run) -> Asked:
     )
 
 
-def asked_in_files(questions: pa.Table, template: str) -> Asked:
-    """`questions` is what `load_questions` returns."""
+def asked_in_files(read: QuestionSet, template: str) -> Asked:
+    questions = read.to_arrow()
     unread = questions.filter(pc.is_null(questions["object"]))
     if unread.num_rows:
         raise InputError(

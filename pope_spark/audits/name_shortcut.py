@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pope_spark.kernels.hashes import combined, text_hashes
+from pope_spark.results import StrategyAudit
 
 TOP_NEGATIVES = 10
 _SPILL_FILES = 64
@@ -30,7 +30,7 @@ class Tally:
     def add(self, name: str, label: str, questions: int) -> None:
         (self.yes if label == "yes" else self.no)[name] += questions
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> StrategyAudit:
         questions = self.yes.total() + self.no.total()
         top = sorted(self.no.items(), key=lambda item: (-item[1], item[0]))[:TOP_NEGATIVES]
         return {

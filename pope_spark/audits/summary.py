@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pope_spark.audits.asked import Asked, asked_in_run
 from pope_spark.audits.name_shortcut import tally_questions
+from pope_spark.results import AuditResult
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
 
 
-def audit_run(run: Run) -> dict[str, Any]:
+def audit_run(run: Run) -> AuditResult:
     """What `audit --tables --json` prints. A run without probes has no strategies."""
     return audit_names(asked_in_run(run))
 
 
-def audit_names(asked: Asked) -> dict[str, Any]:
+def audit_names(asked: Asked) -> AuditResult:
     return {"strategies": {name: tally_questions(asked.tables(name)).summary() for name in asked.strategies}}

@@ -5,14 +5,14 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 import pope_spark
-from pope_spark.cli.command import Command
 from pope_spark.cli.console import showing_progress
-from pope_spark.cli.parser import all_commands, keywords, make_parser
+from pope_spark.cli.parser import keywords, make_parser
 from pope_spark.cli.signals import ending_on_signals, was_stopped
+from pope_spark.cli.summaries import SUMMARIES
 from pope_spark.cli.text import printable
 from pope_spark.errors import PopeSparkError
 
@@ -20,14 +20,13 @@ GATE_FAILED = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    commands = all_commands()
-    parser = make_parser(commands)
+    parser = make_parser()
     arguments = parser.parse_args(argv)
     if arguments.command is None and not arguments.self_test:
         parser.print_help(sys.stderr)
         return 2
     try:
-        return _self_test() if arguments.self_test else _run(arguments, commands)
+        return _self_test() if arguments.self_test else _run(arguments)
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -43,11 +42,11 @@ def run_program(argv: Sequence[str] | None = None) -> NoReturn:
         sys.exit(main(argv))
 
 
-def _run(arguments: argparse.Namespace, commands: Mapping[str, Command]) -> int:
-    values = keywords(arguments, commands)
+def _run(arguments: argparse.Namespace) -> int:
+    values = keywords(arguments)
     with showing_progress("debug" in arguments):
-        result = getattr(pope_spark, arguments.command)(**values)
-    text = json.dumps(result, allow_nan=False) if "json" in arguments else commands[arguments.command].render(result)
+        result = getattr(pope_spark, arguments.command).with_flags(**values)
+    text = json.dumps(result, allow_nan=False) if "json" in arguments else SUMMARIES[arguments.command](result)
     print(text, flush=True)
     return GATE_FAILED if result.get("passed") is False else 0
 
@@ -64,6 +63,7 @@ def _report(error: Exception, arguments: argparse.Namespace) -> int:
 
     if isinstance(error, PopeSparkError):
         status, message = error.exit_status, without_secrets(str(error))
+        message += " --debug shows more." * (status == 1 and error.__cause__ is not None)
     else:
         status, message = 1, f"{type(error).__name__}: {cause_of(error)}\n--debug shows where this happened."
     if "debug" in arguments:

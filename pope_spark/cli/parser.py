@@ -1,26 +1,17 @@
 """From the words of a command line to a command and its keywords."""
 
 import argparse
-from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
-from pope_spark.cli.command import Command, Option
-from pope_spark.cli.config import read_config, split_list
+from pope_spark.cli.config import read_config
 from pope_spark.errors import InputError
+from pope_spark.options.commands import COMMANDS
+from pope_spark.options.declaration import Option, Options
+from pope_spark.options.kinds import SWITCH
 from pope_spark.version import __version__
 
-_MODULES = ("building", "ingesting", "exporting", "scoring", "comparing", "auditing", "reporting", "operating")
-_CONVERTERS = {"int": int, "float": float, "list": split_list}
-_METAVARS = {"int": "N", "float": "X", "path": "PATH", "list": "A,B", "text": "TEXT"}
 
-
-def all_commands() -> dict[str, Command]:
-    modules = [import_module(f"pope_spark.cli.{name}") for name in _MODULES]
-    return {command.name: command for module in modules for command in module.COMMANDS}
-
-
-def make_parser(commands: Mapping[str, Command]) -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pope-spark",
         description="Build, export and score POPE probes of object hallucination.",
@@ -30,50 +21,69 @@ def make_parser(commands: Mapping[str, Command]) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pope-spark {__version__}")
     parser.add_argument("--self-test", action="store_true", help="check the sampling rules; starts no engine")
     _add_general_flags(parser)
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for command in commands.values():
-        description = command.help.replace("%", "%%")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", prog="pope-spark")
+    for name, options in COMMANDS.items():
+        description = str(options.__doc__)
         # No abbreviations: a later release could not add a flag without breaking one.
-        subparser = subparsers.add_parser(command.name, help=description, description=command.help, allow_abbrev=False)
-        for option in command.options:
-            _add_option(subparser, option)
-        _add_general_flags(subparser)
+        subparser = subparsers.add_parser(
+            name,
+            help=description.partition(". ")[0].removesuffix("."),
+            usage=" ".join(
+                ["%(prog)s", *(_usage(options, each) for each in options.declared() if each.is_required), "[options]"]
+            ),
+            description=description,
+            allow_abbrev=False,
+            add_help=False,
+        )
+        for title, members in options.groups().items():
+            group = subparser.add_argument_group(title)
+            for option in (each for each in members if each.has_flag):
+                _add_option(group, option, _is_word(options, option))
+        general = subparser.add_argument_group("General")
+        general.add_argument("-h", "--help", action="help", help="show this help")
+        _add_general_flags(general)
     return parser
 
 
-def keywords(arguments: argparse.Namespace, commands: Mapping[str, Command]) -> dict[str, Any]:
+def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """The config file's values, each replaced by its flag if that was given."""
-    command = commands[arguments.command]
-    values = read_config(arguments.config, commands, command.name) if "config" in arguments else {}
-    given = vars(arguments)
-    values |= {option.name: given[option.name] for option in command.options if given.get(option.name) is not None}
+    name, given, options = arguments.command, vars(arguments), COMMANDS[arguments.command]
+    values = read_config(arguments.config, name) if "config" in arguments else {}
+    values |= {each.name: given[each.name] for each in options.declared() if given.get(each.name) is not None}
     missing = [
-        option.name.upper() if option.positional else f"--{option.name}"
-        for option in command.options
-        if option.required and option.name not in values
+        each.kind.metavar if _is_word(options, each) else f"--{each.key}"
+        for each in options.declared()
+        if each.is_required and each.name not in values
     ]
     if missing:
-        raise InputError(f"`{command.name}` needs {' and '.join(missing)}. See `pope-spark {command.name} --help`.")
-    return {name.replace("-", "_"): value for name, value in values.items()}
+        raise InputError(f"`{name}` needs {' and '.join(missing)}. See `pope-spark {name} --help`.")
+    return values
 
 
-def _add_option(parser: argparse.ArgumentParser, option: Option) -> None:
-    details: dict[str, Any] = {"help": option.help.replace("%", "%%")}
-    if option.kind == "switch":
-        details |= {"action": "store_true", "default": None}
-    else:
-        metavar = option.metavar or (None if option.choices else _METAVARS[option.kind])
-        details |= {"type": _CONVERTERS.get(option.kind, str), "choices": option.choices, "metavar": metavar}
-        if option.repeatable:
-            details |= {"action": "extend", "nargs": "+"}
-    if option.positional:
-        details.update(nargs="?", metavar=option.metavar or option.name.upper())
-        parser.add_argument(option.name, **details)
-    else:
-        parser.add_argument(f"--{option.name}", dest=option.name, **details)
+def _is_word(options: type[Options], option: Option) -> bool:
+    return options.positional_words and option.is_positional
 
 
-def _add_general_flags(parser: argparse.ArgumentParser) -> None:
+def _usage(options: type[Options], option: Option) -> str:
+    return option.kind.metavar if _is_word(options, option) else f"--{option.key} {option.kind.metavar}"
+
+
+def _add_option(group: argparse._ArgumentGroup, option: Option, is_word: bool) -> None:
+    """No flag has a default: an option that is not given is not passed."""
+    kind = option.kind
+    details: dict[str, Any] = {"action": "store_true", "default": None}
+    if kind is not SWITCH:
+        details = {"type": kind.from_flag, "choices": kind.choices, "metavar": kind.metavar}
+    if kind.repeatable:
+        details |= {"action": "extend", "nargs": "+"}
+    if is_word:
+        details["nargs"] = "?"
+    group.add_argument(
+        option.name if is_word else f"--{option.key}", help=option.explanation.replace("%", "%%"), **details
+    )
+
+
+def _add_general_flags(parser: argparse._ActionsContainer) -> None:
     unset = argparse.SUPPRESS  # so that a flag before the command is not reset by the command's parser
     parser.add_argument("--config", metavar="FILE", default=unset, help="a TOML file of options; flags replace them")
     parser.add_argument("--json", action="store_true", default=unset, help="print one JSON object")

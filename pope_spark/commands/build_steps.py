@@ -12,6 +12,7 @@ from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import as_hex
 from pope_spark.kernels.images import Selection, counted_images
 from pope_spark.kernels.texts import IMAGES, list_bad_images
+from pope_spark.options.groups import Limits
 from pope_spark.pipeline import increment, pairs
 from pope_spark.pipeline.facts import Staged
 from pope_spark.pipeline.images import choose_images
@@ -22,7 +23,7 @@ from pope_spark.pipeline.workbench import map_batches
 from pope_spark.progress import log, stage
 from pope_spark.rules import wording
 from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
-from pope_spark.rules.settings import Limits, Settings
+from pope_spark.rules.settings import Settings
 from pope_spark.storage.run import Run
 
 

@@ -1,111 +1,163 @@
-"""`build` and `stats`."""
+"""`build` and `stats`: check, read, compute, and only then write."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
-from pope_spark.annotations.source import ReadOptions
-from pope_spark.commands.build_job import run_build
-from pope_spark.files.location import PathLike
-from pope_spark.rules.settings import CLASSIC, Limits
-from pope_spark.rules.wording import DEFAULT_TEMPLATE
+from pope_spark.commands import run_settings
+from pope_spark.commands.job import Job, default_negatives, read_annotations, reading_counts, start_job
+from pope_spark.commands.public import command
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.options.commands import BuildOptions, StatsOptions
+from pope_spark.options.groups import Limits
+from pope_spark.progress import log, stage
+from pope_spark.results import BuildResult
+from pope_spark.rules.settings import Settings
+from pope_spark.storage import delta_log, tables
+from pope_spark.storage.build_folder import check_output, show_last_run, writing_run
+from pope_spark.storage.run import Run, open_run
+from pope_spark.storage.run_log import Record, finished_runs
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-    from pope_spark.commands.job import Inputs
-
-
-def build(
-    input: Inputs = None,
-    output: PathLike | None = None,
-    *,
-    strategies: str | Sequence[str] = CLASSIC,
-    pairs_per_image: int = 3,
-    min_objects: int | None = None,
-    pairs_per_object: int | str = 100,
-    num_images: int | None = None,
-    exclude_images: PathLike | None = None,
-    seed: int = 0,
-    positives: str = "seeded",
-    negatives: str | None = None,
-    stats_scope: str = "all",
-    on_exhausted: str = "fail",
-    template: str = DEFAULT_TEMPLATE,
-    wording: str = "natural",
-    phrases: PathLike | None = None,
-    append: bool = False,
-    stats_from: PathLike | None = None,
-    run: str | None = None,
-    input_table: str | None = None,
-    input_format: str | None = None,
-    where: str | None = None,
-    image_column: str = "image",
-    objects_column: str = "objects",
-    absent_column: str | None = None,
-    categories: PathLike | None = None,
-    min_score: float | None = None,
-    unsure_score: float | None = None,
-    min_area: float = 0.0,
-    keep_difficult: bool = False,
-    synonyms: PathLike | None = None,
-    hierarchy: PathLike | None = None,
-    corrections: PathLike | None = None,
-    match_images: str = "exact",
-    exclude_objects: PathLike | None = None,
-    min_frequency: int = 0,
-    max_rank: int | None = None,
-    max_bad_rows: int = 0,
-    max_objects: int = Limits.max_objects,
-    max_names: int = Limits.max_names,
-    max_name_length: int = Limits.max_name_length,
-    max_record_bytes: int = ReadOptions.max_record_bytes,
-    engine: str | None = None,
-    master: str | None = None,
-    remote: str | None = None,
-    delta_jars: PathLike | None = None,
-    spark: SparkSession | None = None,
-) -> dict[str, Any]:
-    """Write statistics and probes to the folder `output`, and return the run's summary.
-
-    `input` is a path, a DataFrame, or a list of them. `spark` is a session to use; the other keywords are the flags.
-    """
-    return run_build("build", dict(locals()))
+    from pope_spark.pipeline.facts import Staged
+    from pope_spark.pipeline.vocabulary import Census
 
 
-def stats(
-    input: Inputs = None,
-    output: PathLike | None = None,
-    *,
-    input_table: str | None = None,
-    input_format: str | None = None,
-    where: str | None = None,
-    image_column: str = "image",
-    objects_column: str = "objects",
-    absent_column: str | None = None,
-    categories: PathLike | None = None,
-    min_score: float | None = None,
-    unsure_score: float | None = None,
-    min_area: float = 0.0,
-    keep_difficult: bool = False,
-    synonyms: PathLike | None = None,
-    hierarchy: PathLike | None = None,
-    corrections: PathLike | None = None,
-    match_images: str = "exact",
-    exclude_objects: PathLike | None = None,
-    min_frequency: int = 0,
-    max_rank: int | None = None,
-    max_bad_rows: int = 0,
-    max_objects: int = Limits.max_objects,
-    max_names: int = Limits.max_names,
-    max_name_length: int = Limits.max_name_length,
-    max_record_bytes: int = ReadOptions.max_record_bytes,
-    engine: str | None = None,
-    master: str | None = None,
-    remote: str | None = None,
-    delta_jars: PathLike | None = None,
-    spark: SparkSession | None = None,
-) -> dict[str, Any]:
-    """Write the statistics alone, and return the run's summary."""
-    return run_build("stats", dict(locals()))
+#: The reading options that decide labels, and not just where the rows are.
+_LABELLING_OPTIONS = ("min_area", "keep_difficult", "min_score", "unsure_score")
+
+
+@command(BuildOptions)
+def build(options: BuildOptions) -> BuildResult:
+    return _run("build", options)
+
+
+@command(StatsOptions)
+def stats(options: StatsOptions) -> BuildResult:
+    return _run("stats", options)
+
+
+def _run(command: str, options: StatsOptions) -> BuildResult:
+    folder, limits = Location.parse(options.output), options.part(Limits)
+    settings = run_settings.settings_from(options)
+    last, base, lender = _earlier_runs(folder, settings, options)
+
+    with start_job(options.input, folder, options, options, [lender.folder] if lender else []) as job:
+        from pope_spark.commands.build_steps import plan_run, vocabulary_for
+
+        if isinstance(options, BuildOptions):
+            settings = _with_negatives(settings, options.negatives, job)
+        stored_settings = run_settings.stored_form(settings)
+        if base:
+            _check_same_settings(folder, base, stored_settings, job)
+        staged, census = read_annotations(job, settings, limits, may_be_empty=bool(base))
+        _check_side_files(job, staged, census, settings, is_append=bool(base))
+        vocabulary = vocabulary_for(job, census, settings, limits, lender)
+
+        borrowed = lender.record["statistics"] if lender else None
+        # An append of what a build already covered must get that build's batch, so both hash the same things.
+        lent_by = borrowed["id"] if borrowed and (not base or borrowed["id"] != base.record["batches"][0]) else None
+        batch = run_settings.digest(command, census.fingerprint, stored_settings, lent_by)
+        is_done = last and (batch in last.record["batches"] if base else last.record["batches"] == [batch])
+        if last and is_done and last.is_readable():
+            log.info("The facts and settings are those of run %s, so nothing is written", last.id)
+            show_last_run(folder, job.run_id)
+            return _summary(folder, last.record, unchanged=True)
+
+        plan = plan_run(job, staged, census, settings, vocabulary, batch, command == "build", lender, base)
+        if command == "stats" and not census.bad_rows and not delta_log.is_table(folder / tables.SKIPPED.name):
+            del plan.tables[tables.SKIPPED.name]
+        with writing_run(job.scratch.engine, folder, job.run_id, base.record if base else None) as writer:
+            for name, parts in plan.tables.items():
+                with stage(f"Writing {name}"):
+                    writer.write(tables.DATA_TABLES[name], parts, append=bool(base) and name == tables.PROBES.name)
+            statistics = borrowed or {"id": batch, "max_rank": settings.max_rank, "whole": plan.whole_rankings}
+            record = writer.finish(
+                {
+                    "command": command,
+                    "settings": stored_settings,
+                    "input": {**job.description(), "limits": limits.values()},
+                    "counts": {**reading_counts(job, staged, census, plan.counts["objects"]), **plan.counts},
+                    "statistics": statistics if base else {**statistics, "written_by": job.run_id},
+                    "input_fingerprint": census.fingerprint,
+                    "probes_fingerprint": plan.probes_fingerprint,
+                    "batches": [*(base.record["batches"] if base else ()), batch],
+                }
+            )
+    return _summary(folder, record, unchanged=False)
+
+
+def _earlier_runs(
+    folder: Location, settings: Settings, options: StatsOptions
+) -> tuple[Run | None, Run | None, Run | None]:
+    """The folder's last run, the run that this one appends to, and the run whose statistics it uses."""
+    check_output(folder)
+    last = next((Run(folder, record) for record in reversed(finished_runs(folder))), None)
+    if not isinstance(options, BuildOptions):
+        if delta_log.is_table(folder / tables.PROBES.name):
+            raise InputError(f"{folder} holds probes, which new statistics would not match. Choose another --output.")
+        return last, None, None
+
+    lender = open_run(options.stats_from, options.run) if options.stats_from else None
+    # Under other synonyms, a stored name could be the negative of an image that holds it by another name.
+    if lender and lender.record["settings"]["synonyms"] != settings.synonyms:
+        raise InputError(f"{lender.folder}: these statistics were counted with other --synonyms. Give the same ones.")
+    if not options.append:
+        return last, None, lender
+
+    if not last or tables.PROBES.name not in last.record["table_versions"]:
+        raise InputError(f"{folder} has no finished build to append to. Run `build` without --append first.")
+    if lender and lender.record["statistics"]["id"] != last.record["statistics"]["id"]:
+        raise InputError(f"--append uses the statistics in {folder}, and --stats-from names others. Leave it out.")
+    return last, last, last
+
+
+def _check_same_settings(folder: Location, base: Run, settings: Mapping[str, Any], job: Job) -> None:
+    labelling = {name: getattr(job.read_options, name) for name in _LABELLING_OPTIONS}
+    changed = run_settings.differences(
+        base.record["settings"] | base.record["input"]["options"], {**settings, **labelling}
+    )
+    if changed:
+        raise InputError(f"{folder}: --append needs the settings of the last run, but {'; '.join(changed)}.")
+
+
+def _with_negatives(settings: Settings, given: str | None, job: Job) -> Settings:
+    settings = replace(settings, negatives=given or default_negatives(job))
+    for source in () if settings.verified else job.sources:
+        if source.caveat or source.negatives == "verified":
+            caveat = source.caveat or "this format verifies only some absences."
+            log.warning('%s: some "no" labels may be false: %s', source.name, caveat)
+    return settings
+
+
+def _check_side_files(job: Job, staged: Staged, census: Census, settings: Settings, is_append: bool) -> None:
+    """Options that turn out not to fit this input."""
+    from pope_spark.pipeline.facts import ImageError
+
+    if settings.positives == "first" and staged.totals.count("split images"):
+        complaint = "has several rows, so its objects have no first.\nUse --positives seeded, or give it one row."
+        raise ImageError(staged.rows, staged.totals.example("split images"), complaint)
+    for option, listed, tally in (
+        ("--exclude-images", settings.exclude_images, "excluded"),
+        ("--corrections", sorted({image for image, _, _ in settings.corrections}), "corrected"),
+    ):
+        if listed:
+            matched = census.totals.count(tally)
+            log.info("%s lists %d images, and matches %d of the input", option, len(listed), matched)
+            if not matched and not is_append:  # an append must repeat the option, also for images that it misses
+                raise InputError(
+                    f"{option}: none of its {len(listed):,} ids, such as {listed[0]!r}, is an image of {job.place} "
+                    f"under --match-images {settings.match_images}. Try `stem` or `coco-id`."
+                )
+    if unknown := census.excluded_keys - set(census.keys):
+        log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
+
+
+def _summary(folder: Location, record: Record, unchanged: bool) -> BuildResult:
+    shown = ("run_id", "command", "engine", "input", "counts", "input_fingerprint", "probes_fingerprint", "batches")
+    locations = {name: str(folder / name) for name in (*record["table_versions"], tables.RUNS.name)}
+    facts = {key: record[key] for key in shown}
+    return cast(BuildResult, {"output": str(folder), "unchanged": unchanged, **facts, "tables": locations})

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from pope_spark.annotations.source import ReadOptions, Source
+from pope_spark.annotations.source import Source
 from pope_spark.engines import start_engine
 from pope_spark.errors import InputError
-from pope_spark.failures import explained_failures, is_foreign
-from pope_spark.files.location import Location, PathLike
+from pope_spark.failures import is_foreign
+from pope_spark.files.location import Location, is_path
+from pope_spark.files.rows.memory_rows import is_spark_frame
+from pope_spark.files.rows.sources import listed
+from pope_spark.options.groups import EngineOptions, Limits, ReadOptions
 from pope_spark.progress import log, stage
-from pope_spark.rules.settings import Limits, Settings
+from pope_spark.results import InputFacts, ReadingCounts
+from pope_spark.rules.settings import Settings
 from pope_spark.storage.scratch import Scratch
 from pope_spark.storage.workspace import open_workspace
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
-
     from pope_spark.pipeline.facts import Staged
     from pope_spark.pipeline.vocabulary import Census
-
-    Inputs = PathLike | DataFrame | Sequence[PathLike | DataFrame] | None
 
 
 _MERGES_LISTED = 200
@@ -43,26 +42,11 @@ class Job:
     def place(self) -> str:
         return ", ".join(source.name for source in self.sources)
 
-    def description(self) -> dict[str, Any]:
-        sources = [{"name": each.name, "format": each.format, "notes": list(each.notes)} for each in self.sources]
-        options = asdict(self.read_options)
-        if options["categories"]:  # `verify` may run in another folder
-            options["categories"] = str(Location.parse(options["categories"]))
-        return {"sources": sources, "options": options}
-
-
-def picked(kind: type[Any], arguments: Mapping[str, Any]) -> Any:
-    """A dataclass, from those of a command's arguments that bear the names of its fields."""
-    given = {field.name: arguments[field.name] for field in fields(kind) if field.name in arguments}
-    return kind(
-        **{name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in given.items()}
-    )
-
-
-def output_folder(output: PathLike | None) -> Location:
-    if output is None:
-        raise InputError("Give the folder to write to as `output`.")
-    return Location.parse(output)
+    def description(self) -> InputFacts:
+        return {
+            "sources": [{"name": each.name, "format": each.format, "notes": list(each.notes)} for each in self.sources],
+            "options": self.read_options.values(),
+        }
 
 
 def default_negatives(job: Job) -> str:
@@ -71,39 +55,41 @@ def default_negatives(job: Job) -> str:
 
 
 @contextmanager
-def start_job(inputs: Inputs, folder: Location, arguments: Mapping[str, Any]) -> Iterator[Job]:
-    """`folder` gets the scratch space. `arguments` are the command's, with its reading and engine options."""
-    from pope_spark.annotations.inputs import open_sources
+def start_job(
+    given: Any,
+    folder: Location,
+    reading: ReadOptions,
+    engine_options: EngineOptions,
+    also_reads: Iterable[Location] = (),
+) -> Iterator[Job]:
+    """`given` is the annotations, and `folder` gets the scratch space."""
+    from pope_spark.annotations.inputs import open_sources, reading_options
 
-    options = picked(ReadOptions, arguments)
-    listed: list[Any] = [] if inputs is None else list(inputs) if isinstance(inputs, list | tuple) else [inputs]
-    if bool(listed) == bool(options.input_table):
+    options, inputs = reading_options(reading), listed(given)
+    if bool(inputs) == bool(options.input_table):
         raise InputError("Name the annotations by a path, or by --input-table: one of the two.")
-    paths = [Location.parse(each) for each in listed if isinstance(each, str | os.PathLike)]
+    paths = [Location.parse(each) for each in inputs if is_path(each)]
     for path in paths:
         if f"{folder}/".startswith(f"{path}/"):
             raise InputError(
                 f"{folder} lies in the input {path}, so it would be read as annotations. Move one of them."
             )
-    frames = [each for each in listed if not isinstance(each, str | os.PathLike)]
-    if not all(hasattr(frame, "sparkSession") for frame in frames):
-        raise InputError("An input must be a path or a PySpark DataFrame.")
+    if frames := list(filter(is_spark_frame, inputs)):
+        engine_options = replace(engine_options.part(EngineOptions), spark=frames[0].sparkSession)
 
-    session = frames[0].sparkSession if frames else arguments["spark"]
-    uses_s3 = any(path.is_s3 for path in (*paths, folder)) or str(arguments.get("stats_from")).startswith("s3")
-    choice = {name: arguments[name] for name in ("engine", "master", "remote", "delta_jars")}
-    starting = start_engine(**choice, spark=session, uses_s3=uses_s3)
+    starting = start_engine(engine_options, [*paths, folder, *also_reads])
     # The engine stops first, so that no task is still writing when the scratch space is removed.
-    with explained_failures(), open_workspace(folder) as work, starting as engine:
+    with open_workspace(folder) as work, starting as engine:
         from pope_spark.pipeline.facts import ImageError
 
         scratch = Scratch(engine, work.location)
         with stage("Opening the annotations"):
-            job = Job(work.run_id, scratch, open_sources(scratch, listed, options), options)
+            job = Job(work.run_id, scratch, open_sources(scratch, inputs, options), options)
         try:
             yield job
         except ImageError as error:
-            raise InputError(f"{job.sources[error.source].locate(error.image)}: {error}") from error
+            source = job.sources[error.source]
+            raise InputError(f"{source.locate(error.image) or source.name}: {error}") from error
 
 
 def read_annotations(job: Job, settings: Settings, limits: Limits, may_be_empty: bool = False) -> tuple[Staged, Census]:
@@ -131,7 +117,7 @@ def read_annotations(job: Job, settings: Settings, limits: Limits, may_be_empty:
     return staged, census
 
 
-def reading_counts(job: Job, staged: Staged, census: Census) -> dict[str, Any]:
+def reading_counts(job: Job, staged: Staged, census: Census, objects: int) -> ReadingCounts:
     shared_names = sorted({name for source in job.sources for name in source.shared_names})
     return {
         "rows": staged.totals.count("rows"),
@@ -139,6 +125,7 @@ def reading_counts(job: Job, staged: Staged, census: Census) -> dict[str, Any]:
         "images": census.totals.count("images"),
         "images_merged": census.totals.count("merged"),
         "unfit": census.totals.count("unfit"),
+        "objects": objects,
         "names_merged": sum(map(len, census.merges.values())),
         "name_merges": dict(list(census.merges.items())[:_MERGES_LISTED]),
         "shared_names": shared_names[:_MERGES_LISTED],

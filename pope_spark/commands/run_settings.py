@@ -1,36 +1,33 @@
-"""From a command's arguments to `Settings`, and from those to what `runs` stores."""
+"""From a command's options to `Settings`, and from those to what `runs` stores."""
 
 import hashlib
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
-from pope_spark.errors import InputError
-from pope_spark.registry import STRATEGIES
-from pope_spark.rules.settings import Settings, flag
+from pope_spark.annotations import side_files
+from pope_spark.options.commands import StatsOptions
+from pope_spark.options.declaration import flag
+from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
 
 _FILES = ("exclude_images", "phrases", "synonyms", "hierarchy", "corrections", "exclude_objects")
 _SETS = ("exclude_images", "hierarchy", "corrections", "exclude_objects")
 
 
-def settings_from(arguments: Mapping[str, Any]) -> Settings:
+def settings_from(options: StatsOptions) -> Settings:
     """Reads the side files. `negatives` keeps its default here if it was not given, since that depends on the input."""
-    values = {field.name: arguments[field.name] for field in fields(Settings) if arguments.get(field.name) is not None}
+    given = options.values()
+    values = {field.name: given[field.name] for field in fields(Settings) if given.get(field.name) is not None}
     values.setdefault("min_objects", values.get("pairs_per_image", Settings.min_objects))
-    if "strategies" in values:
-        given = values["strategies"]
-        named = {name.strip() for name in (given.split(",") if isinstance(given, str) else given)}
-        values["strategies"] = (*(name for name in STRATEGIES if name in named), *sorted(named - set(STRATEGIES)))
-    if isinstance(most := values.get("pairs_per_object"), str):
-        if most != "all" and not most.isdecimal():
-            raise InputError(f"--pairs-per-object is {most!r}. It must be a whole number, or `all`.")
-        values["pairs_per_object"] = None if most == "all" else int(most)
-    plain = Settings(**{name: value for name, value in values.items() if name not in _FILES})
+    if values.get("pairs_per_object") == "all":
+        values["pairs_per_object"] = None
+    template = values.get("template", Settings.template)
     for name in _FILES:
         if name in values:
-            values[name] = _read_side_file(name, values[name], arguments.get("categories"), plain.template)
+            values[name] = _read_side_file(name, values[name], options, template)
     settings = Settings(**values)
     Taxonomy(settings.synonyms, settings.hierarchy)  # finds a cycle before an engine starts
     return settings
@@ -61,16 +58,14 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _read_side_file(name: str, path: Any, categories: Any, template: str) -> Any:
-    from pope_spark.annotations import side_files
-
-    readers: dict[str, Callable[[], Any]] = {
-        "exclude_images": lambda: side_files.read_image_ids(path),
-        "phrases": lambda: side_files.read_phrases(path),
-        "synonyms": lambda: side_files.read_synonyms(path),
-        "hierarchy": lambda: side_files.read_hierarchy(path, categories),
-        "corrections": lambda: side_files.read_corrections(path, template),
-        "exclude_objects": lambda: side_files.read_names(path),
+def _read_side_file(name: str, given: Any, options: StatsOptions, template: str) -> Any:
+    readers: dict[str, Callable[..., Any]] = {
+        "exclude_images": side_files.read_image_ids,
+        "phrases": side_files.read_phrases,
+        "synonyms": side_files.read_synonyms,
+        "hierarchy": partial(side_files.read_hierarchy, categories=options.categories),
+        "corrections": partial(side_files.read_corrections, template=template),
+        "exclude_objects": side_files.read_names,
     }
-    content = readers[name]()
+    content = readers[name](given, limit=options.max_record_bytes)
     return tuple(sorted(set(content))) if name in _SETS else content

@@ -2,63 +2,33 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
 
 from pope_spark.commands.job import read_annotations, start_job
+from pope_spark.commands.public import command
 from pope_spark.commands.run_settings import restored
-from pope_spark.files.location import Location, PathLike
 from pope_spark.kernels.hashes import as_hex
+from pope_spark.options.commands import VerifyOptions
+from pope_spark.options.groups import Limits
 from pope_spark.progress import stage
-from pope_spark.rules.settings import Limits
+from pope_spark.results import Check, VerifyResult
 from pope_spark.storage.run import open_run
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
-    from pope_spark.commands.job import Inputs
-
-
-def verify(
-    *,
-    tables: PathLike,
-    annotations: Inputs = None,
-    run: str | None = None,
-    input_table: str | None = None,
-    input_format: str | None = None,
-    where: str | None = None,
-    image_column: str | None = None,
-    objects_column: str | None = None,
-    absent_column: str | None = None,
-    categories: PathLike | None = None,
-    min_score: float | None = None,
-    unsure_score: float | None = None,
-    min_area: float | None = None,
-    keep_difficult: bool | None = None,
-    max_record_bytes: int | None = None,
-    engine: str | None = None,
-    master: str | None = None,
-    remote: str | None = None,
-    delta_jars: PathLike | None = None,
-    spark: SparkSession | None = None,
-) -> dict[str, Any]:
-    """Check a run against its annotations. `passed` in the result says whether every check held.
-
-    A reading option that is not given has the value that it had in the run.
-    """
-    arguments = dict(locals())
-    checked = open_run(tables, run)
+@command(VerifyOptions)
+def verify(options: VerifyOptions) -> VerifyResult:
+    checked = open_run(options.tables, options.run)
     record = checked.record
     checked.batches("probes")  # fails at once if the run has none, or they are gone
-    stored = record["input"]["options"] | ({"input_table": None} if annotations else {})
+    stored = record["input"]["options"] | ({"input_table": None} if options.annotations is not None else {})
     was_appended = len(record["batches"]) > 1
     if was_appended:  # the last batch's filter would hide the earlier ones
         stored["where"] = None
-    arguments |= {name: value for name, value in stored.items() if arguments[name] is None}
+    reading = replace(options, **{name: value for name, value in stored.items() if not options.was_given(name)})
     settings = restored(record["settings"])
     limits = Limits(**record["input"]["limits"] | {"max_bad_rows": 2**62})
 
-    with start_job(annotations, Location.parse(tables), arguments) as job:
+    with start_job(options.annotations, checked.folder, reading, options) as job:
         from pyspark.sql import functions as F
 
         from pope_spark.pipeline import checks
@@ -85,7 +55,9 @@ def verify(
     # After an append, the probes come from several inputs, and no one file need have the last one's fingerprint.
     if not was_appended:
         found["input_fingerprint"] = census.fingerprint
-    results = {name: {"passed": not each.count, **asdict(each)} for name, each in findings.items()}
+    results = {
+        name: Check(passed=not each.count, count=each.count, examples=each.examples) for name, each in findings.items()
+    }
     for name, value in found.items():
         results[name] = {"passed": value == record[name], "stored": record[name], "found": value}
     return {"run_id": checked.id, "passed": all(each["passed"] for each in results.values()), "checks": results}

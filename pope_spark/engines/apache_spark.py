@@ -8,18 +8,20 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from pope_spark.engines import jars, jvm, package_zip
-from pope_spark.engines.engine import Engine, connect_mode, environment, parquet_files, usable_cores
+from pope_spark.engines.engine import Engine, connect_mode, environment, grpc_settings, parquet_files, usable_cores
 from pope_spark.engines.installation import configured_settings
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.failures import cause_of, explained_failures, without_secrets
-from pope_spark.files.location import Location, PathLike, s3_endpoint, s3_region
+from pope_spark.files.location import Location
+from pope_spark.files.schemes import Scheme
+from pope_spark.options.kinds import PathLike
 from pope_spark.progress import log
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 
 
 _DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
-_S3_FILE_SYSTEM = "org.apache.hadoop.fs.s3a.S3AFileSystem"
 _JAR_SETTINGS = ("spark.jars", "spark.jars.packages")
 #: A socket's whole path may have 104 bytes, and Spark's file names take the rest.
 _LONGEST_SOCKET_FOLDER = 60
@@ -51,16 +52,12 @@ class ApacheSpark(Engine):
     name = "spark"
 
     def paths_to_read(self, files: Sequence[Location]) -> list[str]:
-        paths = [hadoop_path(under_a_plain_name(file, reads_colons=False)) for file in files]
+        paths = [under_a_plain_name(file, reads_colons=False).hadoop_path for file in files]
         return [re.sub(r"[{}\[\]*?\\]", r"\\\g<0>", path) for path in paths]
 
     def write_parquet(self, frame: DataFrame, folder: Location) -> list[Location]:
-        frame.write.parquet(hadoop_path(folder))
+        frame.write.parquet(folder.hadoop_path)
         return parquet_files(folder)
-
-
-def hadoop_path(location: Location) -> str:
-    return re.sub(r"^s3:", "s3a:", location.root or "file://") + location.path
 
 
 def submitted() -> bool:
@@ -105,7 +102,7 @@ def connect(remote: str) -> Iterator[Engine]:
     shown = without_secrets(remote)
     if not remote.startswith("sc://"):
         raise InputError(f"--remote (or SPARK_REMOTE) is {shown!r}. It must be like sc://host:15002.")
-    with environment(connect_mode(True) | {"no_grpc_proxy": _bypassed_hosts(), "SPARK_REMOTE": None}):
+    with environment(connect_mode(True) | grpc_settings() | {"no_grpc_proxy": _bypassed_hosts(), "SPARK_REMOTE": None}):
         # Unlike the builder, this neither replaces the caller's active session nor calls the server yet.
         spark = ConnectSession(remote)
         try:
@@ -124,7 +121,7 @@ def connect(remote: str) -> Iterator[Engine]:
 
 
 @contextmanager
-def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Iterator[Engine]:
+def start(master: str | None, delta_jars: PathLike | None, schemes: Collection[Scheme]) -> Iterator[Engine]:
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
@@ -135,13 +132,15 @@ def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Ite
                 raise InputError(f"Spark is already running here on {running.master}. Leave `master` out, or stop it.")
             yield stack.enter_context(borrow(SparkSession.builder.getOrCreate()))
             return
-        added = stack.enter_context(_prepared_jvm(master, delta_jars, uses_s3))
+        added = stack.enter_context(_prepared_jvm(master, delta_jars, schemes))
         stack.enter_context(explained_failures())  # a Java error can be put into words only while its JVM lives
 
         conf = SparkConf()
         conf.setMaster(master or conf.get("spark.master") or "local[*]")
         is_local = _is_local(conf.get("spark.master"))
-        defaults = _DELTA_SETTINGS | (_s3_settings(is_local) if uses_s3 else {})
+        defaults = _DELTA_SETTINGS | dict(
+            item for scheme in schemes for item in scheme.spark_settings(is_local).items()
+        )
         if is_local:
             defaults = defaults | _local_settings() | stack.enter_context(_worker_sockets())
         for key, value in defaults.items():
@@ -159,16 +158,15 @@ def start(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Ite
 
 
 @contextmanager
-def _prepared_jvm(master: str | None, delta_jars: PathLike | None, uses_s3: bool) -> Iterator[list[Path]]:
-    """A JVM that has Delta, and S3 support if wanted. Yields the JARs that it had to be given."""
+def _prepared_jvm(master: str | None, delta_jars: PathLike | None, schemes: Collection[Scheme]) -> Iterator[list[Path]]:
+    """A JVM that has Delta, and Hadoop's modules for these schemes. Yields the JARs that it had to be given."""
     from pyspark import SparkConf, __version__
 
     folder = delta_jars or os.environ.get("POPE_SPARK_DELTA_JARS")
+    needed = {jars.DELTA: _DELTA_EXTENSION} | dict(scheme.hadoop_module for scheme in schemes if scheme.hadoop_module)
     if jvm.is_running() or submitted():
-        lacks_delta, lacks_s3 = not jvm.has_class(_DELTA_EXTENSION), uses_s3 and not jvm.has_class(_S3_FILE_SYSTEM)
-        added = []
-        if lacks_delta or lacks_s3:
-            added = jars.find_or_fetch(__version__, folder, dict(SparkConf().getAll()), delta=lacks_delta, s3=lacks_s3)
+        lacking = [module for module, java_class in needed.items() if not jvm.has_class(java_class)]
+        added = jars.find_or_fetch(__version__, folder, dict(SparkConf().getAll()), lacking) if lacking else []
         jvm.load(added)
         yield added
         return
@@ -176,8 +174,7 @@ def _prepared_jvm(master: str | None, delta_jars: PathLike | None, uses_s3: bool
     jvm.check_java()
     configured = configured_settings()
     named = " ".join([os.environ.get("PYSPARK_SUBMIT_ARGS", ""), *(configured.get(key, "") for key in _JAR_SETTINGS)])
-    lacks_delta, lacks_s3 = "delta-spark" not in named, uses_s3 and "hadoop-aws" not in named
-    added = jars.find_or_fetch(__version__, folder, configured, delta=lacks_delta, s3=lacks_s3)
+    added = jars.find_or_fetch(__version__, folder, configured, [module for module in needed if module not in named])
     local = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
     is_local = _is_local(master or configured.get("spark.master"))
     with environment(local if is_local else {}), jvm.launch(added, configured):
@@ -226,20 +223,6 @@ def _worker_sockets() -> Iterator[dict[str, str]]:
         is_usable = os.name == "posix" and len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER
         settings = {"enabled": "true", "dir": folder} if is_usable else {}
         yield {f"spark.python.unix.domain.socket.{key}": value for key, value in settings.items()}
-
-
-def _s3_settings(is_local: bool) -> dict[str, str]:
-    """Hadoop does not read the endpoint variables. Credentials stay out of Spark's settings, which are logged."""
-    settings = {}
-    if region := s3_region():
-        settings["endpoint.region"] = region
-    if endpoint := s3_endpoint():
-        settings |= {"endpoint": endpoint, "path.style.access": "true", "endpoint.region": region or "us-east-1"}
-    if is_local:  # a cluster has its own settings for these
-        settings["aws.credentials.provider"] = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
-        # Hadoop's defaults retry a dead store for many minutes.
-        settings |= {"retry.limit": "3", "attempts.maximum": "3"}
-    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
 
 
 def _bypassed_hosts() -> str:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -14,47 +13,26 @@ from pope_spark.engines import apache_spark, sail
 from pope_spark.engines.engine import Engine
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.failures import explained_failures
-from pope_spark.files.location import PathLike
+from pope_spark.files.location import Location
+from pope_spark.files.schemes import Scheme
+from pope_spark.options.groups import ENGINES, EngineOptions
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-ENGINES = ("auto", "spark", "sail")
-_LOCAL_MASTER = re.compile(r"local(\[(\*|\d+)(\s*,\s*\d+)?\])?")
-
 
 @contextmanager
-def start_engine(
-    engine: str | None = None,
-    master: str | None = None,
-    remote: str | None = None,
-    delta_jars: PathLike | None = None,
-    spark: SparkSession | None = None,
-    uses_s3: bool = False,
-) -> Iterator[Engine]:
-    """Start an engine and stop it afterwards. A session that the caller owns is borrowed, and left as it was."""
-    with explained_failures(), _choose(engine, master, remote, delta_jars, spark, uses_s3) as started:
+def start_engine(options: EngineOptions, places: Iterable[Location] = ()) -> Iterator[Engine]:
+    """Start an engine that can reach these places, and stop it afterwards. A caller's session is left as it was."""
+    with explained_failures(), _choose(options, {place.scheme for place in places}) as started:
         yield started
 
 
-def _choose(
-    engine: str | None,
-    master: str | None,
-    remote: str | None,
-    delta_jars: PathLike | None,
-    spark: SparkSession | None,
-    uses_s3: bool,
-) -> AbstractContextManager[Engine]:
+def _choose(options: EngineOptions, schemes: Collection[Scheme]) -> AbstractContextManager[Engine]:
+    engine, master, remote, spark = options.engine, options.master, options.remote, options.spark
     name = engine or os.environ.get("POPE_SPARK_ENGINE") or "auto"
     if name not in ENGINES:
-        raise InputError(f"--engine (or POPE_SPARK_ENGINE) is {name!r}. Choose from {', '.join(ENGINES)}.")
-    # Spark's own complaint about this is one about a missing secret key.
-    if master and re.match(r"local(?!-cluster)", master) and not _LOCAL_MASTER.fullmatch(master):
-        raise InputError(f"--master is {master!r}. A local one is like local[4] or local[*].")
-    if master and remote:
-        raise InputError("Give --master or --remote, not both.")
-    if engine == "sail" and (master or remote):
-        raise InputError("--engine sail runs inside this process, so it takes no --master or --remote.")
+        raise InputError(f"POPE_SPARK_ENGINE is {name!r}. Choose from {', '.join(ENGINES)}.")
     _check_pyspark()
 
     if spark is None and name != "sail" and not (master or remote):
@@ -62,13 +40,13 @@ def _choose(
         remote = os.environ.get("SPARK_REMOTE")
     if spark is not None:
         if engine == "sail" and not sail.serves(spark):
-            raise InputError("engine='sail' cannot use a Spark session or its DataFrames. Leave `engine` out.")
+            raise InputError("--engine sail cannot use a Spark session or its DataFrames. Leave it out.")
         return sail.borrow(spark) if sail.serves(spark) else apache_spark.borrow(spark)
     if remote:
         return apache_spark.connect(remote)
     if not master and (name == "sail" or (name == "auto" and find_spec("pysail") and not apache_spark.submitted())):
         return sail.start()
-    return apache_spark.start(master, delta_jars, uses_s3)
+    return apache_spark.start(master, options.delta_jars, schemes)
 
 
 def reader_for(spark: SparkSession) -> AbstractContextManager[Engine]:

@@ -74,3 +74,8 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
 def connect_mode(enabled: bool) -> dict[str, str | None]:
     """PySpark's functions build Connect or JVM columns by this variable, whatever the session."""
     return {"SPARK_CONNECT_MODE_ENABLED": "1" if enabled else None}
+
+
+def grpc_settings() -> dict[str, str | None]:
+    """gRPC reads this when it opens its first channel. Its fork handlers can abort a child, such as Spark's JVM."""
+    return {"GRPC_ENABLE_FORK_SUPPORT": os.environ.get("GRPC_ENABLE_FORK_SUPPORT", "0")}

@@ -1,33 +1,35 @@
 """Which JARs Spark needs beyond its own, and where they already are."""
 
 import os
-import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from pathlib import Path
 
 from pope_spark.engines.installation import spark_home
 from pope_spark.engines.maven import Artifact, fetch
 from pope_spark.errors import InputError
-from pope_spark.files.location import PathLike
+from pope_spark.files.drafts import draft_in, publish
+from pope_spark.files.location import Location
+from pope_spark.options.kinds import PathLike
 from pope_spark.progress import log
 
+DELTA = "delta-spark"
 _DEFAULT_DELTA = "4.4.1"
 
 
 def find_or_fetch(
-    spark_version: str, folder: PathLike | None, settings: Mapping[str, str], *, delta: bool, s3: bool
+    spark_version: str, folder: PathLike | None, settings: Mapping[str, str], modules: Collection[str]
 ) -> list[Path]:
-    """The JARs for Delta and for S3, as asked, unless Spark's own folder has them. `settings` are Spark's."""
+    """The JARs of DELTA or of Hadoop's modules, unless Spark's own folder has them. `settings` are Spark's."""
     bundled = spark_home() / "jars"
     wanted = []
-    if delta and not any(bundled.glob("*delta-spark*.jar")):
-        wanted.append(delta_artifacts(spark_version))
-    if s3 and not any(bundled.glob("hadoop-aws-*.jar")):
-        # A Spark that uses the machine's own Hadoop has none of its JARs, and takes hadoop-aws from there too.
-        for hadoop in bundled.glob("hadoop-client-api-*.jar"):
+    for module in (module for module in modules if not any(bundled.glob(f"*{module}*.jar"))):
+        if module == DELTA:
+            wanted.append(delta_artifacts(spark_version))
+        # A Spark that uses the machine's own Hadoop has none of its JARs, and takes its modules from there too.
+        for hadoop in () if module == DELTA else bundled.glob("hadoop-client-api-*.jar"):
             version = hadoop.stem.removeprefix("hadoop-client-api-")
-            wanted.append([Artifact("org.apache.hadoop", "hadoop-aws", version, with_dependencies=True)])
+            wanted.append([Artifact("org.apache.hadoop", module, version, with_dependencies=True)])
     if not folder:
         return [jar for artifacts in wanted for jar in _obtain(artifacts, settings)]
 
@@ -63,13 +65,13 @@ def _obtain(artifacts: list[Artifact], settings: Mapping[str, str]) -> list[Path
         if all(map(Path.is_file, in_maven)) and not any(artifact.with_dependencies for artifact in artifacts):
             return in_maven
         log.info("Fetching %s into %s; this happens once", artifacts[0].file_name, folder)
-        cache.mkdir(parents=True, exist_ok=True)
         # The folder appears whole or not at all, so neither a kill nor a second job sees half of it.
-        with tempfile.TemporaryDirectory(dir=cache) as work:
-            fetched = fetch(artifacts, Path(work), settings)
+        with draft_in(Location.parse(cache)) as work:
+            work.make_dir()
+            fetched = fetch(artifacts, Path(work.path), settings)
             try:
-                fetched.rename(folder)
+                publish(Location.parse(fetched), Location.parse(folder))
             except OSError:
-                if not folder.is_dir():
+                if not folder.is_dir():  # else another job was first
                     raise
     return sorted(folder.glob("*.jar"))

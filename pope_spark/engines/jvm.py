@@ -16,6 +16,8 @@ from pope_spark.errors import PopeSparkError
 from pope_spark.progress import log
 
 _REMEDY = "Install Java 17 or 21 and point JAVA_HOME at it, or use --engine sail, which needs no Java."
+#: Where the caller opened a gRPC channel before we could turn its fork handlers off, they abort one launch in ten.
+_LAUNCH_ATTEMPTS = 4
 
 
 def java_command() -> str:
@@ -51,7 +53,6 @@ def is_running() -> bool:
 def launch(jars: Sequence[Path], configured: Mapping[str, str]) -> Iterator[None]:
     """Run a JVM whose chatter goes to a file, and see that it is gone afterwards."""
     from pyspark import SparkConf, SparkContext
-    from pyspark.errors import PySparkRuntimeError
 
     conf = SparkConf(loadDefaults=False).set("spark.ui.showConsoleProgress", "false")
     if jars:
@@ -60,13 +61,7 @@ def launch(jars: Sequence[Path], configured: Mapping[str, str]) -> Iterator[None
     if "SPARK_DRIVER_MEMORY" not in os.environ and "spark.driver.memory" not in configured:
         conf.set("spark.driver.memory", f"{_driver_gibibytes()}g")
     with tempfile.TemporaryFile() as chatter:
-        try:
-            with _children_write_to(chatter):
-                SparkContext._ensure_initialized(conf=conf)
-        except PySparkRuntimeError as error:
-            chatter.seek(0)
-            said = chatter.read().decode(errors="replace").strip()[-500:]
-            raise PopeSparkError(f"Spark's JVM did not start: {said}\n{_REMEDY}") from error
+        _start_gateway(conf, chatter)
         gateway: Any = SparkContext._gateway
         try:
             yield
@@ -78,6 +73,28 @@ def launch(jars: Sequence[Path], configured: Mapping[str, str]) -> Iterator[None
                 gateway.proc.wait(timeout=10)
             except subprocess.TimeoutExpired:
                 gateway.proc.kill()
+
+
+def _start_gateway(conf: Any, chatter: IO[bytes]) -> None:
+    from pyspark import SparkContext
+    from pyspark.errors import PySparkRuntimeError
+
+    for attempts_left in reversed(range(_LAUNCH_ATTEMPTS)):
+        try:
+            with _children_write_to(chatter):
+                SparkContext._ensure_initialized(conf=conf)
+            return
+        except PySparkRuntimeError as error:
+            if not attempts_left:
+                raise PopeSparkError(f"Spark's JVM did not start. {_last_words(chatter)}\n{_REMEDY}") from error
+            chatter.seek(0)
+            chatter.truncate()
+
+
+def _last_words(chatter: IO[bytes]) -> str:
+    chatter.seek(0)
+    lines = [line[:300] for line in chatter.read().decode(errors="replace").splitlines() if line[:1].strip()]
+    return "\n  ".join(["Its last words:", *lines[-8:]]) if lines else "It left no message here."
 
 
 def has_class(name: str) -> bool:

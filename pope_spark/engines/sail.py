@@ -8,10 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
-from pope_spark.engines.engine import Engine, connect_mode, environment, parquet_files, usable_cores
+from pope_spark.engines.engine import Engine, connect_mode, environment, grpc_settings, parquet_files, usable_cores
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
-from pope_spark.files.location import Location, s3_endpoint, s3_region
+from pope_spark.files.location import Location
+from pope_spark.files.schemes import SCHEMES
 from pope_spark.progress import log
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def start() -> Iterator[Engine]:
     from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.session import SparkSession as ConnectSession
 
-    with environment(_server_environment() | connect_mode(True)), warnings.catch_warnings():
+    with environment(_server_environment() | grpc_settings() | connect_mode(True)), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pyspark")
         # Sail has no authentication, so it listens on loopback alone, and only while the job runs.
         server = SparkConnectServer("127.0.0.1", 0)
@@ -104,7 +105,6 @@ def _server_environment() -> dict[str, str | None]:
         "SAIL_EXECUTION__DEFAULT_PARALLELISM": str(usable_cores()),
         "SAIL_EXECUTION__BATCH_SIZE": "32768",
     }
-    if endpoint := s3_endpoint():
-        defaults |= {"AWS_ENDPOINT": endpoint, "AWS_ENDPOINT_URL": endpoint, "AWS_REGION": s3_region() or "us-east-1"}
-        defaults["AWS_ALLOW_HTTP"] = str(endpoint.startswith("http:")).lower()
+    for scheme in SCHEMES:
+        defaults |= scheme.object_store_options()
     return {name: os.environ.get(name, value) for name, value in defaults.items()}

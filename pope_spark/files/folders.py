@@ -1,6 +1,5 @@
 """The files of an input folder. Engines skip some and read others silently, so the list is made here."""
 
-import posixpath
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -10,17 +9,13 @@ from pope_spark.files.location import Location
 
 T = TypeVar("T")
 
+PICTURE_SUFFIXES = frozenset(".avif .bmp .dng .heic .jp2 .jpeg .jpg .mpo .pfm .png .tif .tiff .webp".split())  # noqa: SIM905
 _DELTA_LOG = "_delta_log"
 _REMOTE_REQUESTS = 32
 
 
 def is_delta_table(folder: Location) -> bool:
-    return bool((folder / _DELTA_LOG).children())
-
-
-def suffix(file: Location) -> str:
-    """In lower case, and without `.gz`."""
-    return posixpath.splitext(file.name.lower().removesuffix(".gz"))[1]
+    return folder.is_dir() and bool((folder / _DELTA_LOG).children())
 
 
 def is_hidden_from_engines(file: Location) -> bool:
@@ -41,7 +36,7 @@ def visible_files(folder: Location) -> list[Location]:
             table = folder / "/".join(folders[: folders.index(_DELTA_LOG)])
             raise InputError(f"{folder} holds the Delta table {table}. Pass that table, or a folder without tables.")
         hidden = any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in folders)
-        if not (hidden or name.startswith((".", "~$")) or (name.startswith("_") and not suffix(file))):
+        if not (hidden or name.startswith((".", "~$")) or (name.startswith("_") and not file.suffix)):
             files.append(file)
     return files
 

@@ -14,7 +14,8 @@ _CHUNK_CHARACTERS = 1 << 20
 #: A token that the buffer's end cuts, such as `-Infinit` or `1.5e`, goes wrong no further from that end than this.
 _LONGEST_CUT = 16
 _NOT_SPACE = re.compile(r"[^ \t\n\r]")
-_DECODER = json.JSONDecoder()
+#: Not strict, since answers that were pasted together hold raw tabs and line breaks.
+DECODER = json.JSONDecoder(strict=False)
 
 
 class JsonStream:
@@ -40,14 +41,14 @@ class JsonStream:
         self.peek()
         while True:
             try:
-                value, end = _DECODER.raw_decode(self._buffer, self._position)
+                value, end = DECODER.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 cut = error.pos >= len(self._buffer) - _LONGEST_CUT or error.msg.startswith("Unterminated")
                 if cut and self._read_more():
                     continue
-                raise self._broken(error.msg.removesuffix(" at"), error.pos) from None
+                raise self.broken(error.msg.removesuffix(" at"), error.pos) from None
             except (RecursionError, ValueError):
-                raise self._broken("a value is nested too deeply or too long", self._position) from None
+                raise self.broken("a value is nested too deeply or too long") from None
             if end < len(self._buffer) - _LONGEST_CUT or not self._read_more():
                 self._position = end
                 return value
@@ -61,7 +62,7 @@ class JsonStream:
         """The keys of the object that comes next. After each, the caller reads or skips its value."""
         for _ in self._members("{", "}"):
             if self.peek() != '"':
-                raise self._broken("Expecting a key in double quotes", self._position)
+                raise self.broken("Expecting a key in double quotes")
             key = self.value()
             self._take(":")
             yield key
@@ -74,9 +75,14 @@ class JsonStream:
         else:
             self.value()
 
+    def take_if(self, allowed: str) -> bool:
+        found = self.peek()
+        self._position += bool(found and found in allowed)
+        return bool(found and found in allowed)
+
     def finish(self) -> None:
         if self.peek():
-            raise self._broken("more follows the end of the document", self._position)
+            raise self.broken("more follows the end of the document")
 
     def _members(self, opening: str, closing: str) -> Iterator[None]:
         self._take(opening)
@@ -90,7 +96,7 @@ class JsonStream:
     def _take(self, allowed: str) -> str:
         found = self.peek()
         if not found or found not in allowed:
-            raise self._broken(f"Expecting {' or '.join(map(repr, allowed))}", self._position)
+            raise self.broken(f"Expecting {' or '.join(map(repr, allowed))}")
         self._position += 1
         return found
 
@@ -103,7 +109,8 @@ class JsonStream:
             self._position = 0
         return bool(more)
 
-    def _broken(self, cause: str, position: int) -> InputError:
+    def broken(self, cause: str, position: int | None = None) -> InputError:
+        position = self._position if position is None else position
         line = self._lines_before + self._buffer.count("\n", 0, position) + 1
         near = self._buffer[position : position + 40].partition("\n")[0]
         remedy = f"Mend it near: {near}" if near else "The file may be cut short."

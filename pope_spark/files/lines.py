@@ -2,38 +2,40 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.text import open_text
+from pope_spark.kernels.ragged import Array
 
 _BLOCK_CHARACTERS = 4 << 20
-#: Far past any record, yet small enough that a file without line ends is refused before it fills the memory.
-_LONGEST_LINE = 256 << 20
 
 
-def line_blocks(location: Location, max_record_bytes: int) -> Iterator[pa.Array]:
-    """Every line in order, blank ones too, without its end."""
-    longest = max(_LONGEST_LINE, max_record_bytes + 1)
-    lines_before = 0
+def line_blocks(location: Location, longest: int) -> Iterator[tuple[pa.Array, Array]]:
+    """Every line in order, blank ones too, without its end; and their numbers. One far past `longest` is not held."""
+    first = 1
     with open_text(location) as text:
         while block := text.read(_BLOCK_CHARACTERS):
-            rest = text.readline(longest)
-            if len(rest) == longest:
-                line = lines_before + block.count("\n") + 1
-                raise InputError(f"{location}, line {line}: the line is longer than --max-record-bytes allows.")
+            rest = text.readline(longest + 2)
+            if len(rest) > longest + 1:
+                raise too_long(f"{location}, line {first + block.count(chr(10))}")
             lines = pc.split_pattern(pa.array([(block + rest).removesuffix("\n")]), "\n").flatten()
-            lines_before += len(lines)
-            yield lines
+            yield lines, np.arange(first, first + len(lines))
+            first += len(lines)
 
 
-def is_filled(lines: pa.Array) -> pa.Array:
-    return pc.and_not(pc.greater(pc.binary_length(lines), 0), pc.utf8_is_space(lines))
+def filled(lines: pa.Array, numbers: Array) -> tuple[pa.Array, Array]:
+    is_filled = pc.and_not(pc.greater(pc.binary_length(lines), 0), pc.utf8_is_space(lines))
+    return (lines.filter(is_filled), numbers[np.asarray(is_filled)]) if is_filled.false_count else (lines, numbers)
 
 
-def join_lines(lines: pa.Array) -> bytes:
-    whole = pa.ListArray.from_arrays([0, len(lines)], lines)
-    joined: bytes = pc.binary_join(whole, "\n")[0].as_buffer().to_pybytes()
-    return joined + b"\n"
+def join_lines(lines: pa.Array) -> pa.Buffer:
+    whole = pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])]))
+    return pc.binary_join(whole, "\n")[0].as_buffer()
+
+
+def too_long(place: str) -> InputError:
+    return InputError(f"{place}: the record is longer than --max-record-bytes allows. Mend it, or raise that limit.")

@@ -8,17 +8,16 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import quote, unquote
 
 from pyarrow import fs
 
 from pope_spark.errors import InputError
-
-PathLike = str | os.PathLike[str]
+from pope_spark.files.schemes import Scheme, scheme_named
+from pope_spark.options.kinds import PathLike
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
-_S3_SCHEMES = ("s3", "s3a")
 
 
 @dataclass(frozen=True, order=True)
@@ -65,24 +64,33 @@ class Location:
         return not self.root
 
     @property
-    def is_s3(self) -> bool:
-        return self.root.partition(":")[0] in _S3_SCHEMES
+    def scheme(self) -> Scheme:
+        return scheme_named(self.root.partition(":")[0] or "file")
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, and without that of a compression."""
+        return posixpath.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", self.name.lower()))[1]
+
+    @property
+    def hadoop_path(self) -> str:
+        return f"{self.scheme.names[-1]}://{self.root.partition('://')[2]}{self.path}"
 
     @property
     def uri(self) -> str:
         """Percent-encoded, as Sail and `deltalake` want it."""
         if self.is_local:
             return Path(self.path).as_uri()
-        return re.sub(r"^s3a:", "s3:", self.root) + quote(self.path)
+        return f"{self.scheme.names[0]}://{self.root.partition('://')[2]}{quote(self.path)}"
 
     @property
     def filesystem(self) -> Any:
-        return _filesystem(self.root)[0]
+        return self._connection[0]
 
     @property
     def fs_path(self) -> str:
         """The path as `filesystem` wants it."""
-        return (_filesystem(self.root)[1] + self.path).rstrip("/") or "/"
+        return (self._connection[1] + self.path).rstrip("/") or "/"
 
     def info(self) -> Any:
         return self.filesystem.get_file_info(self.fs_path)
@@ -108,13 +116,24 @@ class Location:
         """A seekable binary file. Nothing is decompressed."""
         return self.filesystem.open_input_file(self.fs_path)
 
+    def open_input(self) -> Any:
+        """`open`, for a file that the user named: a failure is put in their terms."""
+        try:
+            return self.open()
+        except FileNotFoundError:
+            raise InputError(f"{self}: no such file. Check the path.") from None
+        except OSError as error:
+            if self.is_dir():
+                raise InputError(f"{self} is a folder, but a file is needed here.") from None
+            raise InputError(f"{self}: cannot be read ({error}).") from error
+
     def create(self) -> Any:
         """A binary stream that replaces this file."""
         self.parent.make_dir()
         return self.filesystem.open_output_stream(self.fs_path, compression=None)
 
     def make_dir(self) -> None:
-        if not self.is_s3:  # an object store has no folders
+        if self.scheme.has_folders:
             self.filesystem.create_dir(self.fs_path, recursive=True)
 
     def remove(self) -> None:
@@ -125,35 +144,25 @@ class Location:
         elif kind == fs.FileType.File:
             self.filesystem.delete_file(self.fs_path)
 
+    @property
+    def _connection(self) -> tuple[Any, str]:
+        return _connect(self.root, self.scheme, tuple(self.scheme.object_store_options().values()))
+
     def _list(self, recursive: bool) -> list[Any]:
         selector = fs.FileSelector(self.fs_path, allow_not_found=True, recursive=recursive)
         return list(self.filesystem.get_file_info(selector))
 
     def _located(self, info: Any) -> Location:
-        return Location(self.root, info.path[len(_filesystem(self.root)[1]) :], info.size)
+        return Location(self.root, info.path[len(self._connection[1]) :], info.size)
 
 
-def s3_endpoint() -> str | None:
-    return next(filter(None, map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))), None)
-
-
-def s3_region() -> str | None:
-    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-
-
-def _filesystem(root: str) -> tuple[Any, str]:
-    """The file system of a root, and the prefix that its paths carry."""
-    return _connect(root, s3_endpoint(), s3_region()) if root else (fs.LocalFileSystem(), "")
+def is_path(given: object) -> TypeGuard[PathLike | Location]:
+    return isinstance(given, str | os.PathLike | Location)
 
 
 @lru_cache(maxsize=16)
-def _connect(root: str, endpoint: str | None, region: str | None) -> tuple[Any, str]:
-    scheme, _, bucket = root.partition("://")
+def _connect(root: str, scheme: Scheme, _options: tuple[str, ...]) -> tuple[Any, str]:
     try:
-        if scheme in _S3_SCHEMES:
-            region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
-            return fs.S3FileSystem(endpoint_override=endpoint, region=region), bucket
-        filesystem, prefix = fs.FileSystem.from_uri(root + "/")
+        return scheme.connect(root)
     except (OSError, ValueError) as error:
         raise InputError(f"{root}: cannot open this storage ({error}). Use a local, mounted or s3:// path.") from error
-    return filesystem, prefix.rstrip("/")

@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from pope_spark.errors import InputError
 from pope_spark.kernels.codes import STAGED, merge_images, stage_records
 from pope_spark.kernels.tally import Totals
+from pope_spark.options.groups import Limits
 from pope_spark.pipeline.workbench import (
     Workbench,
     data_rows,
@@ -19,7 +20,6 @@ from pope_spark.pipeline.workbench import (
     union,
     with_hash,
 )
-from pope_spark.rules.settings import Limits
 
 #: The driver holds every spelling until it can trim them, so that has a limit too: this many times `--max-names`.
 _UNTRIMMED_FACTOR = 25

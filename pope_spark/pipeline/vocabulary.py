@@ -14,11 +14,12 @@ from pope_spark.kernels.lexicon import Lexicon, make_lexicon
 from pope_spark.kernels.ragged import Array
 from pope_spark.kernels.tally import TALLY, Totals
 from pope_spark.kernels.vocabulary import count_objects, take_census
+from pope_spark.options.groups import Limits
 from pope_spark.pipeline.facts import ImageError, Staged, bad_rows_remedy
 from pope_spark.pipeline.workbench import map_batches, totals
 from pope_spark.rules.draws import word
 from pope_spark.rules.names import name_key
-from pope_spark.rules.settings import Limits, Settings
+from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
 from pope_spark.rules.vocabulary import shown_spellings
 

@@ -1,49 +1,47 @@
 """The output folder: it gets a whole export or nothing, and never loses a file that is not an export's."""
 
-import json
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from pope_spark.errors import InputError
+from pope_spark.files.drafts import DRAFT_PREFIX, draft_in, publish
 from pope_spark.files.location import Location
-from pope_spark.questions.manifest import MANIFEST_FILE
+from pope_spark.questions.manifest import MANIFEST_FILE, read_manifest
 
-_WORK_PREFIX = ".pope-spark-export-"
 #: What a killed export, a harness's Python or a file browser leaves behind.
-_LITTER = (_WORK_PREFIX, "__pycache__", ".DS_Store")
+_LITTER = (DRAFT_PREFIX, "__pycache__", ".DS_Store")
 
 
 @contextmanager
 def staged(output: Location) -> Iterator[tuple[Path, Path]]:
     """A folder to write the export in, and one for scratch. The first becomes `output` if the block succeeds."""
     _earlier_export(output)
-    try:
-        work = tempfile.TemporaryDirectory(prefix=_WORK_PREFIX, dir=_work_parent(output))
-    except OSError as error:
-        raise InputError(f"--output {output} cannot be written: {error.strerror}. Choose another folder.") from error
-    with work:
-        folder = Path(work.name, "export")
-        folder.mkdir()
-        yield folder, Path(work.name)
+    with draft_in(_work_parent(output)) as work:
+        folder = Path(work.path, "export")
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(
+                f"--output {output} cannot be written: {error.strerror}. Choose another folder."
+            ) from error
+        yield folder, Path(work.path)
         _publish(folder, output)
 
 
-def _work_parent(output: Location) -> Path | None:
+def _work_parent(output: Location) -> Location:
     """A folder on the output's own disk, so that the finished files need only be renamed."""
-    if not output.is_local:
-        return None
-    path = Path(output.path)
-    return next(folder for folder in (path, *path.parents) if folder.exists())
+    path = Path(output.path if output.is_local else tempfile.gettempdir())
+    return Location.parse(next(folder for folder in (path, *path.parents) if folder.exists()))
 
 
 def _earlier_export(output: Location) -> list[Location]:
     """The files of the export that this one replaces. Any other file is an error."""
     if output.exists() and not output.is_dir():
         raise InputError(f"--output {output} is a file. An export is a folder: give a new or empty one.")
-    written = _written_files(output / MANIFEST_FILE)
+    manifest = read_manifest(output)
+    written = manifest.written if manifest else frozenset()
     files = []
     unvisited = output.children()
     while unvisited:
@@ -61,18 +59,9 @@ def _earlier_export(output: Location) -> list[Location]:
     return files
 
 
-def _written_files(manifest: Location) -> set[str]:
-    try:
-        with manifest.open() as file:
-            return {str(name) for name in json.load(file)["written"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        return set()
-
-
 def _publish(folder: Path, output: Location) -> None:
     if output.is_local and not output.exists():
-        output.parent.make_dir()
-        folder.rename(output.path)
+        publish(Location.parse(folder), output)
         return
     # The manifest is the first to go and the last to come, so that it never describes another export's files.
     earlier = sorted(_earlier_export(output), key=lambda file: file != output / MANIFEST_FILE)
@@ -83,17 +72,8 @@ def _publish(folder: Path, output: Location) -> None:
     names = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
     try:
         for name in sorted(names, key=lambda name: name == MANIFEST_FILE):
-            _move(folder / name, output / name)
+            publish(Location.parse(folder / name), output / name)
     except BaseException:
         for top in {name.partition("/")[0] for name in names}:
             (output / top).remove()
         raise
-
-
-def _move(source: Path, target: Location) -> None:
-    if target.is_local:
-        target.parent.make_dir()
-        source.rename(target.path)
-        return
-    with source.open("rb") as file, target.create() as upload:
-        shutil.copyfileobj(file, upload, 1 << 23)

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from pope_spark.errors import InputError
 from pope_spark.kernels.image_ids import image_keys
+from pope_spark.results import ExcludedImages
 from pope_spark.rules.names import image_key
 
 
@@ -34,5 +35,5 @@ class Exclusions:
                 "Try --match-images stem or coco-id, or leave --exclude-images out."
             )
 
-    def summary(self) -> dict[str, int]:
+    def summary(self) -> ExcludedImages:
         return {"listed": len(self._keys), "matched": len(self._met)}

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -14,28 +15,19 @@ import pyarrow as pa
 from pope_spark.files.location import Location
 from pope_spark.questions.destination import staged
 from pope_spark.questions.disk_sort import KEY
-from pope_spark.questions.formats.llava import LlavaWriter
-from pope_spark.questions.formats.lmms_eval import LmmsEvalWriter
-from pope_spark.questions.formats.parquet import ParquetWriter
-from pope_spark.questions.formats.pope import PopeWriter
-from pope_spark.questions.formats.sft import SftWriter
-from pope_spark.questions.formats.vlmevalkit import VlmEvalKitWriter
 from pope_spark.questions.formats.writer import Writer
 from pope_spark.questions.manifest import QUESTIONS_FILE, questions_writer, write_manifest
 from pope_spark.questions.pictures import Pictures
 from pope_spark.questions.selection import Piece, Selection
+from pope_spark.registry import EXPORT_FORMATS
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
 
-WRITERS: dict[str, type[Writer]] = {
-    "pope": PopeWriter,
-    "llava": LlavaWriter,
-    "lmms-eval": LmmsEvalWriter,
-    "vlmevalkit": VlmEvalKitWriter,
-    "sft": SftWriter,
-    "parquet": ParquetWriter,
-}
+
+def writer_class(to: str) -> type[Writer]:
+    module, _, name = EXPORT_FORMATS[to].partition(".")
+    return cast(type[Writer], getattr(import_module(f"{__package__}.formats.{module}"), name))
 
 
 def write_export(
@@ -45,7 +37,7 @@ def write_export(
     rows: Counter[str] = Counter()
     with staged(output) as (folder, scratch):
         with ExitStack() as stack:
-            writer = WRITERS[to](run, dataset, folder, scratch, stack)
+            writer = writer_class(to)(run, dataset, folder, scratch, stack)
             pieces = stack.enter_context(closing(selection.pieces(run, scratch)))
             _write_all(_numbered(pieces, pictures, rows, writer.numbers_by_strategy), writer)
             writer.finish(list(rows))

@@ -1,16 +1,82 @@
 """The manifest, which ties an export's question numbers to the run and to the probes' columns."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.files.text import open_text
+
 FORMAT_VERSION = 1
+#: How many folders below an export's own its question files may lie.
+_DEEPEST_FILE = 3
 MANIFEST_FILE = "manifest/manifest.json"
 QUESTIONS_FILE = "manifest/questions.parquet"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    folder: Location
+    #: Each file or folder of the export that holds questions, and its strategy if it has only one.
+    files: dict[Location, str | None]
+    strategies: tuple[str, ...]
+    #: Every file of the export, as a path below `folder`.
+    written: frozenset[str]
+
+    def batches(self, paths: Collection[Location], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The questions that some paths of this export stand for."""
+        strategies = {self.files.get(path) for path in paths}
+        try:
+            with (self.folder / QUESTIONS_FILE).open_input() as file:
+                for batch in pq.ParquetFile(file).iter_batches(500_000, columns=[*{*columns, "strategy"}]):
+                    if None not in strategies:
+                        batch = batch.filter(pc.is_in(batch["strategy"], pa.array(strategies, pa.string())))
+                    yield batch.select(columns)
+        except (pa.ArrowInvalid, OSError, KeyError) as error:
+            raise InputError(
+                f"{self.folder / QUESTIONS_FILE} is damaged ({error}). Export the questions again."
+            ) from error
+
+
+def find_manifest(location: Location) -> Manifest | None:
+    """The manifest of the export that this path is, or that lists this path."""
+    folder = location
+    for _ in range(_DEEPEST_FILE + 1):
+        if manifest := read_manifest(folder):
+            own = (folder / MANIFEST_FILE).parent
+            return manifest if location in (folder, own, *manifest.files) or location.parent == own else None
+        folder = folder.parent
+    return None
+
+
+def read_manifest(folder: Location) -> Manifest | None:
+    location = folder / MANIFEST_FILE
+    try:
+        if not location.exists():
+            return None
+    except OSError:  # a folder above the user's files may be closed to them
+        return None
+    try:
+        with open_text(location) as text:
+            content = json.load(text)
+        if "format_version" not in content:  # some other program's manifest
+            return None
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{location} has format version {content['format_version']}, but this release reads up to "
+                f"{FORMAT_VERSION}.\nUpgrade pope-spark."
+            )
+        files = {folder / path: strategy for path, strategy in content["files"].items()}
+        return Manifest(folder, files, tuple(content.get("strategies", ())), frozenset(content.get("written", ())))
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(f"{location} is damaged ({error!r}). Export the questions again.") from error
 
 
 def questions_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:

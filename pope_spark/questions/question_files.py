@@ -1,6 +1,7 @@
-"""Question files without a manifest: POPE's, RePOPE's, LLaVA's, and tables with the same fields."""
+"""Question files: exports, POPE's, RePOPE's, LLaVA's, and any table with such fields. Every option reads them so."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
+from pope_spark.files.folders import is_delta_table
+from pope_spark.files.location import Location
+from pope_spark.files.rows.cells import text_table
+from pope_spark.files.rows.sources import existing, open_rows, table_files, tables_in_memory
+from pope_spark.files.rows.table import Expected, FieldPath, Rows, Wanted
 from pope_spark.questions.coded import NONE, Coded, Ints, compact_ids, trimmed
-from pope_spark.scoring.records.fields import FieldPath, Records, find_field, value_at
+from pope_spark.questions.manifest import Manifest, find_manifest
 
 _SPELLINGS = {
     "question_id": ("question_id", "index", "id"),
-    "image": ("image_path", "image_source", "image", "image_id", "file_name"),
+    "image": ("image_path", "image_source", "image", "images", "image_id", "file_name"),
     "question": ("question", "prompt", "text"),
     "label": ("label", "ground_truth", "answer"),
     "strategy": ("strategy", "category"),
@@ -21,47 +27,89 @@ _SPELLINGS = {
     "anchor": ("anchor",),
     "pair": ("pair",),
 }
-FIELD_NAMES = [name for names in _SPELLINGS.values() for name in names]
-_LABELS = {"yes": 1, "true": 1, "1": 1, "no": 0, "false": 0, "0": 0}
+QUESTION_HEADERS = [name for names in _SPELLINGS.values() for name in names]
+LABELS = {
+    **dict.fromkeys(("yes", "present", "true", "1", "1.0"), 1),
+    **dict.fromkeys(("no", "absent", "false", "0", "0.0"), 0),
+}
 
 
-def question_fields(record: dict[str, Any]) -> dict[str, FieldPath] | None:
-    """Where a record keeps each part of a question, or None if it is no question."""
-    fields = {role: path for role, names in _SPELLINGS.items() if (path := find_field(record, *names))}
-    if find_field(record, "object") and (image := find_field(record, "image")):
+@dataclass
+class QuestionSources:
+    #: Each export, with those of its paths that were given.
+    exports: list[tuple[Manifest, set[Location]]]
+    #: Every other table, and whether the user named it, or only its folder.
+    tables: list[tuple[Rows, bool]]
+
+
+def question_sources(given: Any, flag: str, expected: Expected) -> QuestionSources:
+    items = existing(given, flag)
+    exports: dict[Location, tuple[Manifest, set[Location]]] = {}
+
+    def is_exported(path: Location) -> bool:
+        if manifest := find_manifest(path):
+            exports.setdefault(manifest.folder, (manifest, set()))[1].add(path)
+        return manifest is not None
+
+    paths = [item for item in items if isinstance(item, Location) and not is_exported(item)]
+    for path in paths:
+        if is_delta_table(path / "runs"):
+            raise InputError(
+                f"{path} is a build's folder, whose questions have no numbers yet.\n"
+                "Give the folder that `pope-spark export` wrote."
+            )
+    tables = [(open_rows(file, expected), named) for file, named in table_files(paths).items() if not is_exported(file)]
+    tables += [(rows, True) for rows in tables_in_memory(items, expected, flag)]
+    return QuestionSources(list(exports.values()), tables)
+
+
+def question_fields(rows: Rows) -> dict[str, FieldPath]:
+    """Where a table keeps those parts of a question that it has."""
+    fields = {role: path for role, names in _SPELLINGS.items() if (path := rows.find(*names))}
+    if "object" in fields and (image := rows.find("image")) and not rows.is_nested(image[0]):
         fields["image"] = image  # in a table of probes, `image` is the id and `image_path` only where the picture lies
-    is_answer = find_field(record, "prompt") and find_field(record, "text") and "label" not in fields
+    if "image" in fields and rows.is_nested(fields["image"][0]):
+        fields["image"] += ("path",)  # as Hugging Face stores a picture
+    return fields
+
+
+def holds_questions(rows: Rows, fields: Mapping[str, FieldPath]) -> bool:
+    is_answer = rows.find("prompt") and rows.find("text") and "label" not in fields
     if is_answer or "image" not in fields or "question" not in fields:
-        return None
+        return False
     # POPE's statistics files have a key for each object, and objects may be called "image" and "text".
-    return fields if isinstance(value_at(record, fields["question"]), str | None) else None
+    return isinstance(rows.first(fields["question"]), str | None)
 
 
-def question_tables(records: Records, fields: dict[str, FieldPath]) -> Iterator[pa.Table]:
+def question_tables(rows: Rows, fields: dict[str, FieldPath]) -> Iterator[pa.Table]:
     """The file's questions, trimmed and checked. `label` becomes a boolean, and `pair` a number."""
-    for table in records.read(fields):
+    for table in map(text_table, rows.blocks(Wanted(fields))):
         columns = {name: trimmed(table[name]) for name in fields}
         for name in ("image", "question", "label"):
             if name in columns and columns[name].null_count:
                 number = table["number"].filter(pc.is_null(columns[name]))[0]
                 raise InputError(
-                    f"{records.location}, {records.unit} {number}: {fields[name][0]!r} is empty or missing.\n"
+                    f"{rows.where} {number}: {fields[name][0]!r} is empty or missing.\n"
                     "Fill it in, or remove the question."
                 )
         if "label" in columns:
-            columns["label"] = pa.array(_checked_labels(records, Coded.of(columns["label"]), table["number"]) == 1)
+            columns["label"] = pa.array(_checked_labels(rows, Coded.of(columns["label"]), table["number"]) == 1)
         if "pair" in columns:
             pairs = compact_ids(columns["pair"])
             try:
                 columns["pair"] = pairs.cast(pa.int32())
             except pa.ArrowInvalid as error:
-                raise InputError(f"{records.location}: 'pair' must hold whole numbers ({error}).") from error
+                raise InputError(f"{rows.name}: 'pair' must hold whole numbers ({error}).") from error
         yield one_row_per_strategy(pa.table(columns))
+
+
+def label_word(label: object) -> str:
+    return str(label).strip().lower().removesuffix(".")
 
 
 def label_numbers(labels: Coded) -> Ints:
     """1 for yes, 0 for no, and NONE for anything else."""
-    numbers = [_LABELS.get(label.strip().lower(), NONE) for label in labels.values.to_pylist()]
+    numbers = [LABELS.get(label_word(label), NONE) for label in labels.values.to_pylist()]
     return labels.lookup(np.array(numbers, np.int8))
 
 
@@ -74,12 +122,12 @@ def one_row_per_strategy(table: pa.Table) -> pa.Table:
     return repeated.append_column("strategy", pc.list_flatten(lists))
 
 
-def _checked_labels(records: Records, labels: Coded, numbers: pa.ChunkedArray) -> Ints:
+def _checked_labels(rows: Rows, labels: Coded, numbers: pa.ChunkedArray) -> Ints:
     known = label_numbers(labels)
     bad = np.flatnonzero(known == NONE)
     if len(bad):
         raise InputError(
-            f"{records.location}, {records.unit} {numbers[int(bad[0])]}: the label is {labels[bad[0]]!r:.60}, "
+            f"{rows.where} {numbers[int(bad[0])]}: the label is {labels[bad[0]]!r:.60}, "
             "but must be yes or no.\nCorrect it, or remove the question."
         )
     return known

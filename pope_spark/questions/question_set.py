@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.questions.coded import Coded, Ints, Mask, alike_ids
+from pope_spark.questions.coded import NONE, Coded, Ints, Mask, alike_ids
 from pope_spark.questions.prompts import question_core
 from pope_spark.questions.strategy_names import UNNAMED
 
@@ -82,6 +82,13 @@ class QuestionSet:
             digest.update(column.codes[self.canonical_order].astype("<i4").tobytes())
         digest.update(self.is_yes[self.canonical_order].tobytes())
         return digest.hexdigest()[:32]
+
+    def to_arrow(self) -> pa.Table:
+        """`object`, `anchor` and `pair` are null where they are unknown."""
+        texts = {name: getattr(self, name).to_arrow().cast(pa.string()) for name in _TEXT_COLUMNS}
+        columns = {"question_id": self.question_id.cast(pa.string()), "label": pc.if_else(self.is_yes, "yes", "no")}
+        table = pa.table({**texts, **columns, "pair": pa.array(self.pair, pa.int64(), mask=self.pair == NONE)})
+        return table.drop_columns(["source", "image_path"])
 
     def describe(self, row: int | np.integer) -> str:
         """One question, for a message."""

@@ -2,88 +2,69 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
-from pope_spark.files.location import Location
+from pope_spark.files.rows.sources import names_of
+from pope_spark.files.rows.table import Expected, Rows
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Coded, Ints, compact_ids, positions
-from pope_spark.questions.manifest_reader import Manifest, find_manifest
-from pope_spark.questions.question_files import FIELD_NAMES, question_fields, question_tables
+from pope_spark.questions.export_questions import exported_questions
+from pope_spark.questions.question_files import (
+    QUESTION_HEADERS,
+    holds_questions,
+    question_fields,
+    question_sources,
+    question_tables,
+)
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.strategy_names import UNNAMED, strategy_in_name, strategy_spelling
-from pope_spark.rules.wording import DEFAULT_TEMPLATE, asked_object, check_template
-from pope_spark.scoring.records.opening import Paths, given_locations, is_delta_table, open_records, record_files
+from pope_spark.rules.wording import DEFAULT_TEMPLATE, asked_object
 
 
-def load_questions(paths: Paths, labels: Paths | None = None, template: str = DEFAULT_TEMPLATE) -> pa.Table:
-    """Every question as a row, repeats included. `object`, `anchor` and `pair` are null where they are unknown."""
-    questions = read_questions(paths, labels, template)
-    return pa.table(
-        {
-            "strategy": questions.strategy.to_arrow().cast(pa.string()),
-            "question_id": questions.question_id.cast(pa.string()),
-            "image": questions.image.to_arrow().cast(pa.string()),
-            "question": questions.question.to_arrow().cast(pa.string()),
-            "label": pc.if_else(pa.array(questions.is_yes), "yes", "no"),
-            "object": questions.object.to_arrow().cast(pa.string()),
-            "anchor": questions.anchor.to_arrow().cast(pa.string()),
-            "pair": pa.array(questions.pair, pa.int64(), mask=questions.pair == NONE),
-        }
-    )
-
-
-def read_questions(paths: Paths, labels: Paths | None = None, template: str = DEFAULT_TEMPLATE) -> QuestionSet:
+def read_questions(
+    given: Any, labels: Any = None, template: str = DEFAULT_TEMPLATE, max_record_bytes: int = Expected.max_record_bytes
+) -> QuestionSet:
     """`labels` replaces whatever labels the questions have. `template` finds the object where a file names none."""
-    check_template(template)
-    questions = _read(given_locations(paths, "--questions"), template, needs_labels=labels is None)
+    expected = Expected(QUESTION_HEADERS, max_record_bytes)
+    questions = _read(given, "--questions", expected, template, needs_labels=labels is None)
     if labels is not None:
-        questions = _relabelled(questions, _read(given_locations(labels, "--labels"), template, needs_labels=True))
+        questions = _relabelled(questions, _read(labels, "--labels", expected, template, needs_labels=True))
     return questions
 
 
-def _read(locations: list[Location], template: str, needs_labels: bool) -> QuestionSet:
-    exports: dict[Location, tuple[Manifest, set[Location]]] = {}
-    files: dict[Location, bool] = {}  # whether the user named the file, or only its folder
-    for location in locations:
-        if is_delta_table(location / "runs"):
-            raise InputError(
-                f"{location} is a build's folder, whose questions have no numbers yet.\n"
-                "Give the folder that `pope-spark export` wrote."
-            )
-        is_plain_folder = location.is_dir() and not is_delta_table(location) and find_manifest(location) is None
-        for path in record_files(location) if is_plain_folder else [location]:
-            if manifest := find_manifest(path):
-                exports.setdefault(manifest.folder, (manifest, set()))[1].add(path)
-            else:
-                files[path] = files.get(path, False) or not is_plain_folder
-    parts = [manifest.questions(paths) for manifest, paths in exports.values()]
-    for location in sorted(files):
-        parts += _read_file(location, files[location], template, needs_labels)
+def _read(given: Any, flag: str, expected: Expected, template: str, needs_labels: bool) -> QuestionSet:
+    sources = question_sources(given, flag, expected)
+    parts = [exported_questions(manifest, paths, expected) for manifest, paths in sources.exports]
+    for rows, named in sources.tables:
+        parts += _read_table(rows, named, template, needs_labels)
     if not sum(map(len, parts)):
         raise InputError(
-            f"No questions in {', '.join(map(str, locations))}.\n"
+            f"No questions in {names_of(given, flag)}.\n"
             "Give an export's folder, or files whose records have `image`, `text` and `label`."
         )
     return QuestionSet.concat(parts) if len(parts) > 1 else parts[0]
 
 
-def _read_file(location: Location, named: bool, template: str, needs_labels: bool) -> Iterator[QuestionSet]:
-    records = open_records(location, FIELD_NAMES)
-    fields = question_fields(records.first) if records.first else None
-    if fields is None:
+def _read_table(rows: Rows, named: bool, template: str, needs_labels: bool) -> Iterator[QuestionSet]:
+    fields = question_fields(rows)
+    parts = []
+    if holds_questions(rows, fields):
+        if needs_labels and "label" not in fields:
+            raise InputError(
+                f"{rows.name} has no `label` field.\nGive the folder of its POPE label files with --labels."
+            )
+        default_strategy = (rows.location and strategy_in_name(rows.location.name)) or UNNAMED
+        parts = [_part(table, rows.name, default_strategy) for table in question_tables(rows, fields)]
+    if not parts:
         if named:
-            found = f"Its fields are: {', '.join(records.first):.200}" if records.first else "It is empty."
-            raise InputError(f"{location} holds no questions, which need `image` and `text` or `question`.\n{found}")
-        log.info("Skipped %s, which holds no questions.", location)
+            found = f"Its fields are: {', '.join(rows.columns):.200}" if rows.columns else "It is empty."
+            raise InputError(f"{rows.name} holds no questions, which need `image` and `text` or `question`.\n{found}")
+        log.info("Skipped %s, which holds no questions.", rows.name)
         return
-    if needs_labels and "label" not in fields:
-        raise InputError(f"{location} has no `label` field.\nGive the folder of its POPE label files with --labels.")
-    default_strategy = strategy_in_name(location.name) or UNNAMED
-    parts = [_part(table, location, default_strategy) for table in question_tables(records, fields)]
     questions = QuestionSet.concat(parts)
     questions = replace(questions, row=_rows_within_strategy(questions))
     if "object" not in fields:
@@ -99,7 +80,7 @@ def _anchors(questions: QuestionSet) -> Coded:
     return questions.object.take(np.arange(len(questions)) // 2 * 2) if alternates else questions.anchor
 
 
-def _part(table: pa.Table, location: Location, default_strategy: str) -> QuestionSet:
+def _part(table: pa.Table, source: str, default_strategy: str) -> QuestionSet:
     rows, has = table.num_rows, table.column_names
 
     def text(name: str) -> Coded:
@@ -108,7 +89,7 @@ def _part(table: pa.Table, location: Location, default_strategy: str) -> Questio
     strategy = Coded.of(table["strategy"].fill_null("")) if "strategy" in has else Coded.constant("", rows)
     ids = compact_ids(table["question_id"]) if "question_id" in has else pa.nulls(rows, pa.int64())
     return QuestionSet(
-        source=Coded.constant(str(location), rows),
+        source=Coded.constant(source, rows),
         strategy=strategy.map(lambda name: strategy_spelling(name) or default_strategy),
         question_id=pa.chunked_array([ids]),
         row=np.zeros(rows, np.int32),

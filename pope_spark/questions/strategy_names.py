@@ -28,9 +28,10 @@ def strategy_in_name(name: str, others: Collection[str] = ()) -> str | None:
     return named[0] if len(named) == 1 else None
 
 
-def strategy_in_path(location: Location, others: Collection[str] = ()) -> str | None:
+def strategy_in_path(location: Location | None, others: Collection[str] = ()) -> str | None:
     """The file's name first, then its folder's, as in `out/popular/chunk_0.jsonl`."""
-    return strategy_in_name(location.name, others) or strategy_in_name(location.parent.name, others)
+    names = (location.name, location.parent.name) if location else ()
+    return next(filter(None, (strategy_in_name(name, others) for name in names)), None)
 
 
 def strategy_order(name: str) -> tuple[int, str]:

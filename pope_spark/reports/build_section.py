@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from pope_spark.audits.summary import audit_run
 from pope_spark.reports import charts
 from pope_spark.reports.parts import Panel, Section, Table, percent
+from pope_spark.results import StrategyAudit
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
@@ -59,7 +60,7 @@ def _cooccurrence(run: Run, names: list[str], counts: list[int]) -> Panel:
     return Panel("Co-occurrence", note, charts.heat_map(names, shares, hovers))
 
 
-def _audit(audits: dict[str, Any]) -> Panel:
+def _audit(audits: dict[str, StrategyAudit]) -> Panel:
     header = ["Strategy", "Questions", "Name-only ceiling, %", "Yes labels, %", "Distinct negatives"]
     header += ["Share of the top ten negatives, %", "Repeated questions"]
     rows = [
@@ -82,7 +83,7 @@ def _audit(audits: dict[str, Any]) -> Panel:
     return Panel("Audit: answering without looking", note, table=Table(header, rows), wide=True)
 
 
-def _negatives(strategy: str, audit: dict[str, Any]) -> Panel:
+def _negatives(strategy: str, audit: StrategyAudit) -> Panel:
     top = audit["top_negatives"]
     chart = charts.ranked_bars([row["object"] for row in top], [row["questions"] for row in top], "questions", strategy)
     return Panel(f"Negatives: {strategy}", f"The {len(top)} most asked of {audit['distinct_negatives']:,}.", chart)

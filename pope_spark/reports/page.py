@@ -1,12 +1,10 @@
 """The page itself: one file that holds its own charting library."""
 
-import contextlib
-import secrets
-
 import jinja2
 from plotly.offline import get_plotlyjs
 
 from pope_spark.errors import PopeSparkError
+from pope_spark.files.drafts import drafted
 from pope_spark.files.location import Location
 from pope_spark.reports.parts import Section
 from pope_spark.version import __version__
@@ -22,13 +20,8 @@ def write_page(target: Location, sections: list[Section]) -> None:
         lstrip_blocks=True,
     )
     page = environment.get_template("report.html").render(sections=sections, plotly=get_plotlyjs(), version=__version__)
-    draft = target.parent / f".report-{secrets.token_hex(6)}"
     try:
-        with draft.create() as stream:
+        with drafted(target) as draft, draft.create() as stream:
             stream.write(page.encode())
-        draft.filesystem.move(draft.fs_path, target.fs_path)
     except OSError as error:
         raise PopeSparkError(f"{target} could not be written ({error}).") from error
-    finally:
-        with contextlib.suppress(OSError):
-            draft.remove()

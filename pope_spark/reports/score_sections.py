@@ -1,10 +1,12 @@
 """The report on stored scores. Scores that cannot be compared are never put in one chart."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 from pope_spark.reports import charts
 from pope_spark.reports.parts import Panel, Section, Table, percent
+from pope_spark.results import Hallucination
 from pope_spark.scoring.score_folder import StoredScore
 
 _MOST_VERSIONS = 40
@@ -61,8 +63,9 @@ def _leaderboard(ranked: list[StoredScore], strategies: list[str]) -> Panel:
             _name(score),
             _with_interval(result["mean_f1"], result["mean_f1_interval"]),
             *(_with_interval(metrics["f1"], metrics["f1_interval"]) for metrics in by_strategy),
-            *(percent(pooled[name]) for name in ratios),
-            *(f"{pooled[name]:,}" for name in ("unparsed", "missing")),
+            *(percent(_figure(pooled, name)) for name in ratios),
+            f"{pooled['unparsed']:,}",
+            f"{pooled['missing']:,}",
         ]
 
     header = ["Model", "Mean F1", *(f"F1 {name}" for name in strategies), *ratios.values(), "Unparsed", "Missing"]
@@ -79,7 +82,7 @@ def _leaderboard(ranked: list[StoredScore], strategies: list[str]) -> Panel:
 def _across_versions(history: list[StoredScore], strategies: list[str], metric: str, title: str) -> Panel:
     uses = Counter(score.model for score in history)
     names = [_name(score) + (f" {score.scored_at:%m-%d %H:%M}" if uses[score.model] > 1 else "") for score in history]
-    series = {name: [score.result["strategies"][name][metric] for score in history] for name in strategies}
+    series = {name: [_figure(score.result["strategies"][name], metric) for score in history] for name in strategies}
     note = f"The last {len(history)} scores, in the order in which they were stored." if len(history) > 1 else ""
     return Panel(f"{title} across versions", note, charts.strategy_lines(names, series, title))
 
@@ -104,7 +107,7 @@ def _mistakes(score: StoredScore) -> list[Panel]:
     return panels
 
 
-def _counts(row: dict[str, Any]) -> list[str]:
+def _counts(row: Hallucination) -> list[str]:
     return [f"{row['false_yes']:,}", f"{row['asked']:,}", percent(row["rate"])]
 
 
@@ -117,3 +120,7 @@ def _worst_by_model(ranked: list[StoredScore]) -> Panel:
     return Panel(
         "Worst objects by model", "False yeses, of the times asked about an absent object.", table=table, wide=True
     )
+
+
+def _figure(metrics: Mapping[str, Any], name: str) -> float | None:
+    return cast(float | None, metrics[name])

@@ -1,10 +1,7 @@
 """Which field of a record is the model's answer, and which say what it was asked."""
 
-from typing import Any
-
 from pope_spark.errors import InputError
-from pope_spark.files.location import Location
-from pope_spark.scoring.records.fields import FieldPath, find_field, value_at
+from pope_spark.files.rows.table import FieldPath, Rows
 
 _ONLY_ANSWERS = ("prediction", "response", "model_answer", "model_output", "output", "pred", "generated_text")
 _PROMPTS = ("question", "prompt", "input")
@@ -15,50 +12,52 @@ _VLMEVALKIT_INPUT = ("index", "question", "category")
 FIELD_NAMES = (*_ONLY_ANSWERS, "answer", "text", "label", *_PROMPTS, *_IDS, *_IMAGES, *_STRATEGIES)
 
 
-def answer_fields(record: dict[str, Any], location: Location) -> dict[str, FieldPath] | None:
+def answer_fields(rows: Rows) -> dict[str, FieldPath] | None:
     """The paths to `text`, and to any of `question_id`, `row`, `strategy`, `prompt`, `image` and `label`."""
-    fields = _lmms_eval_fields(record) if "filtered_resps" in record else _flat_fields(record, location)
+    fields = _lmms_eval_fields(rows) if "filtered_resps" in rows.columns else _flat_fields(rows)
     return {role: path for role, path in fields.items() if path} if fields["text"] else None
 
 
-def _flat_fields(record: dict[str, Any], location: Location) -> dict[str, FieldPath | None]:
+def _flat_fields(rows: Rows) -> dict[str, FieldPath | None]:
     """Harnesses disagree: `answer` may be the label, and `text` the question."""
-    text, answer = find_field(record, "text"), find_field(record, "answer")
-    prompt, label = find_field(record, *_PROMPTS), find_field(record, "label")
-    if said := find_field(record, *_ONLY_ANSWERS):
+    text, answer = rows.find("text"), rows.find("answer")
+    prompt, label = rows.find(*_PROMPTS), rows.find("label")
+    if said := rows.find(*_ONLY_ANSWERS):
         prompt, label = prompt or text, label or answer
     elif text and answer and prompt:
         raise InputError(
-            f"{location} has both `text` and `answer` beside `{prompt[0]}`, and either could be what the model said.\n"
+            f"{rows.name} has both `text` and `answer` beside `{prompt[0]}`, and either could be what the model said.\n"
             "Rename the model's answer to `prediction`."
         )
-    elif answer and all(find_field(record, name) for name in _VLMEVALKIT_INPUT):
+    elif answer and all(rows.find(name) for name in _VLMEVALKIT_INPUT):
         said = None  # its labels would score as a perfect model
     elif answer:
         said, prompt = answer, prompt or text
-    elif text and (prompt or "?" not in str(value_at(record, text))):  # else this is a question file
+    elif text and (prompt or "?" not in str(rows.first(text))):  # else this is a question file
         said = text
     return {
         "text": said,
-        "question_id": find_field(record, *_IDS),
-        "strategy": find_field(record, *_STRATEGIES),
+        "question_id": rows.find(*_IDS),
+        "strategy": rows.find(*_STRATEGIES),
         "prompt": prompt,
-        "image": find_field(record, *_IMAGES),
+        "image": rows.find(*_IMAGES),
         "label": label,
     }
 
 
-def _lmms_eval_fields(record: dict[str, Any]) -> dict[str, FieldPath | None]:
+def _lmms_eval_fields(rows: Rows) -> dict[str, FieldPath | None]:
     """Logs have `doc` up to version 0.3.5. Later ones keep the id in each metric, except with --predict_only."""
 
     def first_of(*paths: FieldPath) -> FieldPath | None:
-        return next((path for path in paths if isinstance(value_at(record, path), str | int)), None)
+        return next(
+            (path for path in paths if path[0] in rows.columns and isinstance(rows.first(path), str | int)), None
+        )
 
-    media = record.get("input_media")
+    media = rows.first(("input_media",)) if "input_media" in rows.columns else None
     names_picture = isinstance(media, list) and len(media) == 1 and not str(media[0]).startswith("data:")
     return {
         "text": ("filtered_resps",),
-        "question_id": first_of(("doc", "question_id"), *((metric, "question_id") for metric in record)),
+        "question_id": first_of(("doc", "question_id"), *((metric, "question_id") for metric in rows.columns)),
         "row": first_of(("doc_id",)),
         "strategy": first_of(*(("doc", name) for name in _STRATEGIES)),
         "prompt": first_of(("doc", "question"), ("input",)),

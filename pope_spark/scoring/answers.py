@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
-from pope_spark.files.location import Location
+from pope_spark.files.rows.cells import text_table
+from pope_spark.files.rows.sources import existing, names_of, open_rows, table_files, tables_in_memory
+from pope_spark.files.rows.table import Expected, FieldPath, Rows, Wanted
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Coded, Ints, alike_ids, compact_ids, trimmed
-from pope_spark.questions.manifest_reader import find_manifest
+from pope_spark.questions.manifest import find_manifest
 from pope_spark.questions.question_files import label_numbers, one_row_per_strategy
 from pope_spark.questions.strategy_names import strategy_spelling
 from pope_spark.scoring.answer_fields import FIELD_NAMES, answer_fields
-from pope_spark.scoring.records.fields import FieldPath, Records
-from pope_spark.scoring.records.opening import Paths, given_locations, is_delta_table, open_records, record_files
 
 _TEXT_COLUMNS = ("text", "strategy", "prompt", "image")
 #: VLMEvalKit's working copy of the predictions, which may be left from an earlier run.
@@ -27,8 +28,7 @@ _WORKING_COPY = "_auxmatch."
 
 @dataclass(frozen=True)
 class AnswerFile:
-    location: Location
-    unit: str
+    table: Rows
     #: Its part of `Answers`.
     rows: slice
 
@@ -55,7 +55,7 @@ class Answers:
 
     def place(self, row: int | np.integer) -> str:
         file = next(file for file in self.files if row < file.rows.stop)
-        return f"{file.location}, {file.unit} {self.number[row]}"
+        return f"{file.table.where} {self.number[row]}"
 
     def describe(self, row: int | np.integer) -> str:
         """Where an answer stands and what it says it answers, for a message."""
@@ -69,25 +69,21 @@ class Answers:
         return f"{self.place(row)} ({', '.join(filter(None, known))})".removesuffix(" ()")
 
 
-def read_answers(paths: Paths) -> Answers:
-    locations = given_locations(paths, "--answers")
-    named: dict[Location, bool] = {}  # whether the user named the file, or only its folder
-    for location in locations:
-        if location.is_dir() and not is_delta_table(location):
-            named = {file: False for file in record_files(location) if _WORKING_COPY not in file.name} | named
-        else:
-            named[location] = True
+def read_answers(given: Any, max_record_bytes: int) -> Answers:
+    expected, items = Expected(FIELD_NAMES, max_record_bytes, wrapper="logs"), existing(given, "--answers")
+    tables = [
+        (open_rows(file, expected), named)
+        for file, named in table_files(items).items()
+        if named or _WORKING_COPY not in file.name
+    ]
     files, parts, start = [], [], 0
-    for location in sorted(named):
-        records = open_records(location, FIELD_NAMES)
-        fields = _fields(records, named[location])
-        if fields is not None:
-            read = list(_parts(records, fields))
-            files.append(AnswerFile(location, records.unit, slice(start, start + sum(map(len, read)))))
+    for rows, named in [*tables, *((rows, True) for rows in tables_in_memory(items, expected, "--answers"))]:
+        if (fields := _fields(rows, named)) and (read := list(_parts(rows, fields))):
+            files.append(AnswerFile(rows, slice(start, start + sum(map(len, read)))))
             parts += read
             start = files[-1].rows.stop
     if not parts:
-        raise InputError(f"No answers in {', '.join(map(str, locations))}.\nGive the files that the model's run wrote.")
+        raise InputError(f"No answers in {names_of(items, '--answers')}.\nGive the files that the model's run wrote.")
     ids = alike_ids([part.question_id for part in parts])
     texts = {name: Coded.concat([getattr(part, name) for part in parts]) for name in _TEXT_COLUMNS}
     return Answers(
@@ -103,46 +99,47 @@ def read_answers(paths: Paths) -> Answers:
     )
 
 
-def _fields(records: Records, named: bool) -> dict[str, FieldPath] | None:
+def _fields(records: Rows, named: bool) -> dict[str, FieldPath] | None:
     """None for a file that is rightly passed over."""
     location = records.location
-    if records.first is None:
-        log.warning("%s is empty.", location)
+    if not records.columns:
+        log.warning("%s is empty.", records.name)
         return None
-    fields = answer_fields(records.first, location)
+    fields = answer_fields(records)
     # An export keeps its labels under `answer`, and they would score as a perfect model.
     if (
         fields
         and fields["text"] == ("answer",)
+        and location
         and (manifest := find_manifest(location))
         and location in manifest.files
     ):
         fields = None
     if fields is None and named:
         raise InputError(
-            f"{location} holds no answers. Its fields are: {', '.join(records.first):.200}\n"
+            f"{records.name} holds no answers. Its fields are: {', '.join(records.columns):.200}\n"
             "Give --answers the model's output. If this is it, rename the field with what it said to `prediction`."
         )
     if fields is None:
-        log.info("Skipped %s, which holds no answers.", location)
+        log.info("Skipped %s, which holds no answers.", records.name)
     return fields
 
 
-def _parts(records: Records, fields: dict[str, FieldPath]) -> Iterator[Answers]:
+def _parts(records: Rows, fields: dict[str, FieldPath]) -> Iterator[Answers]:
     without_text = 0
-    for table in records.read(fields):
+    for table in map(text_table, records.blocks(Wanted(fields))):
         without_text += table["text"].null_count
         yield _part(one_row_per_strategy(table), records)
     if without_text:
         log.warning(
             "%s: %s records have no `%s`, and count as empty answers.",
-            records.location,
+            records.name,
             f"{without_text:,}",
             fields["text"][0],
         )
 
 
-def _part(table: pa.Table, records: Records) -> Answers:
+def _part(table: pa.Table, records: Rows) -> Answers:
     rows, has = table.num_rows, table.column_names
 
     def text(name: str) -> Coded:
@@ -155,7 +152,7 @@ def _part(table: pa.Table, records: Records) -> Answers:
     try:
         row = np.asarray(pc.cast(table["row"], pa.int32()).fill_null(NONE)) if "row" in has else None
     except pa.ArrowInvalid as error:
-        raise InputError(f"{records.location}: `doc_id` must hold whole numbers ({error}).") from error
+        raise InputError(f"{records.name}: `doc_id` must hold whole numbers ({error}).") from error
     return Answers(
         files=[],
         number=np.asarray(table["number"]).astype(np.int32),

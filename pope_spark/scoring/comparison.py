@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pope_spark.errors import InputError
 from pope_spark.progress import log
 from pope_spark.questions.coded import Coded, Ints, Mask, positions
+from pope_spark.results import Change, Changes, CompareResult, Flip, Metrics
 from pope_spark.scoring.bootstrap import Floats, interval, resampled_counts
 from pope_spark.scoring.metrics import CELLS, Confusion, cell_numbers, confusion
 from pope_spark.scoring.parsers.verdict import NAMES
@@ -52,13 +53,13 @@ def choose_scores(scores: list[StoredScore], base: str, new: str) -> tuple[Store
     return comparable[-1], latest
 
 
-def compare_scores(base: StoredScore, new: StoredScore, max_flips: int) -> dict[str, Any]:
+def compare_scores(base: StoredScore, new: StoredScore, max_flips: int, max_drop: float | None) -> CompareResult:
     parser, names = new.basis[1], list(new.result["strategies"])
     old, young = _answered(base), _answered(new)
     image, strategy = _column(new, "image").distinct().codes, _column(new, "strategy").positions_in(pa.array(names))
     is_fixed, is_broken = young.is_right & ~old.is_right, old.is_right & ~young.is_right
 
-    def differences(rows: Mask, before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    def differences(rows: Mask, before: Metrics, after: Metrics) -> Changes:
         # The same seed and images give both models the same resamples, which is what pairs the intervals.
         first, second = (confusion(resampled_counts(image[rows], s.cell[rows], CELLS), parser) for s in (old, young))
         return {
@@ -76,6 +77,7 @@ def compare_scores(base: StoredScore, new: StoredScore, max_flips: int) -> dict[
 
     mean_changes = (by_strategy(young).f1 - by_strategy(old).f1).mean(axis=1)
     flips = np.append(np.flatnonzero(is_broken), np.flatnonzero(is_fixed))[:max_flips]
+    failed = [] if max_drop is None else _failed_strategies(base, new, max_drop)
     return {
         "base": {"model": base.model, "score_id": base.id},
         "new": {"model": new.model, "score_id": new.id},
@@ -88,10 +90,13 @@ def compare_scores(base: StoredScore, new: StoredScore, max_flips: int) -> dict[
         "pooled": differences(np.ones(len(image), bool), base.result["pooled"], new.result["pooled"]),
         "mean_f1": _change(base.result["mean_f1"], new.result["mean_f1"], mean_changes),
         "flipped": _flipped(base, new, flips, is_fixed),
+        "max_drop": max_drop,
+        "failed_strategies": failed,
+        "passed": None if max_drop is None else not failed,
     }
 
 
-def failed_strategies(base: StoredScore, new: StoredScore, max_drop: float) -> list[str]:
+def _failed_strategies(base: StoredScore, new: StoredScore, max_drop: float) -> list[str]:
     """Those whose F1 is undefined or fell too far. Fractions keep a drop of exactly `max_drop` from failing."""
     failed = []
     for name, metrics in new.result["strategies"].items():
@@ -101,7 +106,7 @@ def failed_strategies(base: StoredScore, new: StoredScore, max_drop: float) -> l
     return failed
 
 
-def _exact_f1(metrics: dict[str, Any]) -> Fraction | None:
+def _exact_f1(metrics: Metrics) -> Fraction | None:
     whole = 2 * metrics["tp"] + metrics["fp"] + metrics["fn"]
     return Fraction(2 * metrics["tp"], whole) if whole else None
 
@@ -132,14 +137,18 @@ def _answered(score: StoredScore) -> _Answered:
     return _Answered(np.concatenate(cells), np.concatenate(rights))
 
 
-def _change(before: float | None, after: float | None, resampled: Floats | None) -> dict[str, Any]:
-    change = {"base": before, "new": after, "difference": None if before is None or after is None else after - before}
+def _change(before: float | None, after: float | None, resampled: Floats | None) -> Change:
+    change: Change = {
+        "base": before,
+        "new": after,
+        "difference": None if before is None or after is None else after - before,
+    }
     return change if resampled is None else {**change, "interval": interval(resampled)}
 
 
-def _flipped(base: StoredScore, new: StoredScore, rows: Ints, is_fixed: Mask) -> list[dict[str, Any]]:
+def _flipped(base: StoredScore, new: StoredScore, rows: Ints, is_fixed: Mask) -> list[Flip]:
     before, after = _rows_at(base, ["answer"], rows), _rows_at(new, _FLIP_COLUMNS, rows)
-    return [
+    flips = [
         {
             **{name: after[row][name] for name in _FLIP_COLUMNS if name != "answer"},
             "base_answer": before[row]["answer"],
@@ -148,6 +157,7 @@ def _flipped(base: StoredScore, new: StoredScore, rows: Ints, is_fixed: Mask) ->
         }
         for row in rows.tolist()
     ]
+    return cast(list[Flip], flips)
 
 
 def _rows_at(score: StoredScore, columns: list[str], rows: Ints) -> dict[int, dict[str, Any]]:

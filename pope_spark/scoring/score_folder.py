@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,9 +19,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.files.drafts import drafted
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_binary
 from pope_spark.questions.coded import NONE, Coded
+from pope_spark.results import ScoreResult
 from pope_spark.scoring.joins.outcomes import Outcomes
 from pope_spark.scoring.parsers.verdict import MISSING, NAMES
 from pope_spark.version import __version__
@@ -60,7 +60,7 @@ class StoredScore:
     folder: Location
     scored_at: datetime
     #: What `score --json` printed.
-    result: dict[str, Any]
+    result: ScoreResult
 
     @property
     def id(self) -> str:
@@ -76,8 +76,10 @@ class StoredScore:
         return self.result["questions_fingerprint"], self.result["parser"]
 
     def outcomes(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        location = self.folder / "outcomes" / f"{self.id}.parquet"
-        with _reading(location) as file:
+        return self.batches("outcomes", columns)
+
+    def batches(self, table: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        with _reading(self.folder / table / f"{self.id}.parquet") as file:
             yield from file.iter_batches(_BATCH_ROWS, columns=columns)
 
 
@@ -97,7 +99,7 @@ def require_scores(folder: Location) -> list[StoredScore]:
     return scores
 
 
-def store_score(folder: Location, model: str, result: dict[str, Any], outcomes: Outcomes) -> dict[str, Any]:
+def store_score(folder: Location, model: str, result: ScoreResult, outcomes: Outcomes) -> ScoreResult:
     """Returns the result with the model's name and the new score's id."""
     now = datetime.now(UTC)
     score_id = f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(6)}"
@@ -114,23 +116,16 @@ def store_score(folder: Location, model: str, result: dict[str, Any], outcomes: 
 
 
 def _publish(folder: Location, table: str, score_id: str, schema: pa.Schema, parts: Iterable[pa.Table]) -> None:
-    draft, final = folder / "_drafts" / f"{score_id}.{table}", folder / table / f"{score_id}.parquet"
-    try:
-        with draft.create() as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-            for part in parts:
-                writer.write_table(part)
-        if draft.is_local:
-            with open(draft.path, "r+b") as file:
-                os.fsync(file.fileno())
-        final.parent.make_dir()
-        draft.filesystem.move(draft.fs_path, final.fs_path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            draft.remove()
-        raise
+    with (
+        drafted(folder / table / f"{score_id}.parquet", folder / "_drafts") as draft,
+        draft.create() as stream,
+        pq.ParquetWriter(stream, schema, compression="zstd") as writer,
+    ):
+        for part in parts:
+            writer.write_table(part)
 
 
-def _metric_rows(result: dict[str, Any], now: datetime) -> list[dict[str, Any]]:
+def _metric_rows(result: ScoreResult, now: datetime) -> list[dict[str, Any]]:
     common = {**result, "format_version": FORMAT_VERSION, "package_version": __version__, "scored_at": now}
     rows = []
     for strategy, metrics in [*result["strategies"].items(), (None, result["pooled"])]:
@@ -175,7 +170,7 @@ def _read_score(folder: Location, location: Location) -> StoredScore:
 @contextlib.contextmanager
 def _reading(location: Location) -> Iterator[pq.ParquetFile]:
     try:
-        with open_binary(location) as file:
+        with location.open_input() as file:
             yield pq.ParquetFile(file)
     except (ValueError, LookupError, TypeError, OSError) as error:
         raise InputError(

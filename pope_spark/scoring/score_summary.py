@@ -1,12 +1,13 @@
 """What `score` reports about a model's outcomes."""
 
 from collections import Counter
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from pope_spark.questions.coded import NONE, Coded, Ints, Mask
 from pope_spark.questions.strategy_names import strategy_order
+from pope_spark.results import Hallucination, Metrics, ScoreResult, UnparsedAnswer
 from pope_spark.scoring.bootstrap import interval, resampled_counts
 from pope_spark.scoring.joins.outcomes import Outcomes
 from pope_spark.scoring.metrics import CELLS, cell_numbers, confusion, figure
@@ -16,7 +17,7 @@ LISTED = 10
 _LONGEST_QUOTE = 200
 
 
-def summarize(outcomes: Outcomes, parser: str) -> dict[str, Any]:
+def summarize(outcomes: Outcomes, parser: str) -> ScoreResult:
     questions = outcomes.questions
     is_answered = outcomes.verdict != MISSING
     cell = cell_numbers(questions.is_yes, outcomes.verdict)
@@ -40,20 +41,22 @@ def summarize(outcomes: Outcomes, parser: str) -> dict[str, Any]:
         "hallucinated_objects": _most_hallucinated({"object": objects}, said_yes),
         "hallucinated_pairs": _most_hallucinated({"anchor": anchors, "object": objects}, said_yes),
         "unparsed_answers": _commonest(outcomes.answer.take(outcomes.verdict == UNPARSED)),
+        "questions_fingerprint": questions.fingerprint(),
     }
 
 
-def _metrics(outcomes: Outcomes, cell: Ints, members: Mask, parser: str) -> dict[str, Any]:
+def _metrics(outcomes: Outcomes, cell: Ints, members: Mask, parser: str) -> Metrics:
     scored = members & (outcomes.verdict != MISSING)
     counted = confusion(np.bincount(cell[scored], minlength=CELLS), parser)
     resampled = confusion(resampled_counts(outcomes.questions.image.codes[scored], cell[scored], CELLS), parser)
-    return {
+    metrics = {
         **counted.ratios(),
         "f1_interval": interval(resampled.f1),
         **counted.counts(),
         "missing": int(members.sum() - scored.sum()),
         "pair_accuracy": _pair_accuracy(outcomes, np.flatnonzero(scored & (outcomes.questions.pair != NONE))),
     }
+    return cast(Metrics, metrics)
 
 
 def _pair_accuracy(outcomes: Outcomes, rows: Ints) -> float | None:
@@ -68,7 +71,7 @@ def _pair_accuracy(outcomes: Outcomes, rows: Ints) -> float | None:
     return float(np.mean(right[is_whole] == 2)) if is_whole.any() else None
 
 
-def _most_hallucinated(columns: dict[str, Coded], said_yes: Mask) -> list[dict[str, Any]]:
+def _most_hallucinated(columns: dict[str, Coded], said_yes: Mask) -> list[Hallucination]:
     """By the number of false yeses, then by their rate, then by name."""
     rows = np.flatnonzero(np.logical_and.reduce([column.present for column in columns.values()]))
     if not len(rows):
@@ -79,7 +82,7 @@ def _most_hallucinated(columns: dict[str, Coded], said_yes: Mask) -> list[dict[s
     keys.sort()
     asked = np.searchsorted(keys, wrong, "right") - np.searchsorted(keys, wrong, "left")
     examples = rows[wrong_rows][firsts]
-    return [
+    worst = [
         {
             **{name: column[examples[index]] for name, column in columns.items()},
             "false_yes": int(false_yes[index]),
@@ -88,6 +91,7 @@ def _most_hallucinated(columns: dict[str, Coded], said_yes: Mask) -> list[dict[s
         }
         for index in np.lexsort((asked, -false_yes))[:LISTED]
     ]
+    return cast(list[Hallucination], worst)
 
 
 def _combined(parts: list[Ints]) -> Ints:
@@ -98,7 +102,7 @@ def _combined(parts: list[Ints]) -> Ints:
     return keys
 
 
-def _commonest(answers: Coded) -> list[dict[str, Any]]:
+def _commonest(answers: Coded) -> list[UnparsedAnswer]:
     codes, counts = np.unique(answers.codes, return_counts=True)
     totals: Counter[str] = Counter()
     for text, count in zip(answers.values.take(codes).to_pylist(), counts.tolist(), strict=True):

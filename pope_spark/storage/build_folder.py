@@ -16,6 +16,7 @@ from deltalake import DeltaTable
 from pope_spark.engines import Engine
 from pope_spark.errors import InputError
 from pope_spark.failures import cause_of
+from pope_spark.files.delta_tables import check_path, open_table
 from pope_spark.files.location import Location
 from pope_spark.progress import log
 from pope_spark.storage import delta_log, run_log
@@ -68,7 +69,7 @@ def show_last_run(folder: Location, run_id: str) -> None:
     try:
         records = run_log.finished_runs(folder)
         for name, version in records[-1]["table_versions"].items() if records else ():
-            if delta_log.is_table(folder / name) and delta_log.open_table(folder / name).version() != version:
+            if delta_log.is_table(folder / name) and open_table(folder / name).version() != version:
                 delta_log.on_latest(folder / name, partial(_undo_unfinished, folder, name, run_id))
     except Exception as error:  # the run's own outcome matters more
         log.warning("Direct readers of %s may see an unfinished run until the next build: %s", folder, cause_of(error))
@@ -87,7 +88,7 @@ def _undo_unfinished(folder: Location, name: str, run_id: str, latest: DeltaTabl
             return latest.version()
         # Then look again: another run may have finished since `runs` was read.
         delta_log.commit_restore(latest, version, run_id)
-        latest = delta_log.open_table(location)
+        latest = open_table(location)
     raise ConflictError(location)
 
 
@@ -108,7 +109,7 @@ def check_output(folder: Location) -> None:
 def check_table_path(folder: Location) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. --output must be a folder.")
-    delta_log.check_path(folder)
+    check_path(folder)
 
 
 def holds_only(location: Location, kind: str) -> bool:

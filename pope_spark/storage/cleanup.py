@@ -8,6 +8,7 @@ from datetime import datetime
 
 from deltalake import DeltaTable
 
+from pope_spark.files.delta_tables import open_table
 from pope_spark.files.location import Location
 from pope_spark.storage import delta_log, run_log, workspace
 from pope_spark.storage.build_folder import show_last_run
@@ -54,7 +55,7 @@ def _vacuum_table(folder: Location, name: str, keep_days: float) -> None:
     named = {
         file.location
         for version in {*versions, snapshot.version()}
-        for file in delta_log.data_files(location, delta_log.open_table(location, version))
+        for file in delta_log.data_files(location, open_table(location, version))
     }
     _remove_leftovers(location, named, {record["run_id"] for record in records}, cutoff)
 
@@ -63,10 +64,10 @@ def _steady_view(folder: Location, name: str) -> tuple[list[str], list[Record], 
     """The running jobs, the finished runs and the table, read while no job began or ended."""
     while True:
         running = workspace.running_jobs(folder)
-        runs_version = delta_log.open_table(folder / RUNS.name).version()
-        records, snapshot = run_log.finished_runs(folder), delta_log.open_table(folder / name)
+        runs_version = open_table(folder / RUNS.name).version()
+        records, snapshot = run_log.finished_runs(folder), open_table(folder / name)
         is_same_crowd = running == workspace.running_jobs(folder)
-        if is_same_crowd and runs_version == delta_log.open_table(folder / RUNS.name).version():
+        if is_same_crowd and runs_version == open_table(folder / RUNS.name).version():
             return running, records, snapshot
 
 

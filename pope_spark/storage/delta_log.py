@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,8 +15,9 @@ from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
 
-from pope_spark.errors import InputError, PopeSparkError
-from pope_spark.files.location import Location, s3_endpoint, s3_region
+from pope_spark.errors import PopeSparkError
+from pope_spark.files.delta_tables import open_table
+from pope_spark.files.location import Location
 from pope_spark.storage.tables import KIND_PROPERTY, Table
 
 _COMMIT_ATTEMPTS = 20
@@ -46,19 +46,6 @@ class DataFile:
     partition: str | None = None
 
 
-def check_path(location: Location) -> None:
-    # `deltalake` decodes such a path once too often, and then looks in another folder.
-    if escape := re.search(r"%[0-9A-Fa-f]{2}", location.path):
-        raise InputError(
-            f"{location}: Delta readers take {escape[0]} in a path for an escape. Use another folder name."
-        )
-
-
-def open_table(location: Location, version: int | None = None) -> DeltaTable:
-    check_path(location)
-    return DeltaTable(location.uri, version=version, storage_options=storage_options(location))
-
-
 def is_table(location: Location) -> bool:
     return any(entry.name.endswith(".json") for entry in (location / "_delta_log").children())
 
@@ -66,14 +53,6 @@ def is_table(location: Location) -> bool:
 def kind_of(location: Location) -> str | None:
     """Which of our tables this is; None for anything else."""
     return open_table(location).metadata().configuration.get(KIND_PROPERTY) if is_table(location) else None
-
-
-def storage_options(location: Location) -> dict[str, str] | None:
-    endpoint = s3_endpoint()
-    if not (location.is_s3 and endpoint):
-        return None
-    allow_http = str(endpoint.startswith("http:")).lower()
-    return {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": allow_http, "AWS_REGION": s3_region() or "us-east-1"}
 
 
 def ensure_table(location: Location, table: Table, properties: Mapping[str, str] | None = None) -> None:
@@ -87,7 +66,7 @@ def ensure_table(location: Location, table: Table, properties: Mapping[str, str]
             table.schema,
             partition_by=table.partition,
             configuration={**_PROPERTIES, KIND_PROPERTY: table.name, **(properties or {})},
-            storage_options=storage_options(location),
+            storage_options=location.scheme.object_store_options() or None,
             commit_properties=CommitProperties(max_commit_retries=0),
             raise_if_key_not_exists=False,
         )

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import html
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pope_spark.errors import InputError
-from pope_spark.files.location import Location, PathLike
+from pope_spark.files.delta_tables import open_table
+from pope_spark.files.location import Location
+from pope_spark.options.kinds import PathLike, TablesLike
 from pope_spark.storage import delta_log
 from pope_spark.storage.delta_log import DataFile
 from pope_spark.storage.run_log import Record, finished_runs, own_version
-from pope_spark.storage.tables import DATA_TABLES, Table
+from pope_spark.storage.tables import DATA_TABLES, Table, chosen_columns, conformed
 
 if TYPE_CHECKING:
+    import pandas as pd
     from pyspark.sql import DataFrame, SparkSession
 
 _BATCH_ROWS = 131_072
@@ -25,12 +29,31 @@ class Run:
     """A finished run. `record` is its row of `runs`."""
 
     def __init__(self, folder: Location, record: Record) -> None:
-        self._folder = folder
+        self.folder = folder
         self.record = record
         self.id: str = record["run_id"]
 
     def __repr__(self) -> str:
-        return f"<run {self.id} of {self._folder}: {', '.join(self.record['table_versions'])}>"
+        return f"<run {self.id} of {self.folder}: {', '.join(self.record['table_versions'])}>"
+
+    def _repr_html_(self) -> str:
+        counts = self.record["counts"]
+        rows = {
+            "folder": self.folder,
+            "finished": self.record["finished_at"],
+            "images": f"{counts['images']:,}",
+            "objects": f"{counts['objects']:,}",
+        }
+        rows |= {f"{strategy} probes": f"{count:,}" for strategy, count in counts.get("probes", {}).items()}
+        rows["tables"] = ", ".join(sorted(self.record["table_versions"]))
+        cells = "".join(
+            f"<tr><th>{html.escape(name)}</th><td>{html.escape(str(value))}</td></tr>" for name, value in rows.items()
+        )
+        return f"<table><caption>Run {html.escape(self.id)}</caption>{cells}</table>"
+
+    def pandas(self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None) -> pd.DataFrame:
+        """A whole table as a pandas frame. It needs no session."""
+        return self.arrow(table, columns, strategy).to_pandas()
 
     def arrow(self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None) -> pa.Table:
         """A whole table in memory. It needs no session."""
@@ -44,6 +67,8 @@ class Run:
         schema = self._schema(table, columns)
         if strategy is not None and not partition:
             raise InputError(f"The table {table} has no strategy to filter by.")
+        if strategy not in (None, *(built := self.record["counts"].get("probes", ()))):
+            raise InputError(f"Run {self.id} has no strategy {strategy!r}. It has {', '.join(built)}.")
         files = [file for file in self._files(table) if strategy in (None, file.partition)]
         return (batch for file in files for batch in _read_file(file, schema, partition))
 
@@ -57,7 +82,7 @@ class Run:
         if spark is None:
             raise InputError("No Spark session is active. Pass one, or use .arrow(), which needs none.")
         with reader_for(spark) as engine:
-            return read_table(engine, self._folder / table, self._table(table), self.record["table_versions"][table])
+            return read_table(engine, self.folder / table, self._table(table), self.record["table_versions"][table])
 
     def is_readable(self) -> bool:
         """Whether all its files are still there."""
@@ -66,42 +91,45 @@ class Run:
     def _table(self, name: str) -> Table:
         if name not in self.record["table_versions"]:
             raise InputError(
-                f"{self._folder}: run {self.id} (`{self.record['command']}`) has no table {name!r}. "
+                f"{self.folder}: run {self.id} (`{self.record['command']}`) has no table {name!r}. "
                 f"It has {', '.join(self.record['table_versions'])}."
             )
         return DATA_TABLES[name]
 
     def _schema(self, table: str, columns: Sequence[str] | None) -> pa.Schema:
-        schema = self._table(table).schema
-        if unknown := set(columns or ()) - set(schema.names):
-            raise InputError(f"The table {table} has no column {min(unknown)!r}. It has {', '.join(schema.names)}.")
-        return schema if columns is None else pa.schema(map(schema.field, columns))
+        return chosen_columns(table, self._table(table).schema, columns)
 
     def _files(self, table: str) -> list[DataFile]:
         files = self._files_if_whole(self._table(table).name)
         if files is None:
             raise InputError(
-                f"{self._folder / table}: the files of run {self.id} are gone, through `vacuum` or a deletion. "
+                f"{self.folder / table}: the files of run {self.id} are gone, through `vacuum` or a deletion. "
                 "Choose another run from `pope-spark runs`, or build again."
             )
         return files
 
     def _files_if_whole(self, table: str) -> list[DataFile] | None:
-        location, version = self._folder / table, own_version(self._folder, self.record, table)
+        location, version = self.folder / table, own_version(self.folder, self.record, table)
         if version is None:
             return None
-        files = delta_log.data_files(location, delta_log.open_table(location, version))
+        files = delta_log.data_files(location, open_table(location, version))
         return files if {file.location for file in files} <= set(location.walk()) else None
 
 
-def open_run(tables: PathLike, run: str | None = None) -> Run:
+def open_run(tables: TablesLike, run: str | None = None) -> Run:
     """The last finished run in a build's folder, or the one with the id `run`."""
-    folder = Location.parse(tables)
+    if isinstance(tables, Run) and run is None:
+        return tables
+    folder = folder_of(tables)
     records = require_runs(folder)
     chosen = [record for record in records if run in (None, record["run_id"])]
     if not chosen:
         raise InputError(f"{folder} has no run {run!r}. `pope-spark runs` lists them.")
     return Run(folder, chosen[-1])
+
+
+def folder_of(tables: TablesLike) -> Location:
+    return tables.folder if isinstance(tables, Run) else Location.parse(cast(PathLike, tables))
 
 
 def require_runs(folder: Location) -> list[Record]:
@@ -116,8 +144,6 @@ def _read_file(file: DataFile, schema: pa.Schema, partition: str | None) -> Iter
     stored = [name for name in schema.names if name != partition]
     with file.location.open() as source:
         for batch in pq.ParquetFile(source).iter_batches(_BATCH_ROWS, columns=stored):
-            columns = [
-                pa.repeat(pa.scalar(file.partition), batch.num_rows) if name == partition else batch[name]
-                for name in schema.names
-            ]
-            yield pa.record_batch(columns, names=schema.names).cast(schema)
+            if partition:
+                batch = batch.append_column(partition, pa.repeat(pa.scalar(file.partition), batch.num_rows))
+            yield conformed(batch, schema)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 
 from pope_spark.errors import InputError
+from pope_spark.files.delta_tables import open_table
 from pope_spark.files.location import Location
 from pope_spark.storage import delta_log
 from pope_spark.storage.delta_log import ConflictError, DataFile
@@ -28,7 +29,7 @@ def finished_runs(folder: Location) -> list[Record]:
     location = folder / RUNS.name
     if delta_log.kind_of(location) != RUNS.name:
         return []
-    return _read(location, delta_log.open_table(location))
+    return _read(location, open_table(location))
 
 
 def own_version(folder: Location, record: Record, table: str) -> int | None:

@@ -7,11 +7,15 @@ from contextlib import suppress
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+from deltalake import DeltaTable
+
 from pope_spark.engines import Engine
-from pope_spark.engines.apache_spark import hadoop_path
+from pope_spark.files.delta_tables import open_table, scan
 from pope_spark.files.location import Location
 from pope_spark.storage import delta_log
 from pope_spark.storage.delta_log import ConflictError, DataFile
+from pope_spark.storage.scratch import Scratch
 from pope_spark.storage.tables import Table
 
 if TYPE_CHECKING:
@@ -51,7 +55,7 @@ def read_table(engine: Engine, location: Location, table: Table, version: int) -
     from pyspark.sql import functions as F
 
     groups: dict[str | None, list[Location]] = {}
-    for file in delta_log.data_files(location, delta_log.open_table(location, version)):
+    for file in delta_log.data_files(location, open_table(location, version)):
         groups.setdefault(file.partition, []).append(file.location)
     frames = [engine.read_parquet(files) for files in groups.values()]
     if table.partition:
@@ -61,8 +65,23 @@ def read_table(engine: Engine, location: Location, table: Table, version: int) -
     return reduce(lambda left, right: left.unionByName(right), frames).select(*table.schema.names)
 
 
+def read_user_table(scratch: Scratch, location: Location, snapshot: DeltaTable) -> DataFrame:
+    engine = scratch.engine
+    if engine.name != "sail":
+        return read_with_spark(engine, location, snapshot.version())
+    schema = pa.schema(snapshot.schema().to_arrow())
+    if snapshot.protocol().min_reader_version == 1 and not snapshot.metadata().partition_columns:
+        files = [file.location for file in delta_log.data_files(location, snapshot)]
+        # Without reader features, the files are the content, unless a column came after all of them.
+        if files and all(file.exists() for file in files):
+            frame = engine.read_parquet(files)
+            if set(frame.columns) == set(schema.names):
+                return frame
+    return scratch.spool(scan(location, snapshot, schema.names), schema)
+
+
 def read_with_spark(engine: Engine, location: Location, version: int) -> DataFrame:
-    return engine.spark.read.format("delta").option("versionAsOf", version).load(hadoop_path(location))
+    return engine.spark.read.format("delta").option("versionAsOf", version).load(location.hadoop_path)
 
 
 def _write_with_sail(
@@ -90,16 +109,16 @@ def _write_with_spark(
     if table.partition:
         frames = [frame.withColumn(table.partition, F.lit(value)) for frame, value in zip(frames, parts, strict=True)]
     rows = reduce(lambda left, right: left.unionByName(right), frames).select(*table.schema.names)
-    before = delta_log.open_table(location).version()
+    before = open_table(location).version()
     options = {"userMetadata": run_id, "partitionOverwriteMode": "static", "maxRecordsPerFile": _ROWS_PER_SPARK_FILE}
     try:
-        rows.write.format("delta").mode(mode).options(**options).save(hadoop_path(location))  # type: ignore[arg-type]
+        rows.write.format("delta").mode(mode).options(**options).save(location.hadoop_path)  # type: ignore[arg-type]
     except Exception as error:
         if "DELTA_CONCURRENT" in str(error):
             raise ConflictError(location) from error
         raise
     # The latest version may already be another job's.
-    for version in range(delta_log.open_table(location).version(), before, -1):
+    for version in range(open_table(location).version(), before, -1):
         if delta_log.writer_of(location, version) == run_id:
             return version
     # Delta skips a commit that changes nothing, but a run must own the version that it names.

@@ -1,8 +1,11 @@
 """The tables of a build's folder, and the one schema of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
+
+from pope_spark.errors import InputError
 
 #: Raise this when an older release could misread a folder, and add a migration.
 FORMAT_VERSION = 1
@@ -69,3 +72,19 @@ RUNS = _table(
 ANNOTATIONS = _table("annotations", image=_TEXT, objects=_NAMES, unfit=_NAMES, absent=_NAMES)
 
 DATA_TABLES = {table.name: table for table in (FREQUENCIES, COOCCURRENCE, PROBES, SKIPPED)}
+
+
+def chosen_columns(table: str, schema: pa.Schema, columns: Sequence[str] | None) -> pa.Schema:
+    columns = [columns] if isinstance(columns, str) else schema.names if columns is None else columns
+    if unknown := set(columns) - set(schema.names):
+        raise InputError(f"The table {table} has no column {min(unknown)!r}. It has {', '.join(schema.names)}.")
+    return pa.schema(map(schema.field, columns))
+
+
+def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """In the declared order and types. A column that came after the file was written is null."""
+    columns = [
+        batch[item.name].cast(item.type) if item.name in batch.schema.names else pa.nulls(len(batch), item.type)
+        for item in schema
+    ]
+    return pa.record_batch(columns, schema=schema)

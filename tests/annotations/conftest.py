@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from pope_spark.annotations.inputs import open_sources, record_batches
-from pope_spark.annotations.source import ReadOptions
+from pope_spark.annotations.inputs import open_sources, reading_options, record_batches
 from pope_spark.files.location import Location
+from pope_spark.options.groups import ReadOptions
 from pope_spark.storage.scratch import Scratch
 
 
@@ -30,7 +30,7 @@ def open_on(tmp_path_factory):
 
     def open_source(engine, *inputs, **options):
         scratch = Scratch(engine, Location.parse(folder / str(next(numbers))))
-        (source,) = open_sources(scratch, inputs, ReadOptions(**options))
+        (source,) = open_sources(scratch, inputs, reading_options(ReadOptions(**options)))
         return source
 
     return open_source
@@ -44,7 +44,11 @@ def facts():
         if hasattr(inputs[0], "records"):
             rows = inputs[0].records.toArrow().to_pylist()
         else:
-            rows = [row for batch in record_batches(inputs, ReadOptions(**options)) for row in batch.to_pylist()]
+            rows = [
+                row
+                for batch in record_batches(inputs, reading_options(ReadOptions(**options)))
+                for row in batch.to_pylist()
+            ]
         found = {}
         for row in rows:
             found.setdefault(row["image"], []).extend(name for name in row.get(column) or [] if name is not None)

@@ -1,11 +1,8 @@
 """What an input means, and the options that go with it."""
 
-import dataclasses
-
 import pytest
 
-from pope_spark.annotations.source import ReadOptions
-from pope_spark.cli.read_options import READ_OPTIONS
+import pope_spark
 from pope_spark.errors import InputError
 
 LINE = '{"image": "a", "objects": ["dog"]}\n'
@@ -50,8 +47,8 @@ def test_nothing_to_read(sail, open_on, tmp_path, write):
         open_on(sail, tmp_path / "nothing.parquet")
     with pytest.raises(InputError, match="holds no annotation files"):
         open_on(sail, tmp_path)
-    with pytest.raises(InputError, match="either --input or --input-table"):
-        open_on(sail, write("a.jsonl", LINE), input_table="t")
+    with pytest.raises(InputError, match="by a path, or by `input_table`"):
+        pope_spark.build(write("a.jsonl", LINE), tmp_path / "out", input_table="t")
     with pytest.raises(InputError, match="a path or a Spark DataFrame, not a dict"):
         open_on(sail, {"image": "a"})
 
@@ -59,9 +56,3 @@ def test_nothing_to_read(sail, open_on, tmp_path, write):
 def test_where_on_a_document_is_refused(sail, open_on, write):
     with pytest.raises(InputError, match="--where filters a table's rows, and gqa has none"):
         open_on(sail, write("a.json", '{"7": {"objects": {}}}'), where="true")
-
-
-def test_every_read_option_has_its_flag():
-    assert [option.name.replace("-", "_") for option in READ_OPTIONS] == [
-        field.name for field in dataclasses.fields(ReadOptions)
-    ]

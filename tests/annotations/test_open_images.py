@@ -1,6 +1,6 @@
 import pytest
 
-from pope_spark.annotations import text_sources
+from pope_spark.annotations import table_source
 from pope_spark.errors import InputError
 
 LABELS = """ImageID,Source,LabelName,Confidence
@@ -27,7 +27,7 @@ def categories(write):
 
 @pytest.mark.parametrize("parallel_bytes", [0, 1 << 30], ids=["engine", "driver"])
 def test_labels(engine, open_on, facts, write, categories, monkeypatch, parallel_bytes):
-    monkeypatch.setattr(text_sources, "PARALLEL_BYTES", parallel_bytes)
+    monkeypatch.setattr(table_source, "PARALLEL_BYTES", parallel_bytes)
     source = open_on(engine, write("labels.csv", LABELS), categories=categories)
     assert facts(source) == {FIRST: ["/m/bat1", "/m/car", "/m/dog"], SECOND: ["/m/car"]}
     assert facts(source, column="absent") == {FIRST: ["/m/cat"], SECOND: ["/m/dog"]}

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from pope_spark.annotations import text_sources
+from pope_spark.annotations import table_source
 from pope_spark.errors import InputError
 
 EXPECTED = {"0000000000000012": ["café", "dog"], "00000000000001e5": ["kite"], "c": []}
@@ -28,8 +28,8 @@ SAVED_AS = {
 @pytest.fixture
 def in_parallel(monkeypatch, caplog):
     """Sends even small files to the engine. Returns a check of whether the driver had to step in."""
-    monkeypatch.setattr(text_sources, "PARALLEL_BYTES", 0)
-    caplog.set_level(logging.INFO, text_sources.__name__)
+    monkeypatch.setattr(table_source, "PARALLEL_BYTES", 0)
+    caplog.set_level(logging.INFO, "pope_spark")
     monkeypatch.setattr(logging.getLogger("pope_spark"), "propagate", True)
     return lambda: "the driver reads it alone" not in caplog.text
 

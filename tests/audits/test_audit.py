@@ -68,7 +68,7 @@ def test_the_counts_of_a_small_file(cli, questions):
 
 def test_another_wording_needs_its_template(questions):
     path = questions(("a", "a dog", "yes"), template="Can you see {}?")
-    with pytest.raises(InputError, match=r"(?s)'Can you see a dog\?'.*--template"):
+    with pytest.raises(InputError, match=r"(?s)'Can you see a dog\?'.*`template`"):
         pope_spark.audit(questions=path)
     audit = pope_spark.audit(questions=path, template="Can you see a {object}?")["strategies"]["all"]
     assert (audit["name_only_ceiling"], audit["top_negatives_share"]) == (1.0, None)
@@ -126,12 +126,12 @@ def test_annotations_that_do_not_meet_the_questions_are_refused(questions, annot
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "either --questions"),
-        ({"questions": "q", "tables": "t"}, "either --questions"),
-        ({"questions": "q", "run": "r"}, "--run"),
-        ({"tables": "t", "labels": "l"}, "--labels"),
-        ({"questions": "q", "match_images": "name"}, "--match-images"),
-        ({"questions": "q", "image_column": "id"}, "--image-column says how"),
+        ({}, "either `questions`"),
+        ({"questions": "q", "tables": "t"}, "either `questions`"),
+        ({"questions": "q", "run": "r"}, "`run`"),
+        ({"tables": "t", "labels": "l"}, "`labels`"),
+        ({"questions": "q", "match_images": "name"}, "`match_images`"),
+        ({"questions": "q", "image_column": "id"}, "`image_column` says how"),
     ],
 )
 def test_bad_options_are_refused(options, message):

@@ -12,9 +12,10 @@ BUILD_AND_APPEND = """
 import json, sys
 import pope_spark
 from pope_spark.engines import start_engine
+from pope_spark.options.groups import EngineOptions
 
 folder, first, second = sys.argv[1:]
-with start_engine("spark") as engine:
+with start_engine(EngineOptions(engine="spark")) as engine:
     pope_spark.build(first, folder, spark=engine.spark)
     print(json.dumps({"spark": engine.spark.version, **pope_spark.build(second, folder, append=True)}))
 """

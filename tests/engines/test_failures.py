@@ -31,7 +31,7 @@ def test_secrets_in_an_error_are_hidden(cli, monkeypatch, flags):
     def refuse(**_):
         raise RuntimeError("Credential={}/20260101/s3 denied for {}. Tried sc://h/;token={}".format(*secrets))
 
-    monkeypatch.setattr(pope_spark, "runs", refuse, raising=False)
+    monkeypatch.setattr(pope_spark.runs, "with_flags", refuse)
     outcome = cli("runs", "--tables", "anywhere", *flags)
     assert (outcome.status, "denied for ***" in outcome.err) == (1, True)
     assert not [secret for secret in secrets if secret in outcome.out + outcome.err]

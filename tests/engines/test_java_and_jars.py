@@ -17,7 +17,7 @@ DELTA = jars.delta_artifacts(pyspark.__version__)
 
 
 def delta_jars(folder=None, s3=False):
-    return jars.find_or_fetch(pyspark.__version__, folder, configured_settings(), delta=True, s3=s3)
+    return jars.find_or_fetch(pyspark.__version__, folder, configured_settings(), [jars.DELTA, *["hadoop-aws"] * s3])
 
 
 @pytest.mark.parametrize(

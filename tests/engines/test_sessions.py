@@ -18,6 +18,8 @@ from pyspark.sql import SparkSession
 from pope_spark import InputError, PopeSparkError
 from pope_spark.engines import start_engine
 from pope_spark.engines.choice import active_session
+from pope_spark.engines.engine import environment
+from pope_spark.options.groups import EngineOptions
 from tests.storage.scenes import write_scenes
 
 
@@ -27,7 +29,7 @@ def listening(process):
 
 def test_sail_listens_on_loopback_only_while_it_runs_and_says_where(caplog):
     before = listening(psutil.Process())
-    with caplog.at_level(logging.INFO, "pope_spark"), start_engine("sail"):
+    with caplog.at_level(logging.INFO, "pope_spark"), start_engine(EngineOptions(engine="sail")):
         (opened,) = listening(psutil.Process()) - before
     assert opened.ip == "127.0.0.1"
     assert f"Sail, listening on 127.0.0.1:{opened.port} " in caplog.messages[0]
@@ -49,7 +51,7 @@ def test_sail_ignores_a_proxy(tmp_path):
 
 def test_sail_leaves_the_environment_and_the_active_session_as_they_were(engine):
     before = dict(os.environ), active_session()
-    with start_engine("sail") as own:
+    with start_engine(EngineOptions(engine="sail")) as own:
         assert own.spark.range(3).count() == 3
     assert (dict(os.environ), active_session()) == before
     assert engine.spark.range(2).count() == 2
@@ -85,7 +87,7 @@ def test_the_callers_session_is_borrowed_and_left_as_it_was(spark_engine, choice
     spark.conf.set(key, "true")
     try:
         before = spark.conf.getAll, dict(os.environ)
-        with start_engine(**choice) as borrowed:
+        with start_engine(EngineOptions(**choice)) as borrowed:
             assert borrowed.spark is spark
             assert spark.conf.get(key) == "false"
         assert (spark.conf.getAll, dict(os.environ)) == before
@@ -97,14 +99,17 @@ def test_the_callers_session_is_borrowed_and_left_as_it_was(spark_engine, choice
 
 @pytest.mark.spark
 def test_another_master_beside_a_running_session(spark_engine):
-    with pytest.raises(InputError, match=r"already running here on local\[2\]"), start_engine("spark", "local[1]"):
+    with (
+        pytest.raises(InputError, match=r"already running here on local\[2\]"),
+        start_engine(EngineOptions(engine="spark", master="local[1]")),
+    ):
         pass
 
 
 @pytest.mark.parametrize(
     ("choice", "complaint"),
     [
-        ({"engine": "flink"}, "Choose from auto, spark, sail"),
+        ({"engine": "flink"}, "must be one of auto, spark, sail"),
         ({"master": "local", "remote": "sc://127.0.0.1"}, "not both"),
         ({"engine": "sail", "master": "local"}, "takes no --master"),
         ({"master": "local[many]"}, r"is like local\[4\]"),
@@ -112,11 +117,48 @@ def test_another_master_beside_a_running_session(spark_engine):
     ],
 )
 def test_choices_that_cannot_work(choice, complaint):
-    with pytest.raises(InputError, match=complaint), start_engine(**choice):
+    with pytest.raises(InputError, match=complaint), start_engine(EngineOptions(**choice)):
         pass
 
 
 def test_an_older_spark_is_refused(monkeypatch):
     monkeypatch.setattr(pyspark, "__version__", "3.5.7")
-    with pytest.raises(PopeSparkError, match=r"4\.0 or later, and this is 3\.5\.7"), start_engine("spark"):
+    with (
+        pytest.raises(PopeSparkError, match=r"4\.0 or later, and this is 3\.5\.7"),
+        start_engine(EngineOptions(engine="spark")),
+    ):
         pass
+
+
+FORKS_BESIDE_SAIL = """
+import subprocess, threading
+from pope_spark.engines import start_engine
+from pope_spark.options.groups import EngineOptions
+
+with start_engine(EngineOptions(engine="sail")) as engine:
+    done = threading.Event()
+    def query():
+        while not done.is_set():
+            engine.spark.range(10).collect()
+    busy = threading.Thread(target=query)
+    busy.start()
+    # PySpark starts its JVM in this way.
+    print({subprocess.run(["true"], preexec_fn=lambda: None).returncode for _ in range(200)})
+    done.set()
+    busy.join()
+"""
+
+
+def test_a_child_process_starts_beside_a_busy_sail_session():
+    with environment({"GRPC_ENABLE_FORK_SUPPORT": None}):
+        done = subprocess.run([sys.executable, "-c", FORKS_BESIDE_SAIL], capture_output=True, text=True)
+    assert done.stdout == "{0}\n", done.stderr
+
+
+@pytest.mark.spark
+def test_a_jvm_that_does_not_start_shows_its_last_words(java, tmp_path):
+    words = ["build", "--input", "a.jsonl", "--output", tmp_path / "out", "--engine", "spark"]
+    with environment({"SPARK_DRIVER_MEMORY": "1k"}):
+        done = subprocess.run([sys.executable, "-m", "pope_spark", *words], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.search(r"(?s)JVM did not start. Its last words:.*Too small maximum heap", done.stderr)

@@ -34,7 +34,7 @@ def test_a_character_across_two_reads(tmp_path, shift):
     [
         (TEXT.encode() + TEXT.encode("cp1252"), "line 4: .*mixes encodings"),
         ((TEXT + PADDING).encode() + TEXT.encode("cp1252"), "line 6004: .*mixes encodings"),
-        (gzip.compress(PADDING.encode())[:-30], "gzip data is damaged"),
+        (gzip.compress(PADDING.encode())[:-30], "the data is damaged"),
         (b"PK\x03\x04\x14\x00", "save the sheet as CSV"),
         (b"\x89PNG\r\n\x1a\n\x00\x00", "not a text file"),
     ],

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import pope_spark
 from pope_spark.commands.run_settings import settings_from
 from pope_spark.kernels import batches, pairs
+from pope_spark.options.commands import BuildOptions
 from pope_spark.pipeline import balanced as balancing
 from pope_spark.pipeline import pairs as statistics
 from pope_spark.rules import balanced
@@ -99,7 +100,7 @@ def check_case(engine, case, partitions, tiny):
         frame = engine.from_arrow(pa.Table.from_pylist(records, SCHEMA))
         frame = frame.repartition(partitions) if partitions > 1 else frame
         try:
-            expected = build_probes(records, settings_from(options))
+            expected = build_probes(records, settings_from(BuildOptions(output=folder, **options)))
         except pope_spark.InputError:
             expected = None
         if not (expected and expected.probes):

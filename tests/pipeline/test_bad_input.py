@@ -19,18 +19,22 @@ def test_a_null_id_is_located_alike_on_both_engines(engine, tmp_path):
 @pytest.mark.parametrize(
     ("extra", "options", "message"),
     [
-        (records_of(big="a b c d"), {"max_objects": 3}, r"line 4: image 'big' has over 3 objects \(--max-objects\)"),
+        (records_of(big="a b c d"), {"max_objects": 3}, r"line 4: image 'big' has over 3 objects \(`max_objects`\)"),
         (records_of(a="yak"), {"max_objects": 3}, r"line 1: image 'a' has over 3 objects"),
-        (records_of(long="x" * 257), {}, r"line 4: image 'long' has a name of over 256 .*--max-name-length"),
-        ([], {"max_names": 6}, r"7 names, and --max-names is 6"),
+        (records_of(long="x" * 257), {}, r"line 4: image 'long' has a name of over 256 .*`max_name_length`"),
+        ([], {"max_names": 6}, r"7 names, and `max_names` is 6"),
         ([], {"min_objects": 4}, r"in\.jsonl: no usable image\. 3 have fewer than 4 objects"),
         ([], {"min_frequency": 9}, r"no usable image"),
-        ([], {"num_images": 4}, r"--num-images is 4, but only 3"),
+        ([], {"num_images": 4}, r"`num_images` is 4, but only 3"),
         (records_of(full="ant bee cat dog eel"), {}, r"line 4: image 'full' leaves too few of the 7 names"),
         (records_of(b="ant"), {"positives": "first"}, r"image 'b' has several rows"),
         ([], {"template": "Is it there?"}, r"\{object\}"),
-        ([], {"strategies": "popular,hard", "seed": -1}, r"--strategies is 'popular,hard'.*\n--seed is -1"),
-        ([], {"pairs_per_object": "most"}, r"--pairs-per-object is 'most'"),
+        (
+            [],
+            {"strategies": "popular,hard", "seed": -1},
+            r"`strategies` must .* not 'popular,hard'.*\n`seed` must .* not -1",
+        ),
+        ([], {"pairs_per_object": "most"}, r"`pairs_per_object` must .* not 'most'"),
     ],
 )
 def test_a_refusal_leaves_the_earlier_output_as_it_was(sail, tmp_path, extra, options, message):
@@ -47,7 +51,7 @@ def test_a_refusal_leaves_the_earlier_output_as_it_was(sail, tmp_path, extra, op
 def test_forgiven_rows_are_recorded_and_their_images_left_out_whole(sail, tmp_path, command):
     bad = [{"image": " ", "objects": ["owl"]}, *records_of(big="p q r s t", long="yak"), *records_of(long="x" * 300)]
     source = write_jsonl(tmp_path / "in.jsonl", [bad[3], *GOOD, *bad[:3]])
-    with pytest.raises(InputError, match="3 rows are bad, and --max-bad-rows is 2"):
+    with pytest.raises(InputError, match="3 rows are bad, and `max_bad_rows` is 2"):
         command(source, tmp_path / "out", max_objects=4, max_bad_rows=2, spark=sail.spark)
     command(source, tmp_path / "out", max_objects=4, max_bad_rows=3, spark=sail.spark)
     assert set(rows_of(tmp_path / "out", "skipped", "image", "reason")) == {

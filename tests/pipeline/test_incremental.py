@@ -67,7 +67,7 @@ def test_append_refuses_other_settings_balanced_and_an_empty_folder(build):
     with pytest.raises(InputError, match="no finished build"):
         build(FIRST, append=True)
     build(FIRST)
-    with pytest.raises(InputError, match="--seed was 0 and is now 1"):
+    with pytest.raises(InputError, match="`seed` was 0 and is now 1"):
         build(FIRST, append=True, seed=1)
     with pytest.raises(InputError, match="balanced"):
         build(FIRST, append=True, strategies="balanced")
@@ -80,7 +80,7 @@ def test_stats_from_fails_only_where_a_cut_ranking_runs_out(sail, build, tmp_pat
     assert negatives(tmp_path / "out", "x")["adversarial"] == ("person", False)
     assert negatives(tmp_path / "out", "y")["adversarial"] == ("dog", True)
     for options in ({"stats_from": tmp_path / "stats"}, {"append": True}):
-        with pytest.raises(InputError, match=r"image 'z' needs a ranking beyond where --max-rank cut"):
+        with pytest.raises(InputError, match=r"image 'z' needs a ranking beyond where `max_rank` cut"):
             build(records_of(z="dog person"), **options)
 
 
@@ -97,7 +97,7 @@ def test_stats_from_honours_this_runs_exclusions(build, tmp_path):
 def test_stats_from_refuses_other_synonyms(build, tmp_path):
     build(FIRST, folder="stats")
     synonyms = write_csv(tmp_path / "synonyms.csv", ["alias", "name"], [["sofa", "cat"]])
-    with pytest.raises(InputError, match="other --synonyms"):
+    with pytest.raises(InputError, match="other `synonyms`"):
         build(FIRST, stats_from=tmp_path / "stats", synonyms=synonyms)
 
 
@@ -131,7 +131,7 @@ def test_an_append_refuses_other_thresholds_and_verifies_across_filters(sail, bu
     coco = {"images": [{"id": 1, "file_name": "z", "width": 1, "height": 1}], "categories": [{"id": 1, "name": "dog"}]}
     coco["annotations"] = [{"image_id": 1, "category_id": 1, "area": 1}]
     source = write_jsonl(tmp_path / "coco.json", [coco])
-    with pytest.raises(InputError, match=r"--min-area was 0\.0 and is now 0\.5"):
+    with pytest.raises(InputError, match=r"`min_area` was 0\.0 and is now 0\.5"):
         pope_spark.build(source, tmp_path / "out", append=True, min_area=0.5, spark=sail.spark, **OPTIONS)
     build(FIRST, where="image >= 'd'", append=True)
     assert pope_spark.verify(tables=tmp_path / "out", annotations=tmp_path / "in.jsonl", spark=sail.spark)["passed"]

@@ -86,7 +86,7 @@ def test_corrections_override_single_labels(build, asked, caplog):
 
 
 def test_a_list_that_matches_no_image_is_an_error(build):
-    with pytest.raises(InputError, match=r"none of its 1 ids.*--match-images exact"):
+    with pytest.raises(InputError, match=r"none of its 1 ids.*match_images=.exact"):
         build(records_of(a="dog", b="cat"), {"exclude_images": (["image"], [["a.jpg"]])})
 
 

@@ -21,14 +21,14 @@ def test_the_command_lists_what_it_wrote(cli, tables, tmp_path):
 @pytest.mark.parametrize(
     ("to", "options", "message"),
     [
-        ("csv", {}, "--to must be one of"),
-        ("pope", {"dataset": "../up"}, "--dataset"),
-        ("pope", {"strategies": ["hard"]}, "no 'hard' probes"),
-        ("pope", {"strategies": []}, "--strategies is empty"),
-        ("pope", {"num_images": 0}, "--num-images"),
+        ("csv", {}, "`to` must be one of"),
+        ("pope", {"dataset": "../up"}, "`dataset`"),
+        ("pope", {"strategies": ["hard"]}, r"must be some of .*\['hard'\]"),
+        ("pope", {"strategies": []}, r"`strategies` must be some of .*not \[\]"),
+        ("pope", {"num_images": 0}, "`num_images`"),
         ("pope", {"num_images": 1, "strategies": "balanced"}, "No question is left"),
-        ("pope", {"holdout": 0.1}, "needs --to sft"),
-        ("sft", {"holdout": 10}, "share of the images"),
+        ("pope", {"holdout": 0.1}, 'needs `to="sft"`'),
+        ("sft", {"holdout": 10}, "fraction from 0 to below 1"),
         ("pope", {"image_pattern": "a.jpg"}, "must hold {image}"),
         ("pope", {"image_root": "no/such/folder"}, "is not a folder"),
         ("pope", {"run": "nothing"}, "has no run"),
@@ -91,7 +91,7 @@ def test_a_failure_keeps_the_earlier_export(export, monkeypatch):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(PopeWriter, "finish", fail)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match="no space left"):
         export("pope", num_images=3)
     assert contents(folder) == before
     assert not list(folder.glob(".*"))

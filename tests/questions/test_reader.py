@@ -5,8 +5,12 @@ import pyarrow.parquet as pq
 import pytest
 
 from pope_spark import InputError, score
-from pope_spark.questions.reader import load_questions, read_questions
+from pope_spark.questions.reader import read_questions
 from tests.scoring.samples import INSTRUCTION, STRATEGIES, ask, pope_questions, write_lines, write_pope_folder
+
+
+def load_questions(*arguments):
+    return read_questions(*arguments).to_arrow()
 
 
 def test_a_pope_folder_with_its_statistics_files(tmp_path):

@@ -113,7 +113,7 @@ def test_a_build_and_an_earlier_run(tmp_path, show, sail):
     [
         ({}, "nothing to report on"),
         ({"scores": "none"}, "holds no scores"),
-        ({"scores": "none", "run": "1"}, "needs --tables"),
+        ({"scores": "none", "run": "1"}, "needs `tables`"),
         ({"scores": "none", "output": "answers.jsonl"}, "must name an HTML file"),
     ],
 )

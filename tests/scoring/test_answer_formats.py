@@ -154,8 +154,8 @@ def test_untidy_json_lines(tmp_path, popular):
 
 
 def test_files_larger_than_a_block(tmp_path, popular, monkeypatch):
-    monkeypatch.setattr("pope_spark.scoring.records.json_files._BLOCK_BYTES", 50)
-    monkeypatch.setattr("pope_spark.scoring.records.json_files._CHUNK_CHARACTERS", 7)
+    monkeypatch.setattr("pope_spark.files.lines._BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("pope_spark.files.json_stream._CHUNK_CHARACTERS", 7)
     (tmp_path / "popular.json").write_text(json.dumps(ROWS, indent=1))
     assert popular(tmp_path / "popular.json") == EXPECTED
     with pytest.raises(InputError, match=r"popular\.jsonl, line 7 \(id 9\)"):
@@ -165,15 +165,15 @@ def test_files_larger_than_a_block(tmp_path, popular, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"question_id": 1, "text": "Yes"}\n\n{"question_id": 2, "te', "line 3: not valid JSON"),
-        ('[\n{"question_id": 1, "text": "Yes"},\n', "line 3: not valid JSON"),
-        ('{"question_id": 1, "text": "Yes"}\n[1, 2]\n', "line 2: expected an object"),
+        ('{"question_id": 1, "text": "Yes"}\n\n{"question_id": 2, "te', "line 3: broken JSON"),
+        ('[\n{"question_id": 1, "text": "Yes"},\n', "line 3: broken JSON"),
+        ('{"question_id": 1, "text": "Yes"}\n[1, 2]\n', "line 2: .1, 2. is no record"),
         ('{"question_id": 1, "text": ["Yes", "No"]}\n', "line 1: 'text' must be one text"),
         ('{"question_id": 1, "reply": "Yes"}\n', "holds no answers. Its fields are: question_id, reply"),
         ('{"question": "Is it?", "text": "Yes", "answer": "no"}\n', "either could be what the model said"),
         (json.dumps(QUESTIONS[0]), "holds no answers"),
         ("index\tquestion\tanswer\tcategory\n1\tIs it?\tYes\tpopular\n", "holds no answers"),
-        ("PAR1 cut short", "not a readable Parquet file"),
+        ("PAR1 cut short", "Parquet file is corrupt"),
         ("PK\x03\x04 cut short", "not a readable xlsx workbook"),
         ("", "No answers in"),
     ],

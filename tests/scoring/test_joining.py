@@ -141,7 +141,7 @@ def test_images_are_checked(scored):
     for records in files.values():
         for record in records:
             record["image"] = "/data/" + record["image"]
-    with pytest.raises(InputError, match="--match-images stem"):
+    with pytest.raises(InputError, match='match_images="stem"'):
         scored(files)
     assert scored(files, match_images="stem") == EXPECTED
     files["random.jsonl"][0]["image"] = "b.jpg"

@@ -56,7 +56,7 @@ def test_repope(shared, parser):
 
 
 def test_repope_needs_allow_extra(shared):
-    with pytest.raises(InputError, match=r"(?s)815 of 9,000 answers.*--allow-extra"):
+    with pytest.raises(InputError, match=r"(?s)815 of 9,000 answers.*`allow_extra`"):
         score(questions=shared / "repope", answers=answers_7b(shared, "greedy"))
 
 

@@ -83,10 +83,10 @@ def test_no_engine_is_imported(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"parser": "llava"}, "--parser must be one of"),
-        ({"model": "m"}, "both --model NAME and --scores DIR"),
-        ({"model": " ", "scores": "unused"}, "--model must be a name"),
-        ({"match_images": "loose"}, "--match-images must be"),
+        ({"parser": "llava"}, "`parser` must be one of"),
+        ({"model": "m"}, "both `model` and `scores`"),
+        ({"model": " ", "scores": "unused"}, "`model` must be a name"),
+        ({"match_images": "loose"}, "`match_images` must be"),
         ({"answers": "nowhere"}, "no such file or folder"),
         ({"answers": []}, "at least one"),
     ],

@@ -6,9 +6,10 @@ from deltalake import DeltaTable, write_deltalake
 
 from pope_spark import InputError
 from pope_spark.engines.engine import connect_mode, environment
+from pope_spark.files.delta_tables import open_user_table, scan
 from pope_spark.files.location import Location
 from pope_spark.storage.scratch import Scratch
-from pope_spark.storage.user_tables import delta_batches, read_user_delta
+from pope_spark.storage.table_io import read_user_table
 from tests.storage.scenes import in_order
 
 ROWS = [
@@ -21,10 +22,12 @@ ROWS = [
 @pytest.fixture
 def read(sail, tmp_path):
     def on_sail(table):
+        location = Location.parse(table)
+        snapshot = open_user_table(location)
         with environment(connect_mode(True)):
-            frame, _ = read_user_delta(Scratch(sail, Location.parse(tmp_path / "scratch")), Location.parse(table))
+            frame = read_user_table(Scratch(sail, Location.parse(tmp_path / "scratch")), location, snapshot)
             rows = in_order(frame.toArrow())
-        assert rows == in_order(pa.Table.from_batches(delta_batches(Location.parse(table))))
+        assert rows == in_order(pa.Table.from_batches(scan(location, snapshot, frame.columns)))
         return rows
 
     return on_sail

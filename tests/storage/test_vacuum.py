@@ -89,5 +89,5 @@ def test_it_keeps_what_an_append_inherited(history, build, tmp_path):
 
 @pytest.mark.parametrize("days", [-1, float("nan"), "7", True])
 def test_bad_days(history, days):
-    with pytest.raises(InputError, match="--keep-days"):
+    with pytest.raises(InputError, match="`keep_days`"):
         pope_spark.vacuum(tables=history.folder, keep_days=days)

@@ -3,12 +3,14 @@
 import math
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pope_spark.annotations.class_lists import class_table
+from pope_spark.annotations.documents import Document
+from pope_spark.annotations.format import Candidate
 from pope_spark.annotations.records import (
     MALFORMED,
     Parsed,
@@ -20,13 +22,37 @@ from pope_spark.annotations.records import (
     record_of,
     shared_names,
 )
-from pope_spark.annotations.source import ReadOptions
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import open_json
 from pope_spark.files.location import Location
+from pope_spark.options.groups import ReadOptions
 from pope_spark.rules.names import name_key
 
 _LVIS_CAVEAT = "LVIS checks only a few categories in each image"
+
+
+class Coco(Document):
+    """Only reading a file through tells the relatives apart, so whichever is asked first claims them all."""
+
+    def claims(self, file: Candidate) -> bool:
+        return any(key in ("images", "annotations") for key, _ in file.members())
+
+    def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+        document = CocoDocument(location)
+        for section in ("images", "categories", "annotations"):
+            if section not in document.sections:
+                raise InputError(f"{location} has no {section!r}, so it labels nothing. Pass a COCO annotation file.")
+        is_lvis = any(picture.absent is not None for picture in document.pictures.values())
+        found = "lvis" if is_lvis else "coco-panoptic" if document.is_panoptic else "coco"
+        if options.input_format not in (None, "coco", found):
+            raise InputError(f"{location} is not {options.input_format} but {found}. Leave out --input-format.")
+        return Parsed(
+            _records(document, options.min_area),
+            options.input_format or found,
+            negatives="verified" if (options.input_format or found) == "lvis" else "unannotated",
+            caveat=_LVIS_CAVEAT if is_lvis else None,
+            shared_names=shared_names(document.real_names()),
+        )
 
 
 class Picture(NamedTuple):
@@ -146,24 +172,6 @@ class CocoDocument:
                     f"{self.location}, image {self.pictures[image].file_name}: an annotation points to the category "
                     f"{category}, which 'categories' lacks."
                 )
-
-
-def read_coco(location: Location, options: ReadOptions) -> Parsed:
-    document = CocoDocument(location)
-    for section in ("images", "categories", "annotations"):
-        if section not in document.sections:
-            raise InputError(f"{location} has no {section!r}, so it labels nothing. Pass a COCO annotation file.")
-    is_lvis = any(picture.absent is not None for picture in document.pictures.values())
-    found = "lvis" if is_lvis else "coco-panoptic" if document.is_panoptic else "coco"
-    if options.input_format not in (None, "coco", found):
-        raise InputError(f"{location} is not {options.input_format} but {found}. Leave out --input-format.")
-    return Parsed(
-        options.input_format or found,
-        _records(document, options.min_area),
-        negatives="verified" if (options.input_format or found) == "lvis" else "unannotated",
-        caveat=_LVIS_CAVEAT if is_lvis else None,
-        shared_names=shared_names(document.real_names()),
-    )
 
 
 def picture_area(width: Any, height: Any) -> float | None:

@@ -1,62 +1,133 @@
 """Open Images: image-level labels, which verify absences, and boxes, which give areas."""
 
-from collections.abc import Collection, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.annotations.class_lists import read_class_descriptions
-from pope_spark.annotations.columns import one_name_each, refuse_first
+from pope_spark.annotations.columns import one_name_each
+from pope_spark.annotations.decoder import Decoder, Tables, opened
+from pope_spark.annotations.format import Candidate, Format, Found
 from pope_spark.annotations.formats.coco_results import score_thresholds
-from pope_spark.annotations.formats.csv_tables import CsvDecoder
-from pope_spark.annotations.source import ReadOptions
+from pope_spark.annotations.frames import union
+from pope_spark.annotations.records import LIST_COLUMNS, shared_names
+from pope_spark.annotations.source import Source
+from pope_spark.annotations.table_source import table_source
+from pope_spark.files.rows.cells import refuse_first, texts
+from pope_spark.files.rows.sources import CSV_SUFFIXES
+from pope_spark.files.rows.table import Block, Expected, Rows
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from pope_spark.storage.scratch import Scratch
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
-from pope_spark.files.tabular import find_layout
+from pope_spark.files.rows.csv_layout import find_layout
+from pope_spark.options.groups import ReadOptions
 
 _KEY_COLUMNS = ("imageid", "labelname")
 _CORNERS = ("xmin", "xmax", "ymin", "ymax")
 _NUMBER = r"^-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
-CAVEAT = "Open Images checks only a few classes in each image, and its boxes and machine labels verify no absence"
+_CAVEAT = "Open Images checks only a few classes in each image, and its boxes and machine labels verify no absence"
 
 
-def is_open_images(file: Location) -> bool:
+class OpenImages(Format):
+    suffixes = CSV_SUFFIXES
+    options = ("min_area", "min_score", "where")
+    joins_inputs = True
+
+    def claims(self, file: Candidate) -> bool:
+        # A table of names may borrow the header; Open Images' own class codes start with a slash.
+        by_own_names = file.options.objects_column != ReadOptions.objects_column and "/m/" not in file.start
+        return not (by_own_names or file.json_shape) and _has_key_columns(file.location)
+
+    def own_files(self, files: list[Location]) -> list[Location]:
+        return list(filter(_has_key_columns, files))  # its class lists lie beside the annotations
+
+    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+        classes, files = _open(found, options)
+        parts = [table_source(scratch, tables.first.name, self.name, tables) for tables in files.values()]
+        boxes = [part.records for part, decoder in zip(parts, files, strict=True) if decoder.has_boxes]
+        labels = [part.records for part, decoder in zip(parts, files, strict=True) if not decoder.has_boxes]
+        if options.min_area and not boxes:
+            raise InputError(
+                f"{found.files[0]} holds labels, which have no areas. For --min-area, also pass the boxes' file."
+            )
+
+        def diagnose() -> None:
+            for part in parts:
+                part.diagnose()
+
+        return Source(
+            ", ".join(part.name for part in parts),
+            self.name,
+            _sized_by_boxes(union(labels), union(boxes)) if options.min_area and labels else union(labels + boxes),
+            lambda image: next(filter(None, (part.locate(image) for part in parts)), None),
+            diagnose,
+            negatives="verified" if any(decoder.verifies for decoder in files) else "unannotated",
+            caveat=_CAVEAT,
+            class_names=classes,
+            shared_names=shared_names(classes.values()),
+            notes=(f"{len(labels)} file(s) of labels and {len(boxes)} of boxes",),
+        )
+
+    def batches(self, found: Found, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+        classes, files = _open(found, options)
+        if options.min_area and not all(decoder.has_boxes for decoder in files):
+            raise InputError(
+                "--min-area on Open Images labels needs an engine. Run `ingest` first, and pass its table."
+            )
+        return (_with_names(batch, classes) for tables in files.values() for batch in tables.batches())
+
+
+def _has_key_columns(file: Location) -> bool:
     layout = find_layout(file, _KEY_COLUMNS)
     return layout is not None and set(_KEY_COLUMNS) <= set(layout.columns)
 
 
-def read_classes(options: ReadOptions, place: Location) -> dict[str, str]:
+def _open(found: Found, options: ReadOptions) -> tuple[dict[str, str], dict[_LabelsOrBoxes, Tables]]:
     if options.categories is None:
         raise InputError(
-            f"{place} holds Open Images annotations, whose classes are codes such as /m/01g317.\n"
+            f"{found.files[0]} holds Open Images annotations, whose classes are codes such as /m/01g317.\n"
             "Pass the class descriptions (such as oidv7-class-descriptions.csv) with --categories."
         )
-    return read_class_descriptions(Location.parse(options.categories))
+    classes = read_class_descriptions(options.categories)
+    expected = Expected((*_KEY_COLUMNS, "source", "confidence", *_CORNERS), options.max_record_bytes, forgives=True)
+    tables = opened(dict.fromkeys(found.files), expected)
+    return classes, {(decoder := _LabelsOrBoxes(rows, options, classes)): Tables(decoder, rows) for rows in tables}
 
 
-class OpenImages(CsvDecoder):
-    """One file of labels or of boxes. The records hold class codes."""
+class _LabelsOrBoxes(Decoder):
+    """One file. The records hold class codes."""
 
     merges_rows = True
 
-    def __init__(self, file: Location, options: ReadOptions, classes: Mapping[str, str]) -> None:
-        super().__init__([file], options, (*_KEY_COLUMNS, "source", "confidence", *_CORNERS))
+    def __init__(self, rows: Rows, options: ReadOptions, classes: Mapping[str, str]) -> None:
+        super().__init__(rows, options)
         self.codes = pa.array(list(classes), pa.string())
         self.has_boxes = any(corner in self.available for corner in _CORNERS)
-        sample = self.take_sample([file])
+        optional = [column for column in ("source", "confidence") if column in self.available]
+        self.columns = {
+            name: name for name in (*_KEY_COLUMNS, *optional, *(_CORNERS if self.has_boxes else ["confidence"]))
+        }
+        sample = self.take_sample([rows], self.columns)
         if "imageid" in self.where_types:
             self.where_types["imageid"] = pa.string()
         self.verifies = not self.has_boxes and not (len(sample) and self._from_machine(sample).all())
 
-    def needed(self) -> Collection[str]:
-        optional = [column for column in ("source", "confidence") if column in self.available]
-        return [*_KEY_COLUMNS, *optional, *(_CORNERS if self.has_boxes else ["confidence"])]
-
-    def records(self, cells: pa.RecordBatch) -> dict[str, pa.Array]:
+    def records(self, block: Block) -> dict[str, pa.Array]:
+        cells = pa.record_batch({name: texts(block, name) for name in self.columns})
         codes = pc.ascii_trim_whitespace(cells.column("labelname"))
         unknown = pc.invert(pc.is_in(codes, self.codes))
-        refuse_first(unknown, codes, f"the class {{}} is not in {self.options.categories}. Pass the full class list.")
+        refuse_first(
+            unknown, codes, f"the class {{}} is not in {self.options.categories!s:.200}. Pass the full class list."
+        )
         confidence = _numbers(cells, "confidence") if "confidence" in cells.schema.names else np.ones(len(cells))
         guessed = self._from_machine(cells) | ((confidence != 0) & (confidence != 1))
         fit = present = confidence == 1
@@ -82,10 +153,10 @@ class OpenImages(CsvDecoder):
         return np.asarray(pc.equal(pc.ascii_trim_whitespace(cells.column("source")), "machine"))
 
 
-def with_names(batch: pa.RecordBatch, classes: Mapping[str, str], columns: Sequence[str]) -> pa.RecordBatch:
+def _with_names(batch: pa.RecordBatch, classes: Mapping[str, str]) -> pa.RecordBatch:
     """The batch with a name in the place of each code."""
     codes, names = pa.array(list(classes)), pa.array(list(classes.values()))
-    for column in columns:
+    for column in LIST_COLUMNS:
         lists = batch.column(column)
         if lists.null_count < len(lists):
             named = pa.ListArray.from_arrays(lists.offsets, names.take(pc.index_in(lists.values, codes)))
@@ -105,3 +176,17 @@ def _numbers(cells: pa.RecordBatch, column: str) -> np.ndarray:
     low, high = (0, 1) if column == "confidence" else (-0.5, 1.5)
     refuse_first(~((values >= low) & (values <= high)), text, f"{column} is {{}}, but must be a number from 0 to 1.")
     return values
+
+
+def _sized_by_boxes(labels: DataFrame, boxes: DataFrame) -> DataFrame:
+    """A label says nothing of size, so it must not make fit an object whose every box is too small."""
+    from pyspark.sql import functions as F
+
+    if "unfit" not in boxes.columns:
+        return union([labels, boxes])
+    image = F.trim("image")
+    small = boxes.groupBy(image.alias("boxed_image")).agg(F.flatten(F.collect_list("unfit")).alias("small"))
+    # The boxes' own rows still list every object that has a large box.
+    unboxed = F.when(F.col("small").isNull(), F.col("objects")).otherwise(F.array_except("objects", "small"))
+    joined = labels.join(small, image == F.col("boxed_image"), how="left")
+    return union([joined.withColumn("objects", unboxed).drop("boxed_image", "small"), boxes])

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from pope_spark.annotations.columns import choose_columns, column_kind, to_records
+from pope_spark.annotations.columns import choose_columns, column_kind
+from pope_spark.annotations.decoder import Tables
+from pope_spark.annotations.format import OWN_COLUMNS, Candidate, Format, Found
 from pope_spark.annotations.frames import column, project, union
-from pope_spark.annotations.parquet_scan import open_parquet, scan
-from pope_spark.annotations.records import BadRow
+from pope_spark.annotations.own_columns import own_headers, own_tables
+from pope_spark.annotations.parquet_scan import scan
 from pope_spark.annotations.row_filter import apply_where, check_evaluation, mentioned
-from pope_spark.annotations.source import ReadOptions, Source
-from pope_spark.annotations.text_tables import find_image
-from pope_spark.errors import InputError
+from pope_spark.annotations.source import Source
 from pope_spark.files.folders import for_each, relative_parts
 from pope_spark.files.location import Location
+from pope_spark.files.rows.table import Wanted
+from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES, is_parquet, open_parquet, parquet_rows
+from pope_spark.options.groups import ReadOptions
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -29,7 +33,21 @@ if TYPE_CHECKING:
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-class ParquetInput:
+class Parquet(Format):
+    suffixes = PARQUET_SUFFIXES
+    options = OWN_COLUMNS
+
+    def claims(self, file: Candidate) -> bool:
+        return is_parquet(file.location)
+
+    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+        return _Files(found.location, found.files, options).source(scratch)
+
+    def batches(self, found: Found, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+        return (batch for file in _Files(found.location, found.files, options).on_driver() for batch in file.batches())
+
+
+class _Files:
     """A file, or the files of a folder, whose `key=value` subfolders count as columns."""
 
     def __init__(self, location: Location, files: Sequence[Location], options: ReadOptions) -> None:
@@ -56,24 +74,24 @@ class ParquetInput:
             parts.append(project(apply_where(frame, self.options.where, name, available), columns, kinds))
 
         def diagnose() -> None:
-            for _ in self.batches(filtered):
-                pass
+            for file in self.on_driver():
+                deque(file.batches(), maxlen=0)
+                deque(
+                    file.first.blocks(Wanted({name: (name,) for name in filtered if name in file.first.columns})),
+                    maxlen=0,
+                )
             for frame in frames:
                 check_evaluation(frame, self.options.where, name)
 
-        return Source(name, "parquet", union(parts), self.locate, diagnose)
+        def locate(image: str | None) -> str | None:
+            return next(filter(None, (file.locate(image) for file in self.on_driver())), None)
 
-    def batches(self, also_read: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        """The records, without an engine."""
-        for file in self.files:
-            yield from self._file_batches(file, also_read)
+        return Source(name, "parquet", union(parts), locate, diagnose)
 
-    def locate(self, image: str | None) -> str:
+    def on_driver(self) -> Iterator[Tables]:
+        options = replace(self.options, where=None)
         for file in self.files:
-            row = find_image(self._file_batches(file), image)
-            if row is not None:
-                return f"{file}, row {row + 1}"
-        return str(self.location)
+            yield own_tables([parquet_rows(file, own_headers(options), self._partition(file))], options)
 
     def _groups(self) -> dict[tuple[pa.Schema, tuple[str | None, ...]], list[Location]]:
         """Files that an engine can read together: alike in their columns, and in the partition values in use."""
@@ -117,23 +135,6 @@ class ParquetInput:
             for key in keys
         ]
         return frame.select(*map(column, frame.columns), *(v.alias(key) for key, v in zip(keys, added, strict=True)))
-
-    def _file_batches(self, file: Location, also_read: Sequence[str] = ()) -> Iterator[pa.RecordBatch]:
-        rows = 0
-        with open_parquet(file) as parquet:
-            schema = parquet.schema_arrow
-            columns, _ = self._columns(file, schema)
-            stored = [name for name in dict.fromkeys([*columns.values(), *also_read]) if name in schema.names]
-            for batch in parquet.iter_batches(columns=stored):
-                batch.validate(full=True)
-                for key, value in self._partition(file).items():
-                    if key not in stored:
-                        batch = batch.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
-                try:
-                    yield to_records(batch, columns, str(file))
-                except BadRow as bad:
-                    raise InputError(f"{file}, row {rows + bad.row + 1}: {bad.cause}") from None
-                rows += len(batch)
 
 
 def _footer(file: Location) -> pa.Schema:

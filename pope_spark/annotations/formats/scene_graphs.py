@@ -1,25 +1,42 @@
 """Visual Genome's objects, attributes and relationships, and GQA's scene graphs, which are cleaned from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pope_spark.annotations.documents import Document
+from pope_spark.annotations.format import Candidate
 from pope_spark.annotations.formats.coco import picture_area
 from pope_spark.annotations.records import Parsed, Record, id_text, large_enough, name_text, reading, record_of
-from pope_spark.annotations.source import ReadOptions
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import array_items, open_json
 from pope_spark.files.location import Location
+from pope_spark.options.groups import ReadOptions
 
 PICTURE_SIZES = "image_data.json"
+_MARKS = {"names", "object_names", "synsets", "object_id", "predicate"}
 _CAVEAT = "{} names objects freely and marks only some of those in each image"
 
 
-def read_visual_genome(location: Location, options: ReadOptions) -> Parsed:
-    return Parsed("visual-genome", _genome_records(location, options.min_area), caveat=_CAVEAT.format("Visual Genome"))
+class VisualGenome(Document):
+    companions = (PICTURE_SIZES,)
+
+    def claims(self, file: Candidate) -> bool:
+        for entry in file.entries:
+            if parts := [entry[key] for key in ("objects", "attributes", "relationships") if entry.get(key)]:
+                firsts = [part[0] for part in parts if isinstance(part, list) and isinstance(part[0], dict)]
+                return bool(entry.keys() & {"image_id", "id"}) and any(first.keys() & _MARKS for first in firsts)
+        return False
+
+    def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+        return Parsed(_genome_records(location, options.min_area), caveat=_CAVEAT.format("Visual Genome"))
 
 
-def read_gqa(location: Location, options: ReadOptions) -> Parsed:
-    return Parsed("gqa", _gqa_records(location, options.min_area), caveat=_CAVEAT.format("GQA"))
+class Gqa(Document):
+    def claims(self, file: Candidate) -> bool:
+        return any(isinstance(graph.get("objects"), dict) for _, graph in file.members())
+
+    def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+        return Parsed(_gqa_records(location, options.min_area), caveat=_CAVEAT.format("GQA"))
 
 
 def _gqa_records(location: Location, min_area: float) -> Iterator[Record]:

@@ -5,28 +5,40 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pope_spark.annotations.records import Parsed, Record, large_enough, reading, record_of, shown
-from pope_spark.annotations.source import ReadOptions
+from pope_spark.annotations.documents import Document
+from pope_spark.annotations.format import Candidate
+from pope_spark.annotations.records import Parsed, Record, large_enough, reading, record_of
 from pope_spark.errors import InputError
-from pope_spark.files.folders import suffix
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_binary, open_text
+from pope_spark.files.rows.table import shown
+from pope_spark.files.text import open_text
+from pope_spark.options.groups import ReadOptions
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
 
 
-def is_split_file(file: Location) -> bool:
-    return suffix(file) == ".txt" and file.parent.parent.name == "ImageSets"
+class Voc(Document):
+    suffixes = (".xml",)
+    options = ("min_area", "keep_difficult")
+    spans_files = True
+
+    def claims(self, file: Candidate) -> bool:
+        return _is_split_file(file.location) or (file.start.startswith("<") and "<annotation" in file.start)
+
+    def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+        notes = []
+        if _is_split_file(location):
+            files = _split_files(location)
+        elif len(files) > 1 and (splits := files[0].parent.parent / "ImageSets" / "Main").children():
+            notes.append(
+                f"every XML file was read, and some may mark only people; for one split, pass a list in {splits}"
+            )
+        return Parsed(_records(files, options), notes=notes)
 
 
-def read_voc(location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
-    notes = []
-    if is_split_file(location):
-        files = _split_files(location)
-    elif len(files) > 1 and (splits := files[0].parent.parent / "ImageSets" / "Main").children():
-        notes.append(f"every XML file was read, and some may mark only people; for one split, pass a list in {splits}")
-    return Parsed("voc", _records(files, options), notes=notes)
+def _is_split_file(file: Location) -> bool:
+    return file.suffix == ".txt" and file.parent.parent.name == "ImageSets"
 
 
 def _split_files(split: Location) -> list[Location]:
@@ -92,7 +104,7 @@ def _parse(file: Location) -> Any:
 
 
 def _xml_text(file: Location) -> str:
-    with open_binary(file) as binary:
+    with file.open_input() as binary:
         declared = _DECLARED_ENCODING.match(binary.read(200))
         if declared:
             binary.seek(0)

@@ -6,36 +6,51 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pope_spark.annotations.formats.yolo_dataset import Dataset, Item, find_dataset
+from pope_spark.annotations.class_lists import class_source
+from pope_spark.annotations.documents import Document
+from pope_spark.annotations.format import Candidate
+from pope_spark.annotations.formats.yolo_dataset import (
+    DESCRIPTION_SUFFIXES,
+    Dataset,
+    Item,
+    find_dataset,
+    is_description,
+)
 from pope_spark.annotations.records import MALFORMED, Parsed, malformed, record_of, shared_names
-from pope_spark.annotations.source import ReadOptions
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.text import open_text
+from pope_spark.options.groups import ReadOptions
 
 
-def is_label_row(start: str) -> bool:
-    return bool(re.match(r"[0-9]+(\.0*)?([ \t]+-?[0-9.][0-9.eE+-]*){4,}[ \t]*(\n|$)", start))
+class Yolo(Document):
+    suffixes = (*DESCRIPTION_SUFFIXES, ".txt")
+    spans_files = True
 
+    def claims(self, file: Candidate) -> bool:
+        is_label_row = re.match(r"[0-9]+(\.0*)?([ \t]+-?[0-9.][0-9.eE+-]*){4,}[ \t]*(\n|$)", file.start)
+        return bool(is_label_row) or is_description(file.location, file.start)
 
-def read_yolo(location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
-    dataset = find_dataset(location, files, options.categories)
-    notes = list(dataset.notes)
-    if missing := sum(item.labels is None for item in dataset.items):
-        if missing == len(dataset.items):
-            raise InputError(f"{location}: none of its {missing:,} pictures has a label file. Check the folders.")
-        notes.append(f"{missing:,} picture(s) have no label file, and count as showing no object")
-    ids = [item.picture.name for item in dataset.items]
-    if len(set(ids)) < len(ids):
-        repeated = Counter(ids).most_common(1)[0][0]
-        notes.append(f"several pictures are named {repeated}, so ids include the folder")
-        ids = _relative_paths(dataset.items)
-    return Parsed(
-        "yolo",
-        (record_of(image, _instances(item, dataset, options)) for image, item in zip(ids, dataset.items, strict=True)),
-        shared_names=shared_names(dataset.names.values()),
-        notes=notes,
-    )
+    def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+        dataset = find_dataset(location, files, class_source(options.categories))
+        notes = list(dataset.notes)
+        if missing := sum(item.labels is None for item in dataset.items):
+            if missing == len(dataset.items):
+                raise InputError(f"{location}: none of its {missing:,} pictures has a label file. Check the folders.")
+            notes.append(f"{missing:,} picture(s) have no label file, and count as showing no object")
+        ids = [item.picture.name for item in dataset.items]
+        if len(set(ids)) < len(ids):
+            repeated = Counter(ids).most_common(1)[0][0]
+            notes.append(f"several pictures are named {repeated}, so ids include the folder")
+            ids = _relative_paths(dataset.items)
+        return Parsed(
+            (
+                record_of(image, _instances(item, dataset, options))
+                for image, item in zip(ids, dataset.items, strict=True)
+            ),
+            shared_names=shared_names(dataset.names.values()),
+            notes=notes,
+        )
 
 
 def _relative_paths(items: Sequence[Item]) -> list[str]:

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from pope_spark.annotations.class_lists import class_table, read_class_lines
 from pope_spark.errors import InputError
-from pope_spark.files.folders import suffix, visible_files
+from pope_spark.files.folders import PICTURE_SUFFIXES, visible_files
 from pope_spark.files.location import Location
 from pope_spark.files.text import open_text, read_start
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
-PICTURE_SUFFIXES = frozenset(".avif .bmp .dng .heic .jp2 .jpeg .jpg .mpo .pfm .png .tif .tiff .webp".split())  # noqa: SIM905
 _SPLITS = ("train", "val", "valid", "test")
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _NOT_LABELS = re.compile(r"(classes|train|val|valid|test|readme.*|license.*)\.txt", re.IGNORECASE)
@@ -34,20 +33,22 @@ class Dataset:
 
 
 def is_description(file: Location, start: str) -> bool:
-    return suffix(file) in DESCRIPTION_SUFFIXES and bool(re.search(r"""\b(names|nc)["']?\s*[:=]""", start))
+    return file.suffix in DESCRIPTION_SUFFIXES and bool(re.search(r"""\b(names|nc)["']?\s*[:=]""", start))
 
 
-def find_dataset(location: Location, files: Sequence[Location], categories: str | None) -> Dataset:
-    described = [file for file in files if suffix(file) != ".txt" and is_description(file, read_start(file))]
+def find_dataset(
+    location: Location, files: Sequence[Location], categories: Location | dict[str, str] | None
+) -> Dataset:
+    described = [file for file in files if file.suffix != ".txt" and is_description(file, read_start(file))]
     if len(described) > 1:
         raise InputError(f"{location} holds both {described[0].name} and {described[1].name}. Pass the one you mean.")
     if not described:
-        dataset = _classes(Location.parse(categories) if categories else _class_list_beside(location, files))
+        dataset = _classes(categories or _class_list_beside(location, files))
         dataset.items = _folder_items(location) if location.is_dir() else [Item(_without_suffix(location), location)]
         return dataset
     description = described[0]
     settings = _settings(description)
-    dataset = _classes(Location.parse(categories) if categories else description)
+    dataset = _classes(categories or description)
     dataset.has_keypoints = "kpt_shape" in settings
     items: dict[Location, Item] = {}
     for split in _SPLITS:
@@ -69,7 +70,7 @@ def find_dataset(location: Location, files: Sequence[Location], categories: str 
 def _settings(description: Location) -> dict[str, Any]:
     with open_text(description) as file:
         text = file.read()
-    if suffix(description) == ".data":
+    if description.suffix == ".data":
         pairs = (line.partition("=") for line in text.splitlines() if not line.lstrip().startswith("#"))
         return {key.strip(): value.strip() for key, _, value in pairs}
     import yaml
@@ -84,8 +85,10 @@ def _settings(description: Location) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value not in ("null", "~")}
 
 
-def _classes(file: Location) -> Dataset:
-    if suffix(file) not in DESCRIPTION_SUFFIXES:
+def _classes(file: Location | dict[str, str]) -> Dataset:
+    if not isinstance(file, Location):
+        return Dataset(file)
+    if file.suffix not in DESCRIPTION_SUFFIXES:
         return Dataset(read_class_lines(file))
     settings = _settings(file)
     listed = settings.get("names")
@@ -128,7 +131,7 @@ def _candidates(base: Location, path: str) -> Iterator[Location]:
 def _split_items(description: Location, root: str, entry: str) -> list[Item]:
     base = description.parent
     for place in (*_candidates(base, posixpath.join(root, entry)), *_candidates(base / root, entry)):
-        if suffix(place) == ".txt" and place.exists():
+        if place.suffix == ".txt" and place.exists():
             return _listed_items(place, base)
         if place.is_dir() or _label_folder(place).is_dir():
             return _folder_items(place)
@@ -155,8 +158,8 @@ def _folder_items(folder: Location) -> list[Item]:
     files = visible_files(folder)
     files += visible_files(_label_folder(folder)) if _label_folder(folder) != folder else []
     files += visible_files(_picture_folder(folder)) if _picture_folder(folder) != folder else []
-    labels = {file for file in files if suffix(file) == ".txt" and not _NOT_LABELS.fullmatch(file.name)}
-    pictures = sorted({file for file in files if suffix(file) in PICTURE_SUFFIXES})
+    labels = {file for file in files if file.suffix == ".txt" and not _NOT_LABELS.fullmatch(file.name)}
+    pictures = sorted({file for file in files if file.suffix in PICTURE_SUFFIXES})
     if not pictures:
         return [Item(_without_suffix(file), file) for file in sorted(labels)]
     items = [Item(picture, next(filter(labels.__contains__, _label_files(picture)), None)) for picture in pictures]

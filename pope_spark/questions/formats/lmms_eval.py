@@ -43,7 +43,7 @@ _METRIC_NAMES = ("f1_score", "accuracy", "precision", "recall")
 
 
 class LmmsEvalWriter(Writer):
-    absolute_paths = True
+    absolute_paths = opens_pictures = True
 
     def write(self, strategy: str, questions: pa.Table) -> None:
         write_json_lines(
@@ -63,5 +63,7 @@ class LmmsEvalWriter(Writer):
             text = _TASK.format(task=task, strategy=strategy, instruction=json.dumps(self.instruction))
             self.file(f"tasks/{task}.yaml").write((text + metrics).encode())
         self.file(f"tasks/{group}.yaml").write(f'group: "{group}"\ntask: {json.dumps([*tasks.values()])}\n'.encode())
-        self.file("tasks/utils.py").write(resources.files(__package__).joinpath("lmms_eval_utils.py").read_bytes())
+        utils = resources.files(__package__).joinpath("lmms_eval_utils.py").read_text()
+        utils += "".join(f'{name}_data = _data_file("{name}")\n' for name in strategies if f"{name}_data" not in utils)
+        self.file("tasks/utils.py").write(utils.encode())
         self.question_files.update(data=None, tasks=None)

@@ -10,6 +10,8 @@ _IMAGE_TOKEN = "<image>"
 
 
 class SftWriter(Writer):
+    for_training = True
+
     def write(self, strategy: str, questions: pa.Table) -> None:
         token = "" if _IMAGE_TOKEN in self.run.record["settings"]["template"] else f"{_IMAGE_TOKEN}\n"
         lines = joined(

@@ -13,7 +13,7 @@ _OTHER_SCORERS = ("MME", "Hallusion", "AMBER")
 
 
 class VlmEvalKitWriter(Writer):
-    absolute_paths = True
+    absolute_paths = opens_pictures = True
 
     @property
     def _name(self) -> str:

@@ -27,6 +27,10 @@ class Writer(ABC):
     numbers_by_strategy: ClassVar[bool] = False
     #: Whether the harness opens an image's path as it stands.
     absolute_paths: ClassVar[bool] = False
+    #: Whether it can open only local pictures, and has no flag of its own for their folder.
+    opens_pictures: ClassVar[bool] = False
+    #: A training set asks each (image, object) once, and may have a holdout.
+    for_training: ClassVar[bool] = False
 
     run: Run
     dataset: str

@@ -39,7 +39,7 @@ class Pairer:
             raise self._gap(file, has_prompt, "question")
         lack = "Some questions have no ids, and its answers carry" if has_id.any() else "Its answers carry no ids and"
         raise InputError(
-            f"{file.location} does not say which question each answer is to. {lack} no question text.\n"
+            f"{file.table.name} does not say which question each answer is to. {lack} no question text.\n"
             "Add `question_id` to both, or `question` to each answer."
         )
 

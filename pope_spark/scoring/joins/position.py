@@ -39,7 +39,7 @@ def pair_by_position(file: AnswerFile, evidence: Evidence) -> Pairing:
 
 def _refusal(file: AnswerFile, evidence: Evidence, members: dict[str, Ints], hint: str | None) -> InputError:
     count = file.rows.stop - file.rows.start
-    opening = f"{file.location} has no ids or images, so its answers can be paired only by position"
+    opening = f"{file.table.name} has no ids or images, so its answers can be paired only by position"
     candidates = [members[hint]] if hint in members else [*members.values(), np.arange(len(evidence.questions))]
     as_long = [found for found in candidates if len(found) == count]
     if not as_long:

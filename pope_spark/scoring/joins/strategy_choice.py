@@ -31,7 +31,7 @@ class Pairing:
 
 
 def named_strategy(file: AnswerFile, strategies: list[str]) -> str | None:
-    return None if strategies == [UNNAMED] else strategy_in_path(file.location, strategies)
+    return None if strategies == [UNNAMED] else strategy_in_path(file.table.location, strategies)
 
 
 def pair_by_key(file: AnswerFile, index: KeyIndex, evidence: Evidence, key_is_content: bool) -> Pairing:
@@ -76,7 +76,7 @@ def _pair_by_prompts(
     ]
     if len(fitting) == 1:
         if hint is not None:
-            log.warning("%s is named %s, but answers the %s questions.", file.location, hint, fitting[0])
+            log.warning("%s is named %s, but answers the %s questions.", file.table.name, hint, fitting[0])
         return Pairing(rows, options[strategies.index(fitting[0])])
     if as_named is not None and not _has_repeats(index, file):
         return Pairing(rows, as_named)
@@ -86,7 +86,7 @@ def _pair_by_prompts(
 
 
 def ambiguity(file: AnswerFile, strategies: list[str]) -> InputError:
-    return InputError(f"{file.location} could answer any of the strategies {', '.join(strategies)}.\n{NAME_IT}")
+    return InputError(f"{file.table.name} could answer any of the strategies {', '.join(strategies)}.\n{NAME_IT}")
 
 
 def _states_strategies(file: AnswerFile, evidence: Evidence) -> bool:
@@ -107,7 +107,8 @@ def _check_hint(file: AnswerFile, hint: str, found: Ints, evidence: Evidence) ->
     }
     if reached and hint not in reached:
         raise InputError(
-            f"{file.location} is named {hint}, but its ids are those of {', '.join(sorted(reached))} questions, and it "
+            f"{file.table.name} is named {hint}, but its ids are those of {', '.join(sorted(reached))} questions, "
+            "and it "
             "has no prompts to check.\nGive the questions that the model was asked, or rename the file."
         )
 

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow.compute as pc
 
-from pope_spark.errors import InputError
 from pope_spark.questions.coded import Coded, Ints, Mask
 from pope_spark.scoring.parsers import peers
 from pope_spark.scoring.parsers.default import PLAIN_START, parse_answer
-from pope_spark.scoring.parsers.verdict import BOTH, NO, PARSERS, UNPARSED, YES
+from pope_spark.scoring.parsers.verdict import BOTH, NO, UNPARSED, YES
 
 _PEERS: dict[str, Callable[[str], int]] = {
     "pope": peers.pope,
@@ -19,11 +18,6 @@ _PEERS: dict[str, Callable[[str], int]] = {
     "vcd": peers.vcd,
 }
 _SLICE = 100_000
-
-
-def check_parser(parser: str) -> None:
-    if parser not in PARSERS:
-        raise InputError(f"--parser must be one of {', '.join(PARSERS)}, not {parser!r}.")
 
 
 def read_verdicts(parser: str, answers: Coded, objects: Coded, is_yes: Mask) -> Ints:

@@ -1,4 +1,4 @@
-"""The parsers, and what they can say of an answer. Verdicts are small integers, so a column of them is an array."""
+"""What a parser can say of an answer. Verdicts are small integers, so a column of them is an array."""
 
 NO = 0
 YES = 1
@@ -9,5 +9,3 @@ BOTH = 3
 MISSING = -1
 
 NAMES = ("no", "yes", "unparsed")
-
-PARSERS = ("default", "pope", "opera", "lmms-eval", "vlmevalkit", "vcd")

@@ -1,0 +1,236 @@
+# Written by `make generate` from pope_spark/options/. Do not edit.
+# fmt: off
+from collections.abc import Sequence
+
+from pyspark.sql import SparkSession
+
+from pope_spark import results
+from pope_spark.errors import InputError as InputError
+from pope_spark.errors import PopeSparkError as PopeSparkError
+from pope_spark.options.kinds import PathLike, RowsLike, TablesLike
+from pope_spark.scoring.scores import open_scores as open_scores
+from pope_spark.storage.run import open_run as open_run
+from pope_spark.version import __version__ as __version__
+
+def build(
+    input: RowsLike | None = ...,
+    output: PathLike = ...,
+    *,
+    template: str = ...,
+    match_images: str = ...,
+    append: bool = ...,
+    stats_from: TablesLike | None = ...,
+    run: str | None = ...,
+    strategies: str | Sequence[str] = ...,
+    pairs_per_image: int = ...,
+    min_objects: int | None = ...,
+    pairs_per_object: int | str = ...,
+    num_images: int | None = ...,
+    exclude_images: RowsLike | None = ...,
+    seed: int = ...,
+    positives: str = ...,
+    negatives: str | None = ...,
+    stats_scope: str = ...,
+    on_exhausted: str = ...,
+    wording: str = ...,
+    phrases: RowsLike | None = ...,
+    synonyms: RowsLike | None = ...,
+    corrections: RowsLike | None = ...,
+    hierarchy: RowsLike | None = ...,
+    exclude_objects: RowsLike | None = ...,
+    min_frequency: int = ...,
+    max_rank: int | None = ...,
+    input_table: str | None = ...,
+    where: str | None = ...,
+    input_format: str | None = ...,
+    image_column: str = ...,
+    objects_column: str = ...,
+    absent_column: str | None = ...,
+    categories: RowsLike | None = ...,
+    min_score: float | None = ...,
+    unsure_score: float | None = ...,
+    min_area: float = ...,
+    keep_difficult: bool = ...,
+    max_record_bytes: int = ...,
+    max_bad_rows: int = ...,
+    max_objects: int = ...,
+    max_names: int = ...,
+    max_name_length: int = ...,
+    engine: str | None = ...,
+    master: str | None = ...,
+    remote: str | None = ...,
+    delta_jars: PathLike | None = ...,
+    spark: SparkSession | None = ...,
+) -> results.BuildResult: ...
+
+def stats(
+    input: RowsLike | None = ...,
+    output: PathLike = ...,
+    *,
+    match_images: str = ...,
+    synonyms: RowsLike | None = ...,
+    corrections: RowsLike | None = ...,
+    hierarchy: RowsLike | None = ...,
+    exclude_objects: RowsLike | None = ...,
+    min_frequency: int = ...,
+    max_rank: int | None = ...,
+    input_table: str | None = ...,
+    where: str | None = ...,
+    input_format: str | None = ...,
+    image_column: str = ...,
+    objects_column: str = ...,
+    absent_column: str | None = ...,
+    categories: RowsLike | None = ...,
+    min_score: float | None = ...,
+    unsure_score: float | None = ...,
+    min_area: float = ...,
+    keep_difficult: bool = ...,
+    max_record_bytes: int = ...,
+    max_bad_rows: int = ...,
+    max_objects: int = ...,
+    max_names: int = ...,
+    max_name_length: int = ...,
+    engine: str | None = ...,
+    master: str | None = ...,
+    remote: str | None = ...,
+    delta_jars: PathLike | None = ...,
+    spark: SparkSession | None = ...,
+) -> results.BuildResult: ...
+
+def ingest(
+    input: RowsLike | None = ...,
+    output: PathLike = ...,
+    *,
+    input_table: str | None = ...,
+    where: str | None = ...,
+    input_format: str | None = ...,
+    image_column: str = ...,
+    objects_column: str = ...,
+    absent_column: str | None = ...,
+    categories: RowsLike | None = ...,
+    min_score: float | None = ...,
+    unsure_score: float | None = ...,
+    min_area: float = ...,
+    keep_difficult: bool = ...,
+    max_record_bytes: int = ...,
+    max_bad_rows: int = ...,
+    max_objects: int = ...,
+    max_names: int = ...,
+    max_name_length: int = ...,
+    engine: str | None = ...,
+    master: str | None = ...,
+    remote: str | None = ...,
+    delta_jars: PathLike | None = ...,
+    spark: SparkSession | None = ...,
+) -> results.IngestResult: ...
+
+def export(
+    tables: TablesLike,
+    to: str,
+    output: PathLike,
+    *,
+    dataset: str = ...,
+    strategies: str | Sequence[str] | None = ...,
+    num_images: int | None = ...,
+    seed: int = ...,
+    image_root: PathLike | None = ...,
+    image_pattern: str = ...,
+    exclude_images: RowsLike | None = ...,
+    holdout: float | None = ...,
+    run: str | None = ...,
+    match_images: str = ...,
+) -> results.ExportResult: ...
+
+def score(
+    *,
+    questions: RowsLike,
+    answers: RowsLike,
+    parser: str = ...,
+    allow_missing: bool = ...,
+    allow_extra: bool = ...,
+    model: str | None = ...,
+    scores: PathLike | None = ...,
+    labels: RowsLike | None = ...,
+    template: str = ...,
+    match_images: str = ...,
+    max_record_bytes: int = ...,
+) -> results.ScoreResult: ...
+
+def compare(
+    base: str,
+    new: str,
+    *,
+    scores: PathLike,
+    max_drop: float | None = ...,
+    max_flips: int = ...,
+) -> results.CompareResult: ...
+
+def audit(
+    *,
+    questions: RowsLike | None = ...,
+    annotations: RowsLike | None = ...,
+    seed: int = ...,
+    tables: TablesLike | None = ...,
+    run: str | None = ...,
+    labels: RowsLike | None = ...,
+    template: str = ...,
+    match_images: str = ...,
+    input_format: str | None = ...,
+    image_column: str = ...,
+    objects_column: str = ...,
+    absent_column: str | None = ...,
+    categories: RowsLike | None = ...,
+    min_score: float | None = ...,
+    unsure_score: float | None = ...,
+    min_area: float = ...,
+    keep_difficult: bool = ...,
+    max_record_bytes: int = ...,
+    engine: str | None = ...,
+    master: str | None = ...,
+    remote: str | None = ...,
+    delta_jars: PathLike | None = ...,
+    spark: SparkSession | None = ...,
+) -> results.AuditResult: ...
+
+def report(
+    *,
+    output: PathLike,
+    scores: PathLike | None = ...,
+    tables: TablesLike | None = ...,
+    run: str | None = ...,
+) -> results.ReportResult: ...
+
+def runs(
+    *,
+    tables: TablesLike,
+) -> results.RunsResult: ...
+
+def verify(
+    *,
+    tables: TablesLike,
+    annotations: RowsLike | None = ...,
+    run: str | None = ...,
+    input_table: str | None = ...,
+    where: str | None = ...,
+    input_format: str | None = ...,
+    image_column: str = ...,
+    objects_column: str = ...,
+    absent_column: str | None = ...,
+    categories: RowsLike | None = ...,
+    min_score: float | None = ...,
+    unsure_score: float | None = ...,
+    min_area: float = ...,
+    keep_difficult: bool = ...,
+    max_record_bytes: int = ...,
+    engine: str | None = ...,
+    master: str | None = ...,
+    remote: str | None = ...,
+    delta_jars: PathLike | None = ...,
+    spark: SparkSession | None = ...,
+) -> results.VerifyResult: ...
+
+def vacuum(
+    *,
+    keep_days: float = ...,
+    tables: TablesLike,
+) -> results.VacuumResult: ...

@@ -1,0 +1,77 @@
+"""The closing summary of a job that read annotations."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pope_spark.cli.text import printable, table
+
+_EXAMPLES = 5
+
+
+def render_run(result: dict[str, Any]) -> str:
+    counts = result["counts"]
+    headline = f"Run {result['run_id']} finished on {result['engine']}."
+    if result["unchanged"]:
+        headline = f"Nothing written: run {result['run_id']} has the same facts and settings."
+    lines = [headline, *reading_lines(result)]
+    if skipped := [f"{count:,} {reason}" for reason, count in counts["skipped"].items() if count]:
+        lines.append(line("Skipped", ", ".join(skipped)))
+    if coverage := counts.get("balanced"):
+        short = _some(f"{name} ({pairs})" for name, pairs in coverage["short"].items())
+        fewer, none = coverage["objects_with_fewer_pairs"], coverage["objects_without_pairs"]
+        covered = f"{coverage['objects_covered']:,} objects covered"
+        lines.append(
+            line("Balanced", covered + (f"; {fewer:,} got fewer pairs and {none:,} none: {short}" if short else ""))
+        )
+    if "probes" in counts:
+        columns = {"probes": "probes", "probes_added": "added", "fallbacks": "fallbacks"}
+        columns = {key: title for key, title in columns.items() if key in counts}
+        columns |= {} if "probes_added" in counts else {"name_only_ceiling": "name-only ceiling"}
+        rows = [[strategy, *(counts[key][strategy] for key in columns)] for strategy in counts["probes"]]
+        lines += ["", table(["strategy", *columns.values()], rows), ""]
+    lines.append(line("Tables", f"{result['output']} ({', '.join(sorted(result['tables']))})"))
+    return "\n".join(lines)
+
+
+def render_ingestion(result: dict[str, Any]) -> str:
+    return "\n".join([*reading_lines(result), line("Table", f"{result['output']} (version {result['version']})")])
+
+
+def reading_lines(result: dict[str, Any]) -> list[str]:
+    counts = result["counts"]
+    lines = [
+        line("Input", "; ".join([f"{source['name']} ({source['format']})", *source["notes"]]))
+        for source in result["input"]["sources"]
+    ]
+    details = {
+        "images_merged": "merged from several rows",
+        "images_excluded": "excluded",
+        "images_corrected": "corrected",
+        "images_already_probed": "already probed",
+        "images_contradicted": "contradicting their probes",
+        "images_probed": "probed",
+        "bad_rows": "bad rows left out",
+    }
+    images = [
+        f"{counts['images']:,} read",
+        *(f"{counts[key]:,} {text}" for key, text in details.items() if counts.get(key)),
+    ]
+    lines.append(line("Images", ", ".join(images)))
+    unfit = f"; {counts['unfit']:,} occurrences are unfit to ask about" if counts["unfit"] else ""
+    trimmed = f", {counts['names_trimmed']:,} trimmed" if counts.get("names_trimmed") else ""
+    lines.append(line("Objects", f"{counts['objects']:,} names{trimmed}{unfit}"))
+    if counts["names_merged"]:
+        merges = _some(f"{' and '.join(others)} into {name}" for name, others in counts["name_merges"].items())
+        lines.append(line("Merged", f"{merges} ({counts['names_merged']:,} in all)"))
+    if counts["shared_names"]:
+        lines.append(line("Merged", f"classes that share a name: {_some(counts['shared_names'])}"))
+    return lines
+
+
+def line(title: str, text: str) -> str:
+    return f"{title:<9}{printable(text)}"
+
+
+def _some(items: Iterable[str]) -> str:
+    listed = list(items)
+    return ", ".join(listed[:_EXAMPLES]) + (", ... (see --json)" if len(listed) > _EXAMPLES else "")

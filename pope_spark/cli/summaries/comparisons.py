@@ -1,0 +1,63 @@
+"""The summary of `compare`."""
+
+from typing import Any
+
+from pope_spark.cli.text import printable, table
+
+_LISTED = 10
+_LONGEST_ANSWER = 30
+
+
+def render_comparison(result: dict[str, Any]) -> str:
+    scopes = [*result["strategies"].items(), ("pooled", result["pooled"])]
+    header = ["base", "new", "change", "95% interval"]
+    f1_rows = [[name, *_cells(scope["f1"]), scope["fixed"], scope["broken"]] for name, scope in scopes]
+    pair_rows = [
+        [name, *_cells(scope["pair_accuracy"])[:3]]
+        for name, scope in result["strategies"].items()
+        if scope["pair_accuracy"]["new"] is not None
+    ]
+    blocks = [
+        printable(f"Base: {result['base']['model']}. New: {result['new']['model']}. Parser: {result['parser']}."),
+        table(["F1", *header, "fixed", "broken"], [*f1_rows, ["mean", *_cells(result["mean_f1"]), None, None]]),
+        table(["yes ratio", *header], [[name, *_cells(scope["yes_ratio"])] for name, scope in scopes]),
+        table(["pairs right", *header[:3]], pair_rows) if pair_rows else "",
+        _flips(result),
+        _gate(result),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _cells(change: dict[str, Any]) -> list[Any]:
+    difference, ends = change["difference"], change.get("interval")
+    return [
+        change["base"],
+        change["new"],
+        None if difference is None else f"{difference:+.4f}",
+        None if ends is None else f"{ends[0]:+.4f} to {ends[1]:+.4f}",
+    ]
+
+
+def _flips(result: dict[str, Any]) -> str:
+    columns = ["change", "strategy", "image", "question", "label"]
+    rows = [
+        [
+            *(flip[column].partition("\n")[0] for column in columns),
+            *(flip[side][:_LONGEST_ANSWER] for side in ("base_answer", "new_answer")),
+        ]
+        for flip in result["flipped"][:_LISTED]
+    ]
+    total = result["pooled"]["fixed"] + result["pooled"]["broken"]
+    if not rows:
+        return f"{total:,} questions flipped."
+    more = " (--json lists more)" if total > len(rows) else ""
+    return f"{total:,} questions flipped{more}:\n{table([*columns, 'base', 'new'], rows)}"
+
+
+def _gate(result: dict[str, Any]) -> str:
+    if result["passed"] is None:
+        return ""
+    if result["passed"]:
+        return f"Passed: no strategy's F1 fell by more than {result['max_drop']}."
+    failed = printable(", ".join(result["failed_strategies"]))
+    return f"FAILED: F1 fell by more than {result['max_drop']}, or is undefined, for {failed}."

@@ -1,0 +1,18 @@
+"""The summary of `export` and `report`."""
+
+from pope_spark.cli.text import printable, table
+from pope_spark.results import ExportResult, ReportResult
+
+
+def render_export(result: ExportResult) -> str:
+    lines = [table(("strategy", "questions"), result["strategies"].items()), ""]
+    if excluded := result["excluded_images"]:
+        lines.append(f"Excluded {excluded['matched']:,} of the {excluded['listed']:,} listed images.")
+    if result["balanced_left_out"]:
+        lines.append(f"Left out {result['balanced_left_out']:,} balanced questions, to keep only whole pairs.")
+    lines.append(f"Wrote {result['questions']:,} questions of run {result['run']} to {printable(result['output'])}:")
+    return "\n".join([*lines, *(f"  {name}" for name in result["files"])])
+
+
+def render_report(result: ReportResult) -> str:
+    return f"Wrote {printable(result['output'])}"

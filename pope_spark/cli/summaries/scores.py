@@ -1,0 +1,44 @@
+"""The summary of `score`."""
+
+from typing import Any
+
+from pope_spark.cli.text import printable, table
+
+_RATIOS = {"accuracy": "accuracy", "precision": "precision", "recall": "recall", "yes_ratio": "yes ratio"}
+_LISTED = 5
+
+
+def render_score(result: dict[str, Any]) -> str:
+    scopes = [*result["strategies"].items(), ("pooled", result["pooled"])]
+    columns = {**_RATIOS, "n": "n", "unparsed": "unparsed", "missing": "missing"}
+    if result["pooled"]["pair_accuracy"] is not None:
+        columns["pair_accuracy"] = "pairs right"
+    rows = [[name, m["f1"], _interval(m["f1_interval"]), *(m[column] for column in columns)] for name, m in scopes]
+    mean = (
+        "undefined"
+        if result["mean_f1"] is None
+        else f"{result['mean_f1']:.4f} ({_interval(result['mean_f1_interval'])})"
+    )
+    blocks = [
+        table(["strategy", "F1", "95% interval", *columns.values()], rows),
+        f"Mean F1 over strategies: {mean}. Parser: {result['parser']}.",
+        _listing("Most hallucinated objects", ["object", "false yes", "asked", "rate"], result["hallucinated_objects"]),
+        _listing(
+            "Most hallucinated pairs", ["anchor", "object", "false yes", "asked", "rate"], result["hallucinated_pairs"]
+        ),
+        _listing(
+            "Commonest unparsed answers",
+            ["count", "answer"],
+            [{"count": row["count"], "answer": repr(row["answer"][:100])} for row in result["unparsed_answers"]],
+        ),
+        f"Stored as {printable(result['model'])} (score {result['score_id']})." if "score_id" in result else "",
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _interval(ends: list[float] | None) -> str | None:
+    return None if ends is None else f"{ends[0]:.4f} to {ends[1]:.4f}"
+
+
+def _listing(title: str, header: list[str], rows: list[dict[str, Any]]) -> str:
+    return f"{title}:\n{table(header, [list(row.values()) for row in rows[:_LISTED]])}" if rows else ""

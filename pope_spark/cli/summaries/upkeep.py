@@ -1,0 +1,48 @@
+"""The summary of `runs`, `verify` and `vacuum`."""
+
+from typing import Any
+
+from pope_spark.cli.text import printable, table
+
+_CHECKS = {
+    "labels": "Every label agrees with the annotations",
+    "repeats": "No question repeats",
+    "pairs": "Every pair is whole",
+    "probes_fingerprint": "The probes are as they were written",
+    "input_fingerprint": "The annotations are those of the run",
+}
+
+
+def render_runs(result: dict[str, Any]) -> str:
+    rows = [
+        [
+            run["run_id"],
+            run["finished_at"],
+            "append" if len(run["batches"]) > 1 else run["command"],
+            run["counts"]["images"],
+            sum(run["counts"]["probes"].values()) if "probes" in run["counts"] else None,
+            run["probes_fingerprint"],
+            "present" if run["readable"] else "gone",
+        ]
+        for run in result["runs"]
+    ]
+    return table(["run", "finished", "command", "images read", "probes", "fingerprint", "files"], rows)
+
+
+def render_checks(result: dict[str, Any]) -> str:
+    lines = []
+    for name, check in result["checks"].items():
+        lines.append(f"{'ok' if check['passed'] else 'FAILED':<8}{_CHECKS[name]}")
+        if "examples" in check and not check["passed"]:
+            lines[-1] += f": {check['count']:,} exceptions, such as"
+            lines += [
+                "        " + ", ".join(f"{key} {value!r}" for key, value in each.items()) for each in check["examples"]
+            ]
+        elif not check["passed"]:
+            lines[-1] += f": stored {check['stored']}, found {check['found']}"
+    return "\n".join([*lines, f"Run {result['run_id']} {'passed' if result['passed'] else 'failed'}."])
+
+
+def render_vacuum(result: dict[str, Any]) -> str:
+    freed = f"{result['files_removed']:,} files ({result['bytes_freed'] / 1e6:,.1f} MB)"
+    return printable(f"Removed {freed} from {result['tables']}.")

@@ -1,0 +1,73 @@
+"""A field of a block as text or in a given type, whatever type the file gave it."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.files.rows.table import BadRow, Block, shown
+
+
+def text_table(block: Block) -> pa.Table:
+    with block.blaming():
+        return pa.table({"number": block.numbers, **{name: texts(block, name) for name in block.cells}})
+
+
+def refuse_first(bad: pa.Array | np.ndarray, values: pa.Array, cause: str) -> None:
+    """Raise BadRow for the first bad value, which takes the place of `{}` in the cause."""
+    row = pc.index(pa.array(bad), True).as_py()
+    if row >= 0:
+        raise BadRow(row, cause.replace("{}", repr(values[row].as_py())[:80], 1))
+
+
+def decoded(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return decoded(kind) in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def texts(block: Block, name: str) -> pa.Array:
+    cells = block.cells[name]
+    if not isinstance(cells, list):
+        if pa.types.is_list(cells.type) and pc.all(pc.equal(pc.list_value_length(cells), 1), skip_nulls=False).as_py():
+            cells = cells.flatten()
+        if is_text(cells.type) or pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type):
+            return cells.cast(pa.string())
+    return pa.array([_text(value, row, block, name) for row, value in enumerate(block.values(name))], pa.string())
+
+
+def _text(value: Any, row: int, block: Block, name: str) -> str | None:
+    while isinstance(value, list) and len(value) <= 1:  # lmms-eval wraps its one answer in a list
+        value = value[0] if value else None
+    if isinstance(value, str):
+        # An answer cut off inside an emoji leaves half a surrogate pair, which UTF-8 cannot hold.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if value is None or value != value:
+        return None
+    if isinstance(value, list | dict | bytes):
+        raise BadRow(row, f"{block.column(name)!r} must be one text or number, not {value!r:.60}.")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def typed_array(cells: list[Any], data_type: pa.DataType, cause: str) -> pa.Array:
+    """A cell that does not fit takes the place of `{value}` in the cause."""
+    unfit = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
+    try:
+        return _exactly(cells, data_type)
+    except unfit:
+        for row, cell in enumerate(cells):
+            try:
+                _exactly([cell], data_type)
+            except unfit:
+                raise BadRow(row, cause.replace("{value}", shown(cell))) from None
+        raise
+
+
+def _exactly(cells: list[Any], data_type: pa.DataType) -> pa.Array:
+    # Told the type, Arrow would cut 1.5 down to 1. A cast refuses to.
+    return pa.array(cells).cast(data_type) if data_type == pa.int64() else pa.array(cells, data_type)

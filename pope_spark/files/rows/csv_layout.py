@@ -1,0 +1,60 @@
+"""Where a CSV file's header stands, and which delimiter it has. The names that are expected in it tell both."""
+
+import csv
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.files.rows.table import column_key
+from pope_spark.files.text import read_start
+
+DELIMITERS = ",\t;|"
+HEADER_SEARCH_LINES = 50
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table is written. `header_line` counts from 1, and is 0 where there is no header."""
+
+    delimiter: str
+    columns: tuple[str, ...]
+    header_line: int
+    #: Spaces follow the delimiters, as in `a, "b"`.
+    padded: bool = False
+
+
+def find_layout(location: Location, wanted: Collection[str]) -> Layout | None:
+    """The earliest line and the delimiter that show the most of the wanted names, or None if no line shows one."""
+    keys = set(map(column_key, wanted))
+    best, most = None, 0
+    for number, line in enumerate(read_start(location).split("\n")[:HEADER_SEARCH_LINES], start=1):
+        letters = column_key(line)
+        if sum(key in letters for key in keys) <= most:
+            continue
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            cells = split_line(line, delimiter)
+            if (found := len(keys & set(map(column_key, cells)))) > most:
+                best, most = Layout(delimiter, tuple(cells), number, padded=delimiter + " " in line), found
+    return best and replace(best, columns=column_names(best.columns, wanted, f"{location}, line {best.header_line}"))
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """The cells of one line, read leniently: for looking at a file, not for reading it."""
+    return next(csv.reader([line.replace("\0", "")], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def column_names(cells: Sequence[str], wanted: Collection[str], place: str) -> tuple[str, ...]:
+    """Lower-case names. A loose spelling takes the wanted name unless the file also has that name exactly."""
+    exact = {name.strip().lower() for name in wanted}
+    names = {column_key(name): name for name in sorted(exact)}
+    lowered = [cell.strip().lower() for cell in cells]
+    columns: list[str] = []
+    for position, cell in enumerate(lowered):
+        name = names.get(column_key(cell), cell)
+        if cell in exact or name in lowered:
+            name = cell
+        if name in columns and name in exact:
+            raise InputError(f"{place}: two columns are named {name!r}. Rename one.")
+        columns.append(f"{name}_{position}" if not name or name in columns else name)
+    return tuple(columns)

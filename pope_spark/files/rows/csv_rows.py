@@ -1,0 +1,197 @@
+"""CSV, TSV and plain lists. Arrow parses the regular blocks. Python parses any other, and words every error."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from pope_spark.errors import InputError
+from pope_spark.files.lines import filled, join_lines, line_blocks, too_long
+from pope_spark.files.location import Location
+from pope_spark.files.rows.csv_layout import DELIMITERS, Layout
+from pope_spark.files.rows.table import Block, Expected, LineParser, RecordRows, Rows, Wanted, column_key
+from pope_spark.files.text import read_start
+from pope_spark.kernels.ragged import Array
+
+
+class CsvRows(Rows):
+    unit = "line"
+    is_text = True
+
+    def __init__(self, location: Location, expected: Expected, layout: Layout) -> None:
+        super().__init__(location, expected)
+        self._file, self.layout = location, layout
+        self.format = "tsv" if layout.delimiter == "\t" else "csv"
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.layout.columns)
+
+    @property
+    def header_place(self) -> str:
+        return f"{self.where} {self.layout.header_line}"
+
+    def line_parser(self, wanted: Wanted) -> LineParser | None:
+        # A line does not say where it stood, so a title could not be told from a row, nor one header from another.
+        if self.layout.header_line != 1 or self.layout.padded:
+            return None
+        return _Parser(
+            self.layout, wanted, self.where, self.expected.longest, read_start(self._file).partition("\n")[0]
+        )
+
+    def _blocks(self, wanted: Wanted) -> Iterator[Block]:
+        parser = _Parser(self.layout, wanted, self.where, self.expected.longest)
+        skipped = self.layout.header_line
+        blocks = (
+            (lines[max(skipped + 1 - numbers[0], 0) :], numbers[numbers > skipped])
+            for lines, numbers in line_blocks(self._file, self.expected.longest)
+        )
+        for lines, numbers in blocks:
+            if (block := parser.regular(*filled(lines, numbers))) is not None:
+                yield block
+            else:  # a cell may now run on into the next block
+                rows = parser.split(pair for some in chain([(lines, numbers)], blocks) for pair in _numbered(*some))
+                while block := parser.block_of(rows):
+                    yield block
+
+
+class ListRows(RecordRows):
+    """A value on each line, without comments, and without the quotes and the empty cells that a spreadsheet adds."""
+
+    format, unit, is_text = "list", "line", True
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        assert self.location
+        for block in line_blocks(self.location, self.expected.longest):
+            for number, line in _numbered(*block):
+                line = line.strip().rstrip(DELIMITERS + " ")
+                if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', line):
+                    yield number, quoted[1].replace('""', '"')
+                elif line and not re.match(r"#(\s|$)|```|sep=$", line):
+                    yield number, line
+
+
+@dataclass(frozen=True)
+class _Parser:
+    layout: Layout
+    wanted: Wanted
+    where: str
+    longest: int
+    header: str = ""
+
+    def accepts(self, first_line: str) -> bool:
+        return first_line == self.header
+
+    def __call__(self, lines: pa.Array, numbers: Array) -> Block:
+        is_row = pc.not_equal(lines, self.header)
+        lines, numbers = lines.filter(is_row), numbers[np.asarray(is_row)]
+        block = self.regular(lines, numbers)
+        # Line by line, so that a cell of several lines, whose rest may lie in another task, is always refused.
+        rows = (row for line in _numbered(lines, numbers) for row in self.split([line]))
+        return self.block_of(rows, math.inf) if block is None else block
+
+    def regular(self, lines: pa.Array, numbers: Array) -> Block | None:
+        """None where `split` might read these lines otherwise, or refuse them."""
+        layout, text = self.layout, join_lines(lines)
+        if not len(lines):
+            return self.block_of(iter(()))
+        if layout.padded or (b'"' in text.to_pybytes() and not _quotes_are_regular(text, layout.delimiter)):
+            return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(column_names=layout.columns, use_threads=False, block_size=len(text) + 1),
+                pyarrow.csv.ParseOptions(delimiter=layout.delimiter),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.columns, pa.string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if table.num_rows != len(lines) or _may_repeat_header(table.columns[-1], column_key(layout.columns[-1])):
+            return None
+        sizes = pc.binary_length(lines).to_numpy()
+        if pc.any(_is_blank(table.column(0))).as_py():
+            is_kept = ~np.asarray(reduce(pc.and_, map(_is_blank, table.columns)))
+            table, numbers, sizes = table.filter(is_kept), numbers[is_kept], sizes[is_kept]
+        cells = {name: table[path[0]].combine_chunks() for name, path in self.wanted.fields.items()}
+        return Block(cells, self.wanted, self.where, numbers, sizes)
+
+    def split(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row that is not empty: the line on which it starts, its size, and a cell for each column."""
+        layout, width = self.layout, len(self.layout.columns)
+        header = list(map(column_key, layout.columns))
+        start = size = 0
+
+        def fed() -> Iterator[str]:
+            nonlocal start, size
+            for number, line in lines:
+                start, size = start or number, size + len(line.encode()) + bool(start)
+                if size > self.longest:
+                    raise InputError(f"{too_long(f'{self.where} {start}')} Is a double quote never closed?")
+                yield line + "\n"
+
+        csv.field_size_limit(2**31 - 1)  # the default of 128 kB is less than a long answer or an embedded picture
+        try:
+            for cells in csv.reader(fed(), delimiter=layout.delimiter, skipinitialspace=layout.padded, strict=True):
+                if "".join(cells[width:]).strip():
+                    raise InputError(
+                        f"{self.where} {start}: {len(cells)} cells, but the table has {width} columns. "
+                        f"Put double quotes round a cell that holds {layout.delimiter!r}."
+                    )
+                cells = cells[:width] + [""] * (width - len(cells))
+                # Files joined with `cat` repeat their header.
+                repeats_header = (
+                    width > 1 and _may_name(cells[-1], header[-1]) and list(map(column_key, cells)) == header
+                )
+                if "".join(cells).strip() and not repeats_header:
+                    yield start, size, cells
+                start = size = 0
+        except csv.Error as error:
+            raise InputError(
+                f"{self.where} {start}: a double quote is misplaced or never closed ({error}). "
+                "Put quotes round the whole cell, and double those inside it."
+            ) from error
+
+    def block_of(self, rows: Iterator[tuple[int, int, list[str]]], most_bytes: float = 8 << 20) -> Block:
+        held, size = [], 0
+        for row in rows:
+            held.append(row)
+            if (size := size + row[1]) > most_bytes:
+                break
+        places = {name: self.layout.columns.index(path[0]) for name, path in self.wanted.fields.items()}
+        cells = {name: pa.array([row[2][place] for row in held], pa.string()) for name, place in places.items()}
+        numbers, sizes = (np.array([row[part] for row in held], np.int64) for part in (0, 1))
+        return Block(cells, self.wanted, self.where, numbers, sizes)
+
+
+def _numbered(lines: pa.Array, numbers: Array) -> Iterator[tuple[int, str]]:
+    yield from zip(numbers.tolist(), lines.to_pylist(), strict=True)
+
+
+def _quotes_are_regular(block: pa.Buffer, delimiter: str) -> bool:
+    """Whether every quoted cell is whole and on one line. Arrow lets an open quote swallow the rows after it."""
+    separator = re.escape(delimiter) if delimiter != "\t" else r"\t"
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{separator}]*)'
+    whole = rf"^{cell}(?:[\r\n{separator}]{cell})*$"
+    return bool(pc.match_substring_regex(pa.scalar(block.to_pybytes(), pa.large_binary()), whole).as_py())
+
+
+def _may_repeat_header(cells: pa.ChunkedArray, key: str) -> bool:
+    long_enough = cells.filter(pc.greater_equal(pc.binary_length(cells), len(key)))
+    spelled = r"[^\pL\pN]*".join(["^", *map(re.escape, key), "$"])
+    return bool(len(long_enough) and pc.any(pc.match_substring_regex(long_enough, spelled, ignore_case=True)).as_py())
+
+
+def _may_name(cell: str, key: str) -> bool:
+    return len(key) <= len(cell) <= 2 * len(key) + 2 and column_key(cell) == key
+
+
+def _is_blank(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0)

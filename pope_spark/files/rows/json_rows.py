@@ -1,0 +1,176 @@
+"""JSON lines at Arrow's speed, and arrays or indented objects as a stream."""
+
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from pope_spark.errors import InputError
+from pope_spark.files.json_stream import DECODER, JsonStream, open_json
+from pope_spark.files.lines import filled, join_lines, line_blocks
+from pope_spark.files.location import Location
+from pope_spark.files.rows.table import (
+    Block,
+    Cells,
+    Expected,
+    FieldPath,
+    LineParser,
+    RecordRows,
+    Wanted,
+    block_of_records,
+)
+from pope_spark.files.rows.typed_rows import cells_of
+from pope_spark.files.text import open_text
+from pope_spark.kernels.ragged import Array
+
+#: Files that were joined with `cat`, or cut out of an array, keep these between their records.
+_BETWEEN = ",\ufeff"
+_BETWEEN_VALUES = re.compile(rf"[\s{_BETWEEN}]*")
+_ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), list: pa.list_(pa.string())}
+
+
+def open_json_rows(location: Location, expected: Expected) -> RecordRows:
+    with open_text(location) as text:
+        line = next((line for line in iter(partial(text.readline, expected.longest + 1), "") if line.strip()), "")
+    try:
+        first = DECODER.raw_decode(line.lstrip())[0] if line.lstrip().startswith("{") else None
+    except (ValueError, RecursionError):
+        first = None
+    has_lines = first is not None and not isinstance(first.get(expected.wrapper), list)
+    return (JsonLineRows if has_lines else JsonStreamRows)(location, expected)
+
+
+class JsonStreamRows(RecordRows):
+    """The items of top-level arrays, and any other top-level values."""
+
+    format = "json"
+
+    def numbered(self) -> Iterator[tuple[int, Any]]:
+        return enumerate(self._values(), start=1)
+
+    def _values(self) -> Iterator[Any]:
+        assert self.location
+        in_array = False
+        with open_json(self.location) as stream:
+            while stream.peek():
+                if stream.take_if(_BETWEEN):
+                    continue
+                if stream.take_if("]" if in_array else "["):
+                    in_array = not in_array
+                elif self.expected.wrapper and not in_array and stream.peek() == "{":
+                    yield from self._unwrapped(stream)
+                else:
+                    yield stream.value()
+            if in_array:
+                raise stream.broken("Expecting ']'")
+
+    def _unwrapped(self, stream: JsonStream) -> Iterator[Any]:
+        record, is_wrapper = {}, False
+        for key in stream.keys():  # noqa: SIM118 (not a dict)
+            if key == self.expected.wrapper and stream.peek() == "[":
+                is_wrapper = True
+                yield from stream.items()
+            else:
+                record[key] = stream.value()
+        if not is_wrapper:
+            yield record
+
+
+class JsonLineRows(RecordRows):
+    format, unit = "jsonl", "line"
+
+    def numbered(self) -> Iterator[tuple[int, Any]]:
+        return (record for block in self._lines() for record in _parsed(*block, self.where))
+
+    def line_parser(self, wanted: Wanted) -> LineParser:
+        return _Parser(wanted, self.where, self.expected.bare)
+
+    def _blocks(self, wanted: Wanted) -> Iterator[Block]:
+        return itertools.starmap(self.line_parser(wanted), self._lines())
+
+    def _lines(self) -> Iterator[tuple[pa.Array, Array]]:
+        assert self.location
+        blocks = itertools.starmap(filled, line_blocks(self.location, self.expected.longest))
+        return (block for block in blocks if len(block[1]))
+
+
+class _Parser:
+    """Arrow parses a block whose lines are alike. Python parses any other, and so words every error."""
+
+    def __init__(self, wanted: Wanted, where: str, bare: Sequence[str]) -> None:
+        self._wanted, self._where, self._bare = wanted, where, bare
+        self._types: dict[FieldPath, pa.DataType] = {}
+
+    def accepts(self, first_line: str) -> bool:
+        return True
+
+    def __call__(self, lines: pa.Array, numbers: Array) -> Block:
+        sizes = pc.binary_length(lines).to_numpy()
+        if not self._types:
+            self._in_python(lines[:1], numbers[:1])
+        if (cells := self._in_arrow(lines, numbers)) is not None:
+            return Block(cells, self._wanted, self._where, numbers, sizes)
+        block = self._in_python(lines, numbers)
+        return replace(block, sizes=sizes[np.searchsorted(numbers, block.numbers)])
+
+    def _in_python(self, lines: pa.Array, numbers: Array) -> Block:
+        """It also learns the types that Arrow is to expect of the next block."""
+        block = block_of_records(_parsed(lines, numbers, self._where), self._wanted, self._where, self._bare)
+        for name, path in self._wanted.fields.items():
+            value = next((value for value in block.cells[name] if value is not None), None)
+            known = _ARROW_TYPES.get(type(value), self._types.get(path, pa.string()))
+            self._types[path] = self._wanted.types.get(name, known)
+        return block
+
+    def _in_arrow(self, lines: pa.Array, numbers: Array) -> dict[str, Cells] | None:
+        # Arrow also takes records that span lines or share one, and a bare `null`.
+        if not pc.all(pc.starts_with(lines, "{")).as_py():
+            return None
+        text = join_lines(lines)
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(text),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1),
+                pyarrow.json.ParseOptions(pa.schema(_struct(self._types)), unexpected_field_behavior="ignore"),
+            )
+            table.validate(full=True)
+        except pa.ArrowException:
+            return None
+        if table.num_rows != len(lines):
+            return None
+        cells = cells_of(table, self._wanted)
+        for name in self._wanted.required:  # to Arrow, a missing key is a null
+            if len(nulls := np.flatnonzero(cells[name].is_null().to_numpy(zero_copy_only=False))):
+                self._in_python(lines.take(nulls), numbers[nulls])
+        return dict(cells)
+
+
+def _struct(types: Mapping[FieldPath, pa.DataType]) -> pa.DataType:
+    members = {}
+    for key in dict.fromkeys(path[0] for path in types):
+        deeper = {path[1:]: kind for path, kind in types.items() if path[0] == key and path[1:]}
+        members[key] = _struct(deeper) if deeper else types[(key,)]
+    return pa.struct(members)
+
+
+def _parsed(lines: pa.Array, numbers: Array, where: str) -> Iterator[tuple[int, Any]]:
+    for number, line in zip(numbers.tolist(), lines, strict=True):
+        text, position = line.as_py(), 0
+        # Joining files that lack a final line end leaves two records on one line.
+        while (position := next(_BETWEEN_VALUES.finditer(text, position)).end()) < len(text):
+            try:
+                record, position = DECODER.raw_decode(text, position)
+            except (ValueError, RecursionError) as error:
+                cause = str(getattr(error, "msg", "a value is nested too deeply or too long")).removesuffix(" at")
+                raise InputError(
+                    f"{where} {number}: broken JSON ({cause}): {text[:80]!r}\n"
+                    "Each line must be one whole object. Mend it, or remove it if the writer was stopped in its middle."
+                ) from None
+            yield number, record

@@ -1,0 +1,114 @@
+"""Which tables a user's argument stands for, and which reader each needs."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pope_spark.errors import InputError
+from pope_spark.files.folders import is_delta_table
+from pope_spark.files.location import Location, is_path
+from pope_spark.files.rows.csv_layout import Layout, find_layout
+from pope_spark.files.rows.csv_rows import CsvRows, ListRows
+from pope_spark.files.rows.json_rows import open_json_rows
+from pope_spark.files.rows.memory_rows import is_table, memory_rows
+from pope_spark.files.rows.table import Expected, Rows
+from pope_spark.files.rows.typed_rows import delta_rows, is_parquet, parquet_rows
+from pope_spark.files.text import read_start
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+CSV_SUFFIXES = (".csv", ".tsv", ".tab")
+_SUFFIXES = (*JSON_SUFFIXES, *CSV_SUFFIXES, ".txt", ".xlsx", ".parquet")
+_JSON_START = re.compile(r"""\s*(\{\s*["}]|\[\s*([\[\]{"]|[0-9]+\s*[,\]]))""")
+
+
+def open_rows(given: Any, expected: Expected, name: str = "the rows") -> Rows:
+    """A file, a Delta table, or rows in memory, which get this `name`. The content decides the format."""
+    if not is_path(given):
+        return memory_rows(given, name, expected)
+    location = Location.parse(given)
+    if is_delta_table(location):
+        return delta_rows(location, expected)
+    if is_parquet(location):
+        return parquet_rows(location, expected)
+    if is_workbook(location):
+        from pope_spark.files.rows.workbooks import WorkbookRows
+
+        return WorkbookRows(location, expected)
+    start = read_start(location)
+    if is_json(start) or not start.strip():
+        return open_json_rows(location, expected)
+    layout = find_layout(location, expected.headers)
+    if layout and (len(layout.columns) > 1 or _is_heading(ListRows(location, expected), layout.header_line)):
+        return CsvRows(location, expected, layout)
+    if len(expected.bare) == 1:
+        return ListRows(location, expected)
+    if location.suffix in JSON_SUFFIXES:
+        return open_json_rows(location, expected)
+    return CsvRows(location, expected, Layout(",", (start.strip().partition("\n")[0][:80],), header_line=1))
+
+
+def is_json(start: str) -> bool:
+    return bool(_JSON_START.match(start))
+
+
+def is_workbook(file: Location) -> bool:
+    with file.open_input() as binary:
+        return bool(binary.read(4) == b"PK\x03\x04")
+
+
+def listed(given: Any) -> list[Any]:
+    """The paths and tables that an argument holds. A list of anything else is itself one table."""
+    if given is None:
+        return []
+    if is_path(given) or is_table(given) or isinstance(given, Mapping):
+        return [given]
+    items = list(given)
+    return items if all(is_path(item) or is_table(item) for item in items) else [items]
+
+
+def existing(given: Any, flag: str) -> list[Any]:
+    """`listed`, with each path once, as a Location that exists."""
+    items = [Location.parse(item) if is_path(item) else item for item in listed(given)]
+    if not items:
+        raise InputError(f"{flag} needs at least one file or folder.")
+    for item in items:
+        if isinstance(item, Location) and not item.exists():
+            raise InputError(f"{item}: no such file or folder. Check the path given to {flag}.")
+    return list({item if isinstance(item, Location) else id(item): item for item in items}.values())
+
+
+def names_of(given: Any, flag: str) -> str:
+    return ", ".join(str(item) if is_path(item) else flag for item in listed(given))
+
+
+def table_files(items: Iterable[Any]) -> dict[Location, bool]:
+    """Each file or Delta table that the paths stand for, in name order, and whether it was named or only its folder."""
+    files: dict[Location, bool] = {}
+    for location in (item for item in items if isinstance(item, Location)):
+        if location.is_dir() and not is_delta_table(location):
+            files = dict.fromkeys(_files_below(location), False) | files
+        else:
+            files[location] = True
+    return dict(sorted(files.items()))
+
+
+def tables_in_memory(items: Sequence[Any], expected: Expected, flag: str) -> list[Rows]:
+    numbered = [(f" (table {number})" * (len(items) > 1), item) for number, item in enumerate(items, start=1)]
+    return [memory_rows(item, flag + place, expected) for place, item in numbered if not isinstance(item, Location)]
+
+
+def _files_below(folder: Location) -> Iterator[Location]:
+    for child in folder.children():
+        if child.name.startswith((".", "_", "~$")):  # hidden files, Spark's markers and Excel's locks
+            continue
+        if child.is_dir():
+            yield from [child] if is_delta_table(child) else _files_below(child)
+        elif child.suffix in _SUFFIXES:
+            yield child
+
+
+def _is_heading(lines: ListRows, line: int) -> bool:
+    """Further down a list, `name` is just a name. A heading comes first, or after the empty line below a title."""
+    before = [number for number, _ in itertools.takewhile(lambda each: each[0] < line, lines.numbered())]
+    return not before or before[-1] < line - 1 or not lines.expected.bare

@@ -1,0 +1,98 @@
+"""Tables whose columns have types: Parquet files, Delta tables, and frames in memory."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.files.rows.table import BLOCK_ROWS, Block, Expected, FieldPath, Rows, Wanted
+
+PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
+
+
+class TypedRows(Rows):
+    def __init__(
+        self,
+        source: Location | str,
+        expected: Expected,
+        format: str,
+        schema: pa.Schema,
+        read: Callable[[list[FieldPath]], Iterable[pa.RecordBatch]],
+    ) -> None:
+        super().__init__(source, expected)
+        self.format, self.schema, self._read = format, schema, read
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.schema.names)
+
+    def is_nested(self, column: str) -> bool:
+        return bool(pa.types.is_struct(self.schema.field(column).type))
+
+    def _blocks(self, wanted: Wanted) -> Iterator[Block]:
+        first = 1
+        for batch in self._read(list(dict.fromkeys(wanted.fields.values()))):
+            yield Block(cells_of(pa.table(batch), wanted), wanted, self.where, np.arange(first, first + len(batch)))
+            first += len(batch)
+
+
+def cells_of(table: pa.Table, wanted: Wanted) -> dict[str, pa.Array]:
+    cells = {}
+    for name, (column, *keys) in wanted.fields.items():
+        cells[name] = reduce(pc.struct_field, keys, table.column(column)).combine_chunks()
+    return cells
+
+
+def is_parquet(file: Location) -> bool:
+    """By its first bytes, or by its name: a file that only claims to be Parquet is corrupt."""
+    with file.open_input() as binary:
+        return bool(binary.read(4) == b"PAR1") or file.suffix in PARQUET_SUFFIXES
+
+
+@contextmanager
+def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
+    with file.open_input() as binary:
+        try:
+            yield pq.ParquetFile(binary)
+        except (pa.ArrowException, OSError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"{file}: this Parquet file is corrupt or cut short ({cause})\nWrite it again.") from error
+
+
+def parquet_rows(file: Location, expected: Expected, constants: Mapping[str, str | None] | None = None) -> TypedRows:
+    """`constants` are columns that the file's path holds."""
+    with open_parquet(file) as parquet:
+        stored = parquet.schema_arrow
+    added = {key: pa.scalar(value, pa.string()) for key, value in (constants or {}).items() if key not in stored.names}
+
+    def read(paths: list[FieldPath]) -> Iterator[pa.RecordBatch]:
+        with open_parquet(file) as parquet:
+            for batch in parquet.iter_batches(
+                BLOCK_ROWS, columns=[".".join(path) for path in paths if path[0] not in added]
+            ):
+                batch.validate(full=True)
+                for key, value in added.items():
+                    batch = batch.append_column(key, pa.repeat(value, len(batch)))
+                yield batch
+
+    schema = pa.schema([*stored, *((key, pa.string()) for key in added)], stored.metadata)
+    return TypedRows(file, expected, "parquet", schema, read)
+
+
+def delta_rows(folder: Location, expected: Expected) -> TypedRows:
+    from pope_spark.files.delta_tables import open_user_table, scan
+
+    snapshot = open_user_table(folder)
+    return TypedRows(
+        folder,
+        expected,
+        "delta",
+        pa.schema(snapshot.schema().to_arrow()),
+        lambda paths: scan(folder, snapshot, sorted({path[0] for path in paths})),
+    )

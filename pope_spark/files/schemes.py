@@ -1,0 +1,89 @@
+"""One record for each kind of storage: how Arrow, `deltalake`, Sail and Spark each reach it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pyarrow import fs
+
+Environment = dict[str, str]
+
+
+def _by_uri(root: str) -> tuple[Any, str]:
+    filesystem, prefix = fs.FileSystem.from_uri(root + "/")
+    return filesystem, prefix.rstrip("/")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    #: What users type before `://`. Sail and `deltalake` get the first, and Hadoop the last.
+    names: tuple[str, ...]
+    #: From a root such as `s3://bucket`, Arrow's file system and the prefix that its paths carry.
+    connect: Callable[[str], tuple[Any, str]] = _by_uri
+    has_folders: bool = True
+    #: For Sail's environment and `deltalake`'s storage options, which share one library.
+    object_store_options: Callable[[], Environment] = dict
+    #: Given whether Spark runs on this machine alone.
+    spark_settings: Callable[[bool], Environment] = lambda _: {}
+    #: The Hadoop module that Spark needs for it, and a class of that module.
+    hadoop_module: tuple[str, str] | None = None
+
+
+def _s3_place() -> tuple[str | None, str | None]:
+    """The endpoint and the region."""
+    endpoint = next(
+        filter(None, map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))), None
+    )
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return endpoint, region or ("us-east-1" if endpoint else None)
+
+
+def _connect_s3(root: str) -> tuple[Any, str]:
+    bucket, (endpoint, region) = root.partition("://")[2], _s3_place()
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region or fs.resolve_s3_region(bucket)), bucket
+
+
+def _s3_options() -> Environment:
+    endpoint, region = _s3_place()
+    if not endpoint:
+        return {}
+    allow_http = str(endpoint.startswith("http:")).lower()
+    return {
+        "AWS_ENDPOINT": endpoint,
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ALLOW_HTTP": allow_http,
+        "AWS_REGION": str(region),
+    }
+
+
+def _s3_spark_settings(is_local: bool) -> Environment:
+    """Hadoop does not read the endpoint variables. Credentials stay out of Spark's settings, which are logged."""
+    endpoint, region = _s3_place()
+    settings = {"endpoint.region": region} if region else {}
+    if endpoint:
+        settings |= {"endpoint": endpoint, "path.style.access": "true"}
+    if is_local:  # a cluster has its own settings for these
+        settings["aws.credentials.provider"] = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
+        # Hadoop's defaults retry a dead store for many minutes.
+        settings |= {"retry.limit": "3", "attempts.maximum": "3"}
+    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
+
+
+LOCAL = Scheme(("file",), lambda _: (fs.LocalFileSystem(), ""))
+SCHEMES = (
+    LOCAL,
+    Scheme(
+        ("s3", "s3a"),
+        _connect_s3,
+        has_folders=False,
+        object_store_options=_s3_options,
+        spark_settings=_s3_spark_settings,
+        hadoop_module=("hadoop-aws", "org.apache.hadoop.fs.s3a.S3AFileSystem"),
+    ),
+)
+
+
+def scheme_named(name: str) -> Scheme:
+    """Any other is left to Arrow and to the engine."""
+    return next((scheme for scheme in SCHEMES if name in scheme.names), Scheme((name,)))

@@ -1,0 +1,193 @@
+"""Each command's options. The docstring of its class is the command's help."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pope_spark.options.declaration import Options, flag, option
+from pope_spark.options.groups import (
+    TABLES_HELP,
+    EngineOptions,
+    FileOptions,
+    ImageMatch,
+    InputOptions,
+    LabelOptions,
+    Limits,
+    ProbeOptions,
+    ReadOptions,
+    RecordLimit,
+    RunChoice,
+    VocabularyOptions,
+)
+from pope_spark.options.kinds import (
+    RUN_FOLDER,
+    SWITCH,
+    PathLike,
+    RowsLike,
+    TablesLike,
+    choice,
+    number,
+    path,
+    rows,
+    some_of,
+    text,
+    whole,
+)
+from pope_spark.registry import EXPORT_FORMATS, STRATEGIES
+from pope_spark.rules.settings import CLASSIC
+
+PARSERS = ("default", "pope", "opera", "lmms-eval", "vlmevalkit", "vcd")
+_SHARE = "a fraction from 0 to below 1, such as 0.01"
+_SCORES_HELP = "the folder that stores scores"
+_QUESTIONS_HELP = "an export, or question files or folders; repeatable"
+
+
+class IngestOptions(InputOptions, ReadOptions, Limits, EngineOptions):
+    """Store normalised annotations as one Delta table, which `build` reads as it would the input."""
+
+
+class StatsOptions(VocabularyOptions, IngestOptions):
+    """Compute the statistics alone."""
+
+
+class BuildOptions(ProbeOptions, StatsOptions, title="Earlier runs"):
+    """Compute statistics and write probes."""
+
+    append: bool = option(SWITCH, "add probes for new images to the last run, with its statistics", default=False)
+    stats_from: TablesLike | None = option(RUN_FOLDER, "sample with the statistics in this folder", default=None)
+    run: str | None = option(text("ID"), "the run of --stats-from to use, if not its last", default=None)
+
+    def problems(self) -> Iterator[str]:
+        if self.run and not self.stats_from:
+            yield "--run chooses a run of the --stats-from folder, and none is given."
+        if self.stats_from and (self.max_rank or self.stats_scope != "all"):
+            yield "--stats-from takes the statistics as they are, so --max-rank and --stats-scope do not apply."
+        if self.append and (matched := [name for name in self.strategies if name not in CLASSIC]):
+            yield f"--append cannot extend `{matched[0]}` probes, whose pairs span all images. Build again instead."
+
+
+class ExportOptions(RunChoice, ImageMatch):
+    """Write question files for a harness, or training data. It starts no engine."""
+
+    tables: TablesLike = option(RUN_FOLDER, TABLES_HELP, kw_only=False)
+    to: str = option(choice(*EXPORT_FORMATS), "the format", kw_only=False)
+    output: PathLike = option(path(), "a new or empty folder, or an earlier export to replace", kw_only=False)
+    dataset: str = option(
+        text("NAME", "a name of letters, digits, _ and -", re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}").fullmatch),
+        "the prefix of file and task names",
+        default="coco",
+    )
+    strategies: str | Sequence[str] | None = option(some_of(STRATEGIES), "export only these", default=None)
+    num_images: int | None = option(whole(1), "export a seeded choice of this many images", default=None)
+    seed: int = option(whole(), "seeds the order, --num-images and --holdout", default=0)
+    image_root: PathLike | None = option(path(), "the pictures' folder; each picture must be there", default=None)
+    image_pattern: str = option(text(), "a picture's file name, such as `{image}.jpg`", default="{image}")
+    exclude_images: RowsLike | None = option(rows(), "ids, or a question file: these images are left out", default=None)
+    holdout: float | None = option(
+        number(_SHARE, 1), "the share of a training set's images that is held out", default=None
+    )
+
+
+class ScoreOptions(LabelOptions, ImageMatch, RecordLimit):
+    """Score a model's answers by strategy, pooled, and as the mean F1."""
+
+    questions: RowsLike = option(rows("PATH", repeatable=True), _QUESTIONS_HELP)
+    answers: RowsLike = option(rows("PATH", repeatable=True), "the model's answers: files or folders; repeatable")
+    parser: str = option(choice(*PARSERS), "read and count answers as another evaluator does", default="default")
+    allow_missing: bool = option(SWITCH, "score the answered questions, and report the rest as missing", default=False)
+    allow_extra: bool = option(SWITCH, "ignore answers to questions that were dropped, as RePOPE's were", default=False)
+    model: str | None = option(
+        text("NAME", "a name on one line", lambda name: name.strip() and name.isprintable()),
+        "store the score under this name",
+        default=None,
+    )
+    scores: PathLike | None = option(path(), _SCORES_HELP, default=None)
+
+    def problems(self) -> Iterator[str]:
+        if (self.model is None) != (self.scores is None):
+            yield "To store a score, give both --model and --scores."
+
+
+class CompareOptions(Options):
+    """Compare two stored scores, question by question. Differences are new minus base."""
+
+    positional_words = True
+    base: str = option(text("BASE"), "the earlier model's name, or a score id", kw_only=False)
+    new: str = option(text("NEW"), "the later model's name, or a score id", kw_only=False)
+    scores: PathLike = option(path(), _SCORES_HELP)
+    max_drop: float | None = option(
+        number(_SHARE, 1), "the gate fails if a strategy's F1 fell by more than this; one point is 0.01", default=None
+    )
+    max_flips: int = option(whole(0), "list at most this many flipped questions", default=10_000)
+
+
+class AuditOptions(RunChoice, LabelOptions, ImageMatch, FileOptions, EngineOptions):
+    """Measure how far questions can be answered without looking."""
+
+    questions: RowsLike | None = option(rows("PATH", repeatable=True), _QUESTIONS_HELP, default=None)
+    annotations: RowsLike | None = option(
+        rows("PATH", repeatable=True),
+        "adds the context-only guesser and a check of the labels; repeatable",
+        default=None,
+    )
+    seed: int = option(whole(), "seeds the guesser's sample of a large set", default=0)
+
+    def problems(self) -> Iterator[str]:
+        if (self.questions is None) == (self.tables is None):
+            yield "Give either --questions or --tables."
+        if self.labels is not None and self.questions is None:
+            yield "--labels is for --questions. A build's probes have their own labels."
+        for name in self.changed(FileOptions) if self.annotations is None else ():
+            if name != "max_record_bytes":
+                yield f"{flag(name)} says how to read --annotations, but none is given."
+
+
+class ReportOptions(RunChoice):
+    """Write one HTML page of charts about a build, stored scores or both. It works offline."""
+
+    output: PathLike = option(path("FILE.html"), "the page to write")
+    scores: PathLike | None = option(path(), _SCORES_HELP, default=None)
+
+    def problems(self) -> Iterator[str]:
+        if self.tables is None and self.scores is None:
+            yield "Give --tables, --scores or both: there is nothing to report on."
+
+
+class RunsOptions(Options):
+    """List the finished runs in a build's folder, oldest first."""
+
+    tables: TablesLike = option(RUN_FOLDER, TABLES_HELP)
+
+
+class VerifyOptions(RunChoice, ReadOptions, EngineOptions):
+    """Check a run against its annotations. A reading option that is not given has the value that it had in the run."""
+
+    tables: TablesLike = option(RUN_FOLDER, TABLES_HELP)
+    annotations: RowsLike | None = option(
+        rows("PATH", repeatable=True), "what the run was built from, appends included; repeatable", default=None
+    )
+
+
+class VacuumOptions(RunsOptions):
+    """Free the space of old runs, but never that of the last one, or of one in progress."""
+
+    keep_days: float = option(
+        number("a number from 0 to 36,500", 36_500, or_equal=True), "keep the runs of this many days", default=7
+    )
+
+
+#: In the order of `--help`.
+COMMANDS: dict[str, type[Options]] = {
+    "build": BuildOptions,
+    "stats": StatsOptions,
+    "ingest": IngestOptions,
+    "export": ExportOptions,
+    "score": ScoreOptions,
+    "compare": CompareOptions,
+    "audit": AuditOptions,
+    "report": ReportOptions,
+    "runs": RunsOptions,
+    "verify": VerifyOptions,
+    "vacuum": VacuumOptions,
+}

@@ -1,0 +1,221 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from pope_spark.options.declaration import Options, option
+from pope_spark.options.kinds import (
+    RUN_FOLDER,
+    SESSION,
+    SWITCH,
+    PathLike,
+    RowsLike,
+    TablesLike,
+    choice,
+    number,
+    path,
+    rows,
+    some_of,
+    text,
+    whole,
+)
+from pope_spark.registry import INPUT_FORMATS, STRATEGIES
+from pope_spark.rules.names import IMAGE_MATCHES
+from pope_spark.rules.settings import CLASSIC, Settings
+from pope_spark.rules.wording import WORDINGS, check_template
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+ENGINES = ("auto", "spark", "sail")
+TABLES_HELP = "the folder that `build` wrote"
+
+
+class InputOptions(Options):
+    input: RowsLike | None = option(
+        rows("PATH", repeatable=True),
+        "the annotations: a file, a folder or a Delta table; repeatable",
+        default=None,
+        kw_only=False,
+    )
+    output: PathLike = option(path(), "the folder to write to", default=None, kw_only=False, required=True)
+
+
+class RunChoice(Options):
+    tables: TablesLike | None = option(RUN_FOLDER, TABLES_HELP, default=None)
+    run: str | None = option(text("ID"), "read this earlier run, and not the last finished one", default=None)
+
+    def problems(self) -> Iterator[str]:
+        if self.run is not None and self.tables is None:
+            yield "--run names a run of a build, so it needs --tables."
+
+
+class ImageMatch(Options):
+    match_images: str = option(
+        choice(*IMAGE_MATCHES),
+        "how the image ids of two files are matched: `stem` ignores folders and the extension, "
+        "and `coco-id` also a prefix such as `COCO_val2014_` and leading zeros",
+        default=Settings.match_images,
+    )
+
+
+class Template(Options):
+    template: str = option(
+        text(), "the question, with `{object}` or `{}` in the name's place", default=Settings.template
+    )
+
+    def problems(self) -> Iterator[str]:
+        check_template(self.template)
+        return iter(())
+
+
+class RecordLimit(Options, title="Limits"):
+    max_record_bytes: int = option(
+        whole(1), "the most bytes in a record, such as a JSON line or a CSV row", default=16 << 20
+    )
+
+
+class Limits(Options, title="Limits"):
+    max_bad_rows: int = option(
+        whole(0), "leave out this many rows with no id or past a limit, each with its whole image", default=0
+    )
+    max_objects: int = option(whole(1), "the most objects in an image", default=2_000)
+    max_names: int = option(
+        whole(1), "the most names after trimming; 25 times as many may come in before it", default=200_000
+    )
+    max_name_length: int = option(whole(1), "the most characters in a name", default=256)
+
+
+class FileOptions(RecordLimit, title="Reading annotations"):
+    """The reading options that need no engine."""
+
+    input_format: str | None = option(
+        choice(*INPUT_FORMATS), "the format, if it is not to be told from the content", default=None
+    )
+    image_column: str = option(text("NAME"), "a table's column of image ids", default="image")
+    objects_column: str = option(text("NAME"), "a table's column of names, or of lists of names", default="objects")
+    absent_column: str | None = option(
+        text("NAME"), "a table's column of verified absences, if it is not `absent`", default=None
+    )
+    categories: RowsLike | None = option(
+        rows(), "the class list for Open Images, detection results or YOLO labels", default=None
+    )
+    min_score: float | None = option(number(), "a detection with at least this score is a present object", default=None)
+    unsure_score: float | None = option(
+        number(), "a detection from here to --min-score is never asked about; half of that if not given", default=None
+    )
+    min_area: float = option(
+        number("a share of the picture, from 0 to 1", 1, or_equal=True),
+        "never ask about an object whose every instance covers less of the picture",
+        default=0.0,
+    )
+    keep_difficult: bool = option(
+        SWITCH, "also ask about the objects that Pascal VOC marks as difficult", default=False
+    )
+
+
+class ReadOptions(FileOptions, title="Reading annotations"):
+    input_table: str | None = option(text("NAME"), "a catalog table, in the place of a path", default=None)
+    where: str | None = option(
+        text("SQL", "a SQL condition", str.strip),
+        "keep only the rows of a table that match this condition",
+        default=None,
+    )
+
+
+class VocabularyOptions(ImageMatch, title="Vocabulary and statistics"):
+    synonyms: RowsLike | None = option(rows(), "rows of alias and name, which are merged", default=None)
+    corrections: RowsLike | None = option(
+        rows(), "rows of image, object and label, which override the annotations", default=None
+    )
+    hierarchy: RowsLike | None = option(
+        rows(), "rows of child and parent; the relatives of a present object are never negatives", default=None
+    )
+    exclude_objects: RowsLike | None = option(rows(), "names to drop", default=None)
+    min_frequency: int = option(whole(0), "drop names that fewer images hold", default=Settings.min_frequency)
+    max_rank: int | None = option(
+        whole(1),
+        "store only the top N of each anchor in `cooccurrence`; this changes no probe of the run",
+        default=None,
+    )
+
+
+class ProbeOptions(Template, title="Probes"):
+    strategies: str | Sequence[str] = option(some_of(STRATEGIES), f"any of {', '.join(STRATEGIES)}", default=CLASSIC)
+    pairs_per_image: int = option(
+        whole(1), "yes/no pairs for each image and classic strategy", default=Settings.pairs_per_image
+    )
+    min_objects: int | None = option(
+        whole(1), "skip an image with fewer objects; the same as --pairs-per-image if not given", default=None
+    )
+    pairs_per_object: int | str = option(
+        whole(1, "all"), "the most `balanced` pairs for an object, or `all`", default=Settings.pairs_per_object
+    )
+    num_images: int | None = option(
+        whole(1), "probe a seeded choice of this many images; if fewer qualify, that is an error", default=None
+    )
+    exclude_images: RowsLike | None = option(
+        rows(), "ids, or a question file: these images count in the statistics, and get no probes", default=None
+    )
+    seed: int = option(whole(0), "the same seed picks the same objects", default=Settings.seed)
+    positives: str = option(
+        choice("seeded", "first"),
+        "`first` takes them in listed order, as the original POPE does; each image must then have one row",
+        default=Settings.positives,
+    )
+    negatives: str | None = option(
+        choice("unannotated", "verified"),
+        "`verified` draws only from verified absences, and `unannotated` from all that is not present; "
+        "the format decides if not given",
+        default=None,
+    )
+    stats_scope: str = option(
+        choice("all", "chosen"),
+        "`chosen` counts only the images that get probes, as the original POPE does",
+        default=Settings.stats_scope,
+    )
+    on_exhausted: str = option(
+        choice("fail", "skip"),
+        "`skip` records an image with too few possible negatives, and goes on",
+        default=Settings.on_exhausted,
+    )
+    wording: str = option(
+        choice(*WORDINGS),
+        "`plain` chooses only between a and an, like the published POPE files",
+        default=Settings.wording,
+    )
+    phrases: RowsLike | None = option(rows(), "rows of name and phrase, such as `scissors,any scissors`", default=None)
+
+
+class EngineOptions(Options, title="Engine"):
+    engine: str | None = option(
+        choice(*ENGINES), "what computes; `POPE_SPARK_ENGINE` if not given, and else `auto`", default=None
+    )
+    master: str | None = option(
+        text("URL"), "a Spark master, such as `spark://host:7077`; without one, Spark runs as `local[*]`", default=None
+    )
+    remote: str | None = option(
+        text("URL"), "a Spark Connect server, such as `sc://host:15002`; `SPARK_REMOTE` if not given", default=None
+    )
+    delta_jars: PathLike | None = option(
+        path(), "a folder of Delta's JARs, for use offline; `POPE_SPARK_DELTA_JARS` if not given", default=None
+    )
+    spark: SparkSession | None = option(SESSION, "a session to use, which is left as it was", default=None)
+
+    def problems(self) -> Iterator[str]:
+        # Spark's own complaint about this is one about a missing secret key.
+        if self.master and re.match(r"local(?!-cluster|(\[(\*|\d+)(\s*,\s*\d+)?\])?$)", self.master):
+            yield f"--master is {self.master!r}. A local one is like local[4] or local[*]."
+        if self.master and self.remote:
+            yield "Give --master or --remote, not both."
+        if self.engine == "sail" and (self.master or self.remote):
+            yield "--engine sail runs inside this process, so it takes no --master or --remote."
+
+
+class LabelOptions(Template):
+    labels: RowsLike | None = option(
+        rows("PATH", repeatable=True), "POPE label files, for questions that have none, such as LLaVA's", default=None
+    )

@@ -1,0 +1,131 @@
+"""The kinds of value that an option can take, each with its check."""
+
+import math
+import operator
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Protocol, TypeAlias
+
+
+class Frame(Protocol):
+    """A table of pandas, Polars, Arrow or PySpark."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class OpenRun(Protocol):
+    """What `open_run` returns."""
+
+    @property
+    def record(self) -> Mapping[str, Any]: ...
+
+
+PathLike: TypeAlias = str | os.PathLike[str]
+RowsLike: TypeAlias = PathLike | Frame | Mapping[Any, Any] | Iterable[Any]
+TablesLike: TypeAlias = PathLike | OpenRun
+
+
+@dataclass(frozen=True)
+class Kind:
+    #: Completes "It must be ...".
+    wanted: str
+    #: Gives the plain Python value, or raises TypeError or ValueError.
+    convert: Callable[[Any], Any]
+    #: What stands for the value in `--help`; empty for a switch.
+    metavar: str
+    from_flag: Callable[[str], Any] = str
+    choices: Collection[str] | None = None
+    #: In a config file, a path starts at that file.
+    is_path: bool = False
+    repeatable: bool = False
+
+
+def whole(least: int | None = None, or_word: str | None = None) -> Kind:
+    def convert(value: Any) -> int | str:
+        if or_word and isinstance(value, str):
+            return value if value == or_word else convert(int(value))
+        _require(not _is_truth_value(value))
+        number = operator.index(value)
+        _require(least is None or least <= number < 2**63)
+        return number
+
+    wanted = "a whole number" + ("" if least is None else f" from {least}, and below 2^63")
+    return Kind(wanted + (f", or `{or_word}`" if or_word else ""), convert, "N", str if or_word else int)
+
+
+def number(wanted: str = "a number from 0 up", most: float = math.inf, or_equal: bool = False) -> Kind:
+    def convert(value: Any) -> float:
+        _require(isinstance(value, Real) and not _is_truth_value(value))
+        # Through its text, a 32-bit 0.1 stays 0.1.
+        plain = value if type(value) is int else float(str(value))
+        _require(0 <= plain < most or (or_equal and plain == most))
+        return plain
+
+    return Kind(wanted, convert, "X", float)
+
+
+def text(metavar: str = "TEXT", wanted: str = "text", test: Callable[[str], object] = lambda _: True) -> Kind:
+    def convert(value: Any) -> str:
+        _require(isinstance(value, str) or type(value) is int)
+        _require(test(str(value)))
+        return str(value)
+
+    return Kind(wanted, convert, metavar)
+
+
+def choice(*choices: str) -> Kind:
+    wanted = f"one of {', '.join(choices)}"
+    return Kind(wanted, text(test=choices.__contains__).convert, "{" + ",".join(choices) + "}", choices=choices)
+
+
+def some_of(choices: Collection[str]) -> Kind:
+    """A list, or names with commas between. They come back in the order of `choices`, however they were typed."""
+
+    def convert(value: Any) -> tuple[str, ...]:
+        parts = [value] if isinstance(value, str) else value
+        names = {name.strip().lower() for part in parts for name in str(part).split(",")} - {""}
+        _require(names and names <= set(choices))
+        return tuple(name for name in choices if name in names)
+
+    return Kind(f"some of {', '.join(choices)}", convert, "A,B")
+
+
+def path(metavar: str = "DIR") -> Kind:
+    return Kind("a path", os.fspath, metavar, is_path=True)
+
+
+def rows(metavar: str = "FILE", repeatable: bool = False) -> Kind:
+    def convert(value: Any) -> Any:
+        _require(isinstance(value, os.PathLike | Iterable) or hasattr(value, "columns"))
+        return list(value) if isinstance(value, Iterator) and not hasattr(value, "schema") else value
+
+    return Kind("a path, a frame, a dict or a list", convert, metavar, is_path=True, repeatable=repeatable)
+
+
+def _switch(value: Any) -> bool:
+    _require(_is_truth_value(value) or operator.index(value) in (0, 1))
+    return bool(value)
+
+
+def _session(value: Any) -> Any:
+    _require(hasattr(value, "createDataFrame"))
+    return value
+
+
+def _is_truth_value(value: object) -> bool:
+    return type(value).__name__ in ("bool", "bool_")  # NumPy's too
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError
+
+
+SWITCH = Kind("true or false", _switch, "")
+SESSION = Kind("a SparkSession", _session, "")
+RUN_FOLDER = Kind(
+    "a path or a run", lambda value: value if hasattr(value, "record") else os.fspath(value), "DIR", is_path=True
+)

@@ -1,0 +1,60 @@
+"""The questions of an export, from the manifest that it wrote beside them."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.files.rows.sources import open_rows
+from pope_spark.files.rows.table import Expected, Rows
+from pope_spark.questions.coded import NONE, Coded
+from pope_spark.questions.manifest import Manifest
+from pope_spark.questions.question_files import holds_questions, question_fields, question_tables
+from pope_spark.questions.question_set import QuestionSet
+
+_TEXT_COLUMNS = ("strategy", "image", "image_path", "question", "object", "anchor")
+
+
+def exported_questions(manifest: Manifest, paths: Collection[Location], expected: Expected) -> QuestionSet:
+    parts = [
+        QuestionSet(
+            source=Coded.constant(str(manifest.folder), batch.num_rows),
+            question_id=pa.chunked_array([batch["question_id"]]),
+            row=np.asarray(batch["row"], np.int32),
+            is_yes=np.asarray(pc.equal(batch["label"], "yes")),
+            pair=np.asarray(batch["pair"].fill_null(NONE), np.int32),
+            **{name: Coded.of(batch[name]) for name in _TEXT_COLUMNS},
+        )
+        for batch in manifest.batches(paths, [*_TEXT_COLUMNS, "question_id", "row", "label", "pair"])
+    ]
+    if not parts:
+        raise InputError(f"The export {manifest.folder} holds no questions. Export them again.")
+    questions = QuestionSet.concat(parts)
+    for file, strategy in manifest.files.items():
+        is_meant = any(path in (file, file.parent) or path not in manifest.files for path in paths)
+        if is_meant and file.exists() and not file.is_dir():
+            _check_unchanged(open_rows(file, expected), strategy, questions)
+    return questions
+
+
+def _check_unchanged(file: Rows, strategy: str | None, questions: QuestionSet) -> None:
+    """Someone who corrects a label in place must not be scored against the manifest's old one."""
+    fields = question_fields(file)
+    if not holds_questions(file, fields) or "label" not in fields or "question_id" not in fields:
+        return
+    codes = [code for code, name in enumerate(questions.strategies) if strategy in (None, name)]
+    rows = np.isin(questions.strategy.codes, codes)
+    expected = np.sort(np.asarray(questions.question_id)[rows] * 2 + questions.is_yes[rows])
+    tables = question_tables(file, {role: fields[role] for role in ("question_id", "label")})
+    try:
+        found = [np.asarray(t["question_id"].cast(pa.int64())) * 2 + np.asarray(t["label"]) for t in tables]
+    except pa.ArrowInvalid:
+        found = []
+    if not found or not np.array_equal(np.sort(np.concatenate(found)), expected):
+        raise InputError(
+            f"{file.name} has other questions or labels than the export's manifest: it was changed after the export.\n"
+            "To use it as it is now, copy it out of the export's folder. Else export again."
+        )

@@ -1,0 +1,261 @@
+"""What each command returns, and `--json` prints. At run time these are plain dicts."""
+
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+
+#: The low and the high end of a 95% interval, if it is defined.
+Interval: TypeAlias = list[float] | None
+
+
+class SourceFacts(TypedDict):
+    name: str
+    format: str
+    notes: list[str]
+
+
+class InputFacts(TypedDict):
+    sources: list[SourceFacts]
+    options: dict[str, Any]
+    limits: NotRequired[dict[str, int]]
+
+
+class ReadingCounts(TypedDict):
+    rows: int
+    bad_rows: int
+    images: int
+    images_merged: int
+    unfit: int
+    objects: int
+    names_merged: int
+    name_merges: dict[str, list[str]]
+    shared_names: list[str]
+
+
+class Coverage(TypedDict):
+    objects_covered: int
+    objects_with_fewer_pairs: int
+    objects_without_pairs: int
+    short: dict[str, int]
+
+
+class RunCounts(ReadingCounts):
+    names_trimmed: int
+    images_excluded: int
+    images_corrected: int
+    skipped: dict[str, int]
+    #: These three are by strategy. `stats` has none of what follows.
+    probes: NotRequired[dict[str, int]]
+    fallbacks: NotRequired[dict[str, int]]
+    name_only_ceiling: NotRequired[dict[str, float | None]]
+    images_probed: NotRequired[int]
+    balanced: NotRequired[Coverage]
+    #: Only an append has these.
+    probes_added: NotRequired[dict[str, int]]
+    images_already_probed: NotRequired[int]
+    images_contradicted: NotRequired[int]
+
+
+class _RunFacts(TypedDict):
+    run_id: str
+    command: str
+    engine: str
+    input: InputFacts
+    counts: RunCounts
+    input_fingerprint: str
+    probes_fingerprint: str | None
+    batches: list[str]
+
+
+class BuildResult(_RunFacts):
+    output: str
+    unchanged: bool
+    tables: dict[str, str]
+
+
+class ListedRun(_RunFacts):
+    number: int
+    finished_at: str
+    package_version: str
+    format_version: int
+    settings: dict[str, Any]
+    statistics: dict[str, Any]
+    table_versions: dict[str, int]
+    readable: bool
+
+
+class RunsResult(TypedDict):
+    runs: list[ListedRun]
+
+
+class IngestResult(TypedDict):
+    output: str
+    version: int
+    input: InputFacts
+    counts: ReadingCounts
+
+
+class Check(TypedDict):
+    passed: bool
+    #: A check of rows has these two, and one of a fingerprint the other two.
+    count: NotRequired[int]
+    examples: NotRequired[list[dict[str, Any]]]
+    stored: NotRequired[str]
+    found: NotRequired[str]
+
+
+class VerifyResult(TypedDict):
+    run_id: str
+    passed: bool
+    checks: dict[str, Check]
+
+
+class VacuumResult(TypedDict):
+    tables: str
+    files_removed: int
+    bytes_freed: int
+
+
+class ExcludedImages(TypedDict):
+    listed: int
+    matched: int
+
+
+class ExportResult(TypedDict):
+    to: str
+    output: str
+    run: str
+    questions: int
+    strategies: dict[str, int]
+    files: list[str]
+    excluded_images: ExcludedImages | None
+    balanced_left_out: int
+
+
+class Metrics(TypedDict):
+    f1: float | None
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    yes_ratio: float | None
+    f1_interval: Interval
+    n: int
+    tp: int
+    fp: int
+    tn: int
+    fn: int
+    unparsed: int
+    missing: int
+    pair_accuracy: float | None
+
+
+class Hallucination(TypedDict):
+    anchor: NotRequired[str]
+    object: str
+    false_yes: int
+    asked: int
+    rate: float
+
+
+class UnparsedAnswer(TypedDict):
+    answer: str
+    count: int
+
+
+class ScoreResult(TypedDict):
+    strategies: dict[str, Metrics]
+    pooled: Metrics
+    mean_f1: float | None
+    mean_f1_interval: Interval
+    parser: str
+    extra: int
+    hallucinated_objects: list[Hallucination]
+    hallucinated_pairs: list[Hallucination]
+    unparsed_answers: list[UnparsedAnswer]
+    questions_fingerprint: str
+    #: Only a stored score has these.
+    model: NotRequired[str]
+    score_id: NotRequired[str]
+
+
+class Change(TypedDict):
+    base: float | None
+    new: float | None
+    difference: float | None
+    interval: NotRequired[Interval]
+
+
+class Changes(TypedDict):
+    n: int
+    f1: Change
+    yes_ratio: Change
+    pair_accuracy: Change
+    fixed: int
+    broken: int
+
+
+class ScoreName(TypedDict):
+    model: str
+    score_id: str
+
+
+class Flip(TypedDict):
+    strategy: str
+    question_id: str | None
+    image: str
+    question: str
+    label: str
+    base_answer: str
+    new_answer: str
+    change: Literal["fixed", "broken"]
+
+
+class CompareResult(TypedDict):
+    base: ScoreName
+    new: ScoreName
+    parser: str
+    questions_fingerprint: str
+    strategies: dict[str, Changes]
+    pooled: Changes
+    mean_f1: Change
+    flipped: list[Flip]
+    max_drop: float | None
+    failed_strategies: list[str]
+    #: None without `max_drop`.
+    passed: bool | None
+
+
+class CommonNegative(TypedDict):
+    object: str
+    questions: int
+
+
+class StrategyAudit(TypedDict):
+    questions: int
+    yes_share: float
+    name_only_ceiling: float
+    distinct_negatives: int
+    top_negatives: list[CommonNegative]
+    top_negatives_share: float | None
+    duplicates: int
+    #: The rest needs `annotations`.
+    context_only_accuracy: NotRequired[float | None]
+    context_only_questions: NotRequired[int]
+    wrong_labels: NotRequired[int]
+    wrong_label_examples: NotRequired[list[dict[str, str]]]
+    unchecked: NotRequired[int]
+
+
+class AnnotationMatches(TypedDict):
+    matched_images: int
+    unmatched_images: int
+    unmatched_names: list[str]
+
+
+class AuditResult(TypedDict):
+    strategies: dict[str, StrategyAudit]
+    annotations: NotRequired[AnnotationMatches]
+
+
+class ReportResult(TypedDict):
+    output: str
+    run: str | None
+    models: list[str]

@@ -1,0 +1,56 @@
+"""Stored scores, for a notebook."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+from pope_spark.options.kinds import PathLike
+from pope_spark.scoring.score_folder import METRICS, OUTCOMES, require_scores
+from pope_spark.storage.tables import chosen_columns, conformed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TABLES = {"metrics": METRICS, "outcomes": OUTCOMES}
+
+
+class Scores:
+    """The scores that were whole when the folder was opened, oldest first."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder, self._scores = folder, require_scores(folder)
+
+    def __repr__(self) -> str:
+        return f"<{len(self._scores)} score(s) in {self._folder}: {', '.join(self._models())}>"
+
+    def arrow(self, table: str, columns: Sequence[str] | None = None, model: str | None = None) -> pa.Table:
+        """`metrics` has a row for each strategy of a score, and one with none for all. `outcomes` has each question."""
+        if table not in _TABLES:
+            raise InputError(f"Scores have no table {table!r}. They have {', '.join(_TABLES)}.")
+        if model not in (None, *self._models()):
+            raise InputError(f"{self._folder} has no model {model!r}. It has {', '.join(self._models())}.")
+        schema = chosen_columns(table, _TABLES[table], columns)
+        batches = (
+            batch
+            for score in self._scores
+            if model in (None, score.model)
+            for batch in score.batches(table, schema.names)
+        )
+        return pa.Table.from_batches((conformed(batch, schema) for batch in batches), schema)
+
+    def pandas(self, table: str, columns: Sequence[str] | None = None, model: str | None = None) -> pd.DataFrame:
+        """The same as a pandas frame."""
+        return self.arrow(table, columns, model).to_pandas()
+
+    def _models(self) -> list[str]:
+        return list(dict.fromkeys(score.model for score in self._scores))
+
+
+def open_scores(scores: PathLike) -> Scores:
+    """The folder that `score` stored its results in."""
+    return Scores(Location.parse(scores))

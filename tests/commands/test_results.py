@@ -1,0 +1,45 @@
+"""Each result is a plain dict that has exactly the fields of its declared type."""
+
+import inspect
+import json
+
+from typeguard import CollectionCheckStrategy, check_type
+
+import pope_spark
+from pope_spark import results
+from pope_spark.options.commands import COMMANDS
+from tests.conftest import ROOT
+
+ANNOTATIONS, ANSWERS = ROOT / "examples" / "annotations.jsonl", ROOT / "examples" / "answers.jsonl"
+
+
+def test_results_match_their_types(sail, tmp_path):
+    called = set()
+
+    def call(name, *arguments, **keywords):
+        function = getattr(pope_spark, name)
+        result = function(*arguments, **keywords)
+        kind = inspect.signature(function).return_annotation
+        kind = getattr(results, kind) if isinstance(kind, str) else kind
+        check_type(result, kind, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
+        assert json.loads(json.dumps(result)) == result
+        called.add(name)
+
+    tables, scores, engine = tmp_path / "tables", tmp_path / "scores", {"spark": sail.spark}
+    call("ingest", ANNOTATIONS, tmp_path / "annotations", **engine)
+    call("stats", ANNOTATIONS, tmp_path / "statistics", **engine)
+    call("build", ANNOTATIONS, tmp_path / "balanced", strategies="balanced", **engine)
+    call("build", ANNOTATIONS, tables, **engine)
+    call("verify", tables=tables, annotations=ANNOTATIONS, **engine)
+    call("audit", tables=tables, annotations=ANNOTATIONS)
+    call("export", tables, "pope", tmp_path / "some", exclude_images=["dinner_01.jpg"])
+    call("export", tables, "pope", tmp_path / "questions")
+    lazy = [json.loads(line) | {"answer": "Perhaps"} for line in ANSWERS.read_text().splitlines()]
+    for model, answers in (("a", ANSWERS), ("b", lazy)):
+        call("score", questions=tmp_path / "questions", answers=answers, model=model, scores=scores)
+    call("compare", "a", "b", scores=scores, max_drop=0.1)
+    call("report", output=tmp_path / "report.html", tables=tables, scores=scores)
+    call("build", [{"image": "new", "objects": ["dog", "cat", "fork"]}], tables, append=True, **engine)
+    call("runs", tables=tables)
+    call("vacuum", tables=tables)
+    assert called == set(COMMANDS)

@@ -1,0 +1,83 @@
+"""Flags, keywords, docstrings and the manual all follow the declarations."""
+
+import inspect
+import re
+from pathlib import Path
+
+import jedi
+import numpy as np
+import pytest
+
+import pope_spark
+from pope_spark import InputError
+from pope_spark.options.commands import COMMANDS, BuildOptions
+from tools.option_tables import options_of, updated
+from tools.stub import STUB, stub
+
+PAGES = sorted((Path(__file__).resolve().parents[2] / "docs").glob("*.md"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_tables_are_up_to_date(page):
+    assert updated(page.read_text()) == page.read_text(), "run `make generate`"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_option_is_a_keyword_a_flag_and_a_row_of_the_manual(name, cli):
+    function, shown = getattr(pope_spark, name), cli(name, "--help").out
+    markers = re.findall("<!-- options: (.+) -->", "".join(page.read_text() for page in PAGES))
+    documented = {option.name for marker in markers for option in options_of(marker)}
+    declared = COMMANDS[name].declared()
+    assert set(inspect.signature(function).parameters) == {option.name for option in declared}
+    for option in declared:
+        assert f"    {option.name}: " in function.__doc__
+        if option.has_flag:
+            assert option.name in documented
+            assert f"--{option.key}" in shown or f"  {option.name.upper()}  " in shown
+
+
+def test_help_comes_in_titled_groups(cli):
+    titles = re.findall(r"^([A-Z][\w ]+):$", cli("build", "--help").out, re.MULTILINE)
+    assert {"Probes", "Reading annotations", "Limits", "Engine"} <= set(titles)
+
+
+def test_a_numpy_number_is_a_number():
+    options = BuildOptions(output="out", num_images=np.int64(5), min_area=np.float32(0.1), append=np.True_)
+    assert [(type(value), value) for value in (options.num_images, options.min_area, options.append)] == [
+        (int, 5),
+        (float, 0.1),
+        (bool, True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"append": "false"}, "`append` must be true or false, not 'false'"),
+        ({"keep_difficult": "no"}, "`keep_difficult` must be true or false"),
+        ({"num_images": 2.5}, "`num_images` must be a whole number"),
+        ({"seed": True}, "`seed` must be a whole number"),
+        ({"min_area": float("nan")}, "`min_area` must be a share"),
+        ({"synonyms": 7}, "`synonyms` must be a path, a frame, a dict or a list"),
+        ({"spark": "local"}, "`spark` must be a SparkSession"),
+    ],
+)
+def test_python_is_told_the_keyword(tmp_path, keywords, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        pope_spark.build("in.jsonl", tmp_path / "out", **keywords)
+    assert "--" not in str(refusal.value)
+
+
+def test_the_command_line_is_told_the_flag(cli):
+    assert "--num-images must be" in cli("build", "--input", "a", "--output", "b", "--num-images", "0").err
+
+
+def test_an_unknown_keyword_is_a_type_error():
+    with pytest.raises(TypeError, match=r"build\(\) got an unexpected keyword argument 'sed'"):
+        pope_spark.build("a", "b", sed=1)
+
+
+def test_an_editor_completes_the_keywords():
+    assert STUB.read_text() == stub(), "run `make generate`"
+    script = jedi.Script("import pope_spark\npope_spark.build(num_", project=jedi.Project(STUB.parent.parent))
+    assert [completion.name for completion in script.complete()] == ["num_images="]
