@@ -167,6 +167,8 @@ class ScoreResult(TypedDict):
     mean_f1_interval: Interval
     parser: str
     extra: int
+    #: The answer files' field for `answer`, `id`, `image` and `question`.
+    fields: dict[str, str | None]
     hallucinated_objects: list[Hallucination]
     hallucinated_pairs: list[Hallucination]
     unparsed_answers: list[UnparsedAnswer]

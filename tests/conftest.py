@@ -36,6 +36,11 @@ def shared():
 
 
 @pytest.fixture(scope="session")
+def cases(shared):
+    return shared.parent / "cases"
+
+
+@pytest.fixture(scope="session")
 def java():
     try:
         jvm.check_java()

@@ -10,7 +10,7 @@ from pope_spark.files.rows.csv_layout import DELIMITERS, HEADER_SEARCH_LINES, La
 from pope_spark.files.rows.csv_rows import CsvRows
 from pope_spark.files.rows.sources import open_rows
 from pope_spark.files.rows.table import Expected
-from pope_spark.files.text import open_text, read_start
+from pope_spark.files.text import numbered_lines, read_start
 
 
 def class_table(entries: Iterable[tuple[str, str, str]]) -> dict[str, str]:
@@ -59,8 +59,7 @@ def read_class_descriptions(given: Any) -> dict[str, str]:
 
 def read_class_lines(location: Location) -> dict[str, str]:
     """A name on each line, for the classes 0, 1, 2 and so on."""
-    with open_text(location) as text:
-        lines = [(number, line.strip()) for number, line in enumerate(text, start=1)]
+    lines = list(numbered_lines(location))
     filled = [(number, line) for number, line in lines if line]
     if not filled:
         raise InputError(f"{location} names no class. Put one name on each line.")

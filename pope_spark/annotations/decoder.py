@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.records import RECORD_SCHEMA
+from pope_spark.annotations.records import WITH_PROBLEMS
 from pope_spark.annotations.row_filter import filter_column, json_type, mentioned, text_type
 from pope_spark.errors import InputError
 from pope_spark.files.folders import for_each
@@ -39,6 +39,9 @@ class Decoder(ABC):
 
     #: Whether neighbouring rows of one image are merged on the way, because the format has very many.
     merges_rows = False
+    #: These two are as in `Source`.
+    negatives = "unannotated"
+    notes: tuple[str, ...] = ()
 
     def __init__(self, first: Rows, options: ReadOptions) -> None:
         self.options, self.expected, self.available = options, first.expected, first.columns
@@ -53,7 +56,7 @@ class Decoder(ABC):
 
     @property
     def schema(self) -> pa.Schema:
-        return pa.schema([*RECORD_SCHEMA, ("problem", pa.string()), *self._own_types.items()])
+        return pa.schema([*WITH_PROBLEMS, *self._own_types.items()])
 
     @property
     def wanted(self) -> Wanted:
@@ -97,7 +100,7 @@ class Decoder(ABC):
             }
         limit = self.options.max_record_bytes
         if block.sizes is not None and (block.sizes > limit).any():
-            cause = "the record has {:,} bytes, and the limit is {:,} (--max-record-bytes)"
+            cause = "has a record of {:,} bytes, and the limit is {:,} (--max-record-bytes)"
             arrays["problem"] = pa.array(
                 [cause.format(size, limit) if size > limit else None for size in block.sizes.tolist()]
             )

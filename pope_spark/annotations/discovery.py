@@ -2,19 +2,27 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from pope_spark.annotations.format import LOOKED_AT, Candidate, Format, Found, all_formats
 from pope_spark.errors import InputError
-from pope_spark.files.folders import PICTURE_SUFFIXES, visible_files
+from pope_spark.files.folders import PICTURE_SUFFIXES, is_left_behind, relative_parts
 from pope_spark.files.location import Location
+from pope_spark.files.logged_folders import refuse_logged, uncommitted
 from pope_spark.files.rows.sources import CSV_SUFFIXES
 from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES
 from pope_spark.options.groups import ReadOptions
 from pope_spark.registry import INPUT_FORMATS
 
-_NOT_DATA = re.compile(r"(readme|licen[cs]e|notice)(\..*)?|.*\.(md|crc|cache)", re.IGNORECASE)
-#: Files that no format lists. Hive and Hadoop write bare names; others, such as backups, are never read.
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e|notice)(|\.(txt|rst|html|pdf)|\.\w+\.txt)|.*\.(md|crc|cache)", re.IGNORECASE
+)
+_BACKUP = re.compile(
+    r".*(~|\.(bak|old|orig|tmp|temp|swp|save|backup|copy|part|partial|inprogress|crdownload|log)\w*(\.\w+)?)",
+    re.IGNORECASE,
+)
+#: Files that no format lists. Hive and Hadoop write bare names; others are read only beside their like.
 _BARE, _OTHER = ("bare",), ("other",)
 
 Families = dict[tuple[str, ...], list[Location]]
@@ -34,28 +42,35 @@ def discover(location: Location, options: ReadOptions) -> Found:
         if logged:
             return Found(logged, location, [])
         if location.is_dir():
-            return _in_folder(location, wanted, options)
+            refuse_logged(location, files := location.walk())
+            stale = uncommitted(files)
+            kept = [file for file in files if not is_left_behind(file, location) and file not in stale]
+            found = _in_folder(location, kept, wanted, options)
+            left = [f"{len(files) - len(kept):,} file(s) that an engine or a system left were passed over"]
+            return replace(found, notes=(*found.notes, *left * (len(kept) < len(files))))
+        if location.suffix in PARQUET_SUFFIXES or location.name.startswith("part-"):
+            refuse_logged(location)
     except OSError as error:
         raise InputError(f"{location}: cannot be read ({error}).") from error
     return Found(wanted or _claimant(location, all_formats().values(), options), location, [location])
 
 
-def _in_folder(folder: Location, wanted: Format | None, options: ReadOptions) -> Found:
+def _in_folder(folder: Location, visible: list[Location], wanted: Format | None, options: ReadOptions) -> Found:
     families: Families = defaultdict(list)
     family_of = {suffix: each.suffixes for each in all_formats().values() for suffix in each.suffixes}
-    for file in visible_files(folder):
+    for file in visible:
         if file.suffix not in PICTURE_SUFFIXES and not _NOT_DATA.fullmatch(file.name):
             families[
                 family_of.get(file.suffix, _BARE if re.fullmatch(r"(\.c?[0-9]+)?", file.suffix) else _OTHER)
             ].append(file)
     if wanted:
         if files := families[wanted.suffixes] or families[_BARE] or families[family_of[".txt"]]:
-            return _chosen(wanted, folder, files, families)
+            return _chosen(wanted, folder, files, families, options)
         raise InputError(f"{folder} holds no {wanted.name} files. Check the path and --input-format.")
 
     claimed: dict[Format, list[Location]] = defaultdict(list)
     refusals = []
-    for files in (files for family, files in families.items() if family != _OTHER):
+    for files in (files for family, files in families.items() if family != _OTHER and files):
         try:
             format = _family_claimant(files, options)
         except InputError as refusal:
@@ -69,18 +84,41 @@ def _in_folder(folder: Location, wanted: Format | None, options: ReadOptions) ->
             + ".\nPass the files that you mean, or choose with --input-format."
         )
     for format, files in claimed.items():
-        return _chosen(format, folder, files, families)
+        return _chosen(format, folder, files, families, options)
     if refusals:
         raise max(refusals, key=lambda refusal: len(refusal[0]))[1]
     hint = f"To read {families[_OTHER][0].name}, pass that file." if families[_OTHER] else "Check the path."
     raise InputError(f"{folder} holds no annotation files. {hint}")
 
 
-def _chosen(format: Format, folder: Location, files: list[Location], families: Families) -> Found:
+def _chosen(format: Format, folder: Location, files: list[Location], families: Families, options: ReadOptions) -> Found:
+    files = [
+        *files,
+        *_oddly_named(format, [file for file in families[_OTHER] if not _BACKUP.fullmatch(file.name)], options),
+    ]
+    if "where" in format.options:  # among a table's files, engines pass over folders such as `_old`
+        files = [
+            file
+            for file in files
+            if not any(re.fullmatch("_[^=]*", part) for part in relative_parts(file, folder)[:-1])
+        ] or files
     files = format.own_files(files) or files
     others = sorted({file for family in families.values() for file in family}.difference(files))
     notes = (f"{len(others):,} other file(s), such as {others[0].name}, were not read",) if others else ()
     return Found(format, folder, sorted(files), notes)
+
+
+def _oddly_named(format: Format, files: list[Location], options: ReadOptions) -> Iterator[Location]:
+    """The files that the format claims, whatever their extension. One file speaks for all that end like it."""
+    verdicts: dict[str, bool] = {}
+    for file in files:
+        if file.suffix not in verdicts:
+            try:
+                verdicts[file.suffix] = _claimant(file, all_formats().values(), options) is format
+            except InputError:
+                verdicts[file.suffix] = False
+        if verdicts[file.suffix]:
+            yield file
 
 
 def _family_claimant(files: list[Location], options: ReadOptions) -> Format:

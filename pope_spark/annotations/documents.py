@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from pope_spark.annotations.format import Format, Found
-from pope_spark.annotations.records import RECORD_SCHEMA, Parsed, noting_used, to_batches
+from pope_spark.annotations.records import WITH_PROBLEMS, Parsed, noting_used, to_batches
 from pope_spark.annotations.source import Source
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
@@ -33,7 +33,7 @@ class Document(Format):
     def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
         parts: list[Parsed] = []
         used: set[str] = set()
-        rows = scratch.spool(noting_used(self.batches(found, options, parts), used), RECORD_SCHEMA)
+        rows = scratch.spool(noting_used(self.batches(found, options, parts), used), WITH_PROBLEMS)
         return Source(
             str(found.location),
             parts[0].format or self.name,

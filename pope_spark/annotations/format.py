@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 LOOKED_AT = 100
 #: The reading options of a table whose columns are the user's own.
-OWN_COLUMNS = ("image_column", "objects_column", "absent_column", "where")
+OWN_COLUMNS = ("image_column", "objects_column", "absent_column", "separator", "where")
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,11 @@ class Candidate:
     @cached_property
     def entries(self) -> list[dict[str, Any]]:
         """The first objects of an array."""
-        entries = islice(array_items(self.location), LOOKED_AT) if self.json_shape == "array" else ()
+        entries = (
+            islice(array_items(self.location, self.options.max_record_bytes), LOOKED_AT)
+            if self.json_shape == "array"
+            else ()
+        )
         return list(itertools.takewhile(lambda entry: isinstance(entry, dict), entries))
 
     def members(self) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -117,7 +121,7 @@ class Candidate:
         return self._members() if self.json_shape == "object" else iter(())
 
     def _members(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        with open_json(self.location) as stream:
+        with open_json(self.location, self.options.max_record_bytes) as stream:
             for key in islice(stream.keys(), LOOKED_AT):
                 is_object = stream.peek() == "{"
                 yield key, stream.value() if is_object else {}

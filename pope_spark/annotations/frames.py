@@ -15,20 +15,13 @@ from pope_spark.annotations.columns import (
     column_kind,
 )
 from pope_spark.annotations.records import LIST_COLUMNS
-from pope_spark.annotations.row_filter import apply_where, check_evaluation
+from pope_spark.annotations.row_filter import apply_where, check_evaluation, column
 from pope_spark.annotations.source import CAVEAT_PROPERTY, NEGATIVES_PROPERTY, Source
 from pope_spark.errors import InputError
 from pope_spark.options.groups import ReadOptions
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame, SparkSession
-
-
-def column(name: str) -> Column:
-    """The column of exactly this name, dots and all."""
-    from pyspark.sql import functions as F
-
-    return F.col("`{}`".format(name.replace("`", "``")))
 
 
 def project(frame: DataFrame, columns: Columns, kinds: Mapping[str, str]) -> DataFrame:

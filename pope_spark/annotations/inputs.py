@@ -16,6 +16,7 @@ from pope_spark.annotations.format import OWN_COLUMNS, Found, all_formats
 from pope_spark.annotations.frames import catalog_source, frame_source
 from pope_spark.annotations.own_columns import own_headers, own_tables
 from pope_spark.annotations.records import RECORD_SCHEMA
+from pope_spark.annotations.separators import parted_batch, parted_frame
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.table_source import table_source
 from pope_spark.errors import InputError
@@ -42,7 +43,7 @@ def open_sources(scratch: Scratch, inputs: Sequence[Any], options: ReadOptions) 
     """A source for each input, in their order."""
     opened = _discovered(inputs, options)
     if options.input_table is not None:
-        return [catalog_source(scratch.engine.spark, options.input_table, options)]
+        return [_parted(catalog_source(scratch.engine.spark, options.input_table, options), options)]
     sources = []
     for name, item in opened:
         if isinstance(item, Found):
@@ -52,7 +53,9 @@ def open_sources(scratch: Scratch, inputs: Sequence[Any], options: ReadOptions) 
             sources.append(frame_source(item, name, "dataframe", options))
         else:
             sources.append(table_source(scratch, name, "dataframe", _in_memory(item, name, options)))
-    return sources
+    return [
+        _parted(each, options) if _is_table(item) else each for each, (_, item) in zip(sources, opened, strict=True)
+    ]
 
 
 def record_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[pa.RecordBatch]:
@@ -61,7 +64,17 @@ def record_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[pa.R
         batches = (
             item.format.batches(item, options) if isinstance(item, Found) else _in_memory(item, name, options).batches()
         )
-        yield from map(_in_record_schema, batches)
+        yield from (
+            parted_batch(_in_record_schema(batch), options.separator if _is_table(item) else None) for batch in batches
+        )
+
+
+def _is_table(item: Any) -> bool:
+    return not isinstance(item, Found) or "separator" in item.format.options
+
+
+def _parted(source: Source, options: ReadOptions) -> Source:
+    return replace(source, records=parted_frame(source.records, options.separator))
 
 
 def _in_memory(item: Any, name: str, options: ReadOptions) -> Tables:
@@ -96,7 +109,7 @@ def _in_record_schema(batch: pa.RecordBatch) -> pa.RecordBatch:
     names = batch.schema.names
     if "problem" in names and batch.column("problem").null_count < len(batch):
         row = batch.filter(pc.is_valid(batch.column("problem"))).slice(0, 1).to_pylist()[0]
-        raise InputError(f"Image {row['image']}: {row['problem']}.")
+        raise InputError(f"Image {row['image']} {row['problem']}.")
     columns = [
         batch.column(item.name) if item.name in names else pa.nulls(len(batch), item.type) for item in RECORD_SCHEMA
     ]

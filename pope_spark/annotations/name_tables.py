@@ -46,7 +46,7 @@ def read_pairs(
 
     With `groups`, a cell of the first column may be a list, and a mapping may be `second: [first, ...]`.
     """
-    name, entries = str(given) if is_path(given) else flag, _entries(given)
+    name, entries = str(given) if is_path(given) else flag, _entries(given, limit)
     keys = {column_key(str(key)) for key, _ in entries or ()}
     found: list[tuple[str, Any, Any]] = []
     spells_lists = False
@@ -76,7 +76,7 @@ def read_pairs(
     return pairs
 
 
-def _entries(given: Any) -> list[tuple[Any, Any]] | None:
+def _entries(given: Any, limit: int) -> list[tuple[Any, Any]] | None:
     """Those of a dict, or of a file that is one JSON object: a dict would hide two that contradict."""
     if not is_path(given):
         is_mapping = isinstance(given, Mapping) or (hasattr(given, "items") and not is_table(given))  # or a Series
@@ -86,7 +86,7 @@ def _entries(given: Any) -> list[tuple[Any, Any]] | None:
     location = Location.parse(given)
     if is_parquet(location) or is_workbook(location) or not read_start(location).lstrip().startswith("{"):
         return None
-    with open_json(location) as stream:
+    with open_json(location, limit) as stream:
         entries = [(key, stream.value()) for key in stream.keys()]  # noqa: SIM118 (not a dict)
         return None if stream.peek() else entries
 

@@ -1,10 +1,12 @@
 """A user's own table, with a row for each image, or for each image and object."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pope_spark.annotations.class_columns import ID_COLUMNS, ClassColumns, class_columns
 from pope_spark.annotations.columns import choose_columns, column_kind, record_column, wanted_columns
 from pope_spark.annotations.decoder import SAMPLE_FILES, Decoder, Tables, opened
 from pope_spark.annotations.list_cells import is_bare_list, split_cells
@@ -12,6 +14,7 @@ from pope_spark.annotations.row_filter import text_type
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.cells import refuse_first, texts
+from pope_spark.files.rows.sources import open_rows
 from pope_spark.files.rows.table import Block, Expected, RecordRows, Rows
 from pope_spark.files.rows.typed_rows import TypedRows
 from pope_spark.options.groups import ReadOptions
@@ -20,7 +23,7 @@ from pope_spark.options.groups import ReadOptions
 _REPEATS_PER_LIST = 4
 _IN_DOUBT = (
     "is {} one name or several? Most rows hold one name.\n"
-    'Write such cells as lists, like ["dog", "cat"], or name the column `object` if each holds one name.'
+    'Write such cells as lists, like ["dog", "cat"], or give --separator: the character, or `none`.'
 )
 
 
@@ -31,7 +34,12 @@ def own_headers(options: ReadOptions) -> Expected:
 
 def own_tables(tables: Sequence[Rows | Location], options: ReadOptions) -> Tables:
     first = next(opened(tables, own_headers(options)))
+    if first.is_text and first.location and not first.find(options.image_column):
+        by_id = open_rows(first.location, replace(first.expected, headers=ID_COLUMNS))
+        first = by_id if class_columns(by_id, options) else first
     others = [table for table in tables[1:] if isinstance(table, Location)]
+    if columns := class_columns(first, options):
+        return Tables(ClassColumns(first, others, options, columns), first, others)
     return Tables(_OwnColumns(first, others, options), first, others)
 
 
@@ -92,4 +100,10 @@ class _OwnColumns(Decoder):
                 lists = pc.sum(is_bare_list(sample[column]), min_count=0).as_py()
                 sounds_plural = column.endswith("s") and not column.endswith("ss")
                 is_one_name = role == "objects" and not sounds_plural and (repeats or not lists)
-                self._bare_lists[role] = False if is_one_name else None if lists * _REPEATS_PER_LIST < repeats else True
+                self._bare_lists[role] = (
+                    False
+                    if is_one_name or self.options.separator
+                    else None
+                    if lists * _REPEATS_PER_LIST < repeats
+                    else True
+                )

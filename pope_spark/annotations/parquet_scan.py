@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.files.folders import is_hidden_from_engines
+from pope_spark.files.folders import for_each, is_hidden_from_engines
 from pope_spark.files.location import Location
 from pope_spark.files.rows.typed_rows import open_parquet
 
@@ -27,7 +28,12 @@ def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed:
     engine = scratch.engine
     # Sail takes a column's value from the footer if its least equals its greatest, which overlooks NaN.
     has_float_ids = ids in needed.names and pa.types.is_floating(needed.field(ids).type)
-    if has_float_ids or any(map(is_hidden_from_engines, files)):
+    floats = {item.name for item in needed if pa.types.is_floating(item.type)}
+    if (
+        has_float_ids
+        or (floats and any(for_each(partial(_looks_constant, floats), files)))
+        or any(map(is_hidden_from_engines, files))
+    ):
         return _through_driver(scratch, files, needed)
     if not _has_foreign_types(schema):
         return engine.read_parquet(files)
@@ -42,6 +48,14 @@ def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed:
             return _through_driver(scratch, files, needed)
         return engine.spark.read.schema(from_arrow_schema(needed)).parquet(*engine.paths_to_read(files))
     return frame
+
+
+def _looks_constant(columns: Collection[str], file: Location) -> bool:
+    with open_parquet(file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+        ranges = (chunk.statistics for chunk in chunks if chunk.path_in_schema in columns)
+        return any(each is not None and each.has_min_max and each.min == each.max for each in ranges)
 
 
 def _has_foreign_types(schema: pa.Schema) -> bool:

@@ -17,6 +17,7 @@ NAMES = pa.list_(pa.string())
 LIST_COLUMNS = ("objects", "unfit", "absent")
 OPTIONAL_COLUMNS = ("absent", "problem", "unfit")
 RECORD_SCHEMA = pa.schema([("image", pa.string()), *((column, NAMES) for column in LIST_COLUMNS)])
+WITH_PROBLEMS = RECORD_SCHEMA.append(pa.field("problem", pa.string()))
 _BATCH_ROWS = 20_000
 
 
@@ -25,6 +26,7 @@ class Record(NamedTuple):
     objects: Sequence[str]
     unfit: Sequence[str] | None = None
     absent: Sequence[str] | None = None
+    problem: str | None = None
 
 
 @dataclass
@@ -53,7 +55,7 @@ def to_batches(records: Iterable[Record], name: str) -> Iterator[pa.RecordBatch]
     records = iter(records)
     while rows := list(islice(records, _BATCH_ROWS)):
         try:
-            yield pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=RECORD_SCHEMA)
+            yield pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=WITH_PROBLEMS)
         except UnicodeEncodeError as error:
             raise InputError(f"{name}: {error.object!a} holds half of a surrogate pair. Mend that text.") from None
 
@@ -64,15 +66,6 @@ def noting_used(batches: Iterable[pa.RecordBatch], used: set[str]) -> Iterator[p
         present = set(OPTIONAL_COLUMNS).intersection(batch.schema.names)
         used.update(column for column in present if batch.column(column).null_count < len(batch))
         yield batch
-
-
-def large_enough(area: float | None, picture_area: float | None, min_area: float) -> bool:
-    """Whether an instance covers at least `min_area` of its picture. Raises ValueError if that cannot be told."""
-    if not min_area:
-        return True
-    if area is None or not picture_area or picture_area < 0:
-        raise ValueError("--min-area needs the size of every picture and of every instance, and one is missing")
-    return area / picture_area >= min_area
 
 
 def id_text(value: object) -> str:

@@ -15,7 +15,7 @@ from pope_spark.files.rows.cells import refuse_first, texts, typed_array
 from pope_spark.files.rows.table import Block
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    from pyspark.sql import Column, DataFrame
 
 _MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none"])
 # Leading zeros and very long digit strings mark ids, which stay text.
@@ -44,6 +44,11 @@ def apply_where(frame: DataFrame, where: str | None, place: str, columns: Iterab
     from pyspark.errors import PySparkException
     from pyspark.sql import functions as F
 
+    # pandas writes a missing number as NaN, which Spark holds to be greater than any other.
+    floats = mentioned(where, (name for name, kind in frame.dtypes if kind in ("float", "double")))
+    frame = (
+        frame.withColumns({name: F.when(~F.isnan(column(name)), column(name)) for name in floats}) if floats else frame
+    )
     try:
         result_type = frame.select(F.expr(where)).schema[0].dataType.simpleString()
         if result_type != "boolean":
@@ -136,3 +141,10 @@ def _spelled(cells: pa.Array, decimal_comma: bool) -> pa.Array:
     if decimal_comma:
         values = pc.replace_substring(values, ",", ".")
     return pc.if_else(pc.is_in(values, _MISSING), None, values)
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name, dots and all."""
+    from pyspark.sql import functions as F
+
+    return F.col("`{}`".format(name.replace("`", "``")))

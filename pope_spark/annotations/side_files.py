@@ -17,7 +17,14 @@ from pope_spark.files.rows.table import Expected, column_key, shown
 from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES
 from pope_spark.files.text import read_start
 from pope_spark.progress import log
-from pope_spark.questions.question_files import LABELS, QUESTION_HEADERS, label_word, question_fields, question_sources
+from pope_spark.questions.question_files import (
+    LABELS,
+    QUESTION_HEADERS,
+    label_word,
+    question_fields,
+    question_sources,
+    with_settled_label,
+)
 from pope_spark.rules.names import clean_name, name_key
 from pope_spark.rules.wording import asked_object
 
@@ -64,7 +71,7 @@ def read_hierarchy(given: Any, categories: Any, limit: int = _LIMIT) -> list[tup
     """(child, parent) pairs of names."""
     name, tree = _name(given, "--hierarchy"), given
     if is_path(given) and (file := Location.parse(given)).suffix not in (*PARQUET_SUFFIXES, ".xlsx"):
-        tree = load_json(file) if is_json(start := read_start(file)) and '"LabelName"' in start else None
+        tree = load_json(file, limit) if is_json(start := read_start(file)) and '"LabelName"' in start else None
     if isinstance(tree, Mapping) and "LabelName" in tree:
         with reading(name):
             pairs = list(_tree_pairs(dict(tree), None, read_class_descriptions(categories) if categories else None))
@@ -76,7 +83,9 @@ def read_hierarchy(given: Any, categories: Any, limit: int = _LIMIT) -> list[tup
     return list(dict.fromkeys(pairs))
 
 
-def read_corrections(given: Any, template: str, limit: int = _LIMIT) -> list[tuple[str, str, str]]:
+def read_corrections(
+    given: Any, template: str, limit: int = _LIMIT, label_field: str | None = None
+) -> list[tuple[str, str, str]]:
     """(image, object, label) triples, each once. The label is yes, no or unknown."""
     if isinstance(given, Mapping) and all(isinstance(key, tuple) for key in given):
         given = [(*key, label) for key, label in given.items()]
@@ -85,7 +94,9 @@ def read_corrections(given: Any, template: str, limit: int = _LIMIT) -> list[tup
     found: dict[tuple[str, str], tuple[str, str, str]] = {}
     roles = ("image", "object", "question", "label")
     expected = Expected(QUESTION_HEADERS, limit, bare=("image", "object", "label"))
-    for place, row in _question_rows(given, "--corrections", expected, roles, through_manifest=False):
+    for place, row in _question_rows(
+        given, "--corrections", expected, roles, through_manifest=False, label_field=label_field
+    ):
         with reading(place):
             image, name, label = _image_of(row), _object_of(row, template), _LABELS.get(label_word(row.get("label")))
             if label is None:
@@ -116,7 +127,12 @@ def read_image_ids(given: Any, flag: str = "--exclude-images", limit: int = _LIM
 
 
 def _question_rows(
-    given: Any, flag: str, expected: Expected, roles: Sequence[str], through_manifest: bool
+    given: Any,
+    flag: str,
+    expected: Expected,
+    roles: Sequence[str],
+    through_manifest: bool,
+    label_field: str | None = None,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """An export's manifest has the ids of its build, and its files the labels that a person may have mended."""
     sources = question_sources(given if is_path(given) else [memory_rows(given, flag, expected)], flag, expected)
@@ -134,6 +150,8 @@ def _question_rows(
             sources.tables += [(open_rows(file, expected), file in paths) for file in files]
     for rows, is_named in sources.tables:
         fields = {role: path for role, path in question_fields(rows).items() if role in roles}
+        if "label" in roles and "image" in fields:
+            fields = with_settled_label(rows, fields, label_field)
         if len(roles) == len(rows.columns) == 1:
             fields.setdefault(roles[0], (rows.columns[0],))
         if "image" in fields and (is_named or not rows.name.endswith(".txt")):

@@ -44,7 +44,15 @@ def table_source(scratch: Scratch, name: str, format: str, tables: Tables) -> So
         records = matching.select(*(F.col(f"_record_{column}").alias(column) for column in columns))
     else:
         records = rows.select(*columns)
-    return Source(name, format, records, tables.locate, partial(check_evaluation, rows, where, name))
+    return Source(
+        name,
+        format,
+        records,
+        tables.locate,
+        partial(check_evaluation, rows, where, name),
+        decoder.negatives,
+        notes=decoder.notes,
+    )
 
 
 def _on_driver(scratch: Scratch, tables: Tables) -> tuple[DataFrame, list[str]]:

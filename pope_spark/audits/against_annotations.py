@@ -15,7 +15,10 @@ from pope_spark.audits.spoken_names import columns_by_words
 from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import salted
 from pope_spark.results import AnnotationMatches, StrategyAudit
-from pope_spark.rules.names import name_key
+from pope_spark.rules.facts import corrections_by_image
+from pope_spark.rules.names import image_key, name_key
+from pope_spark.rules.settings import Settings
+from pope_spark.rules.taxonomy import Taxonomy
 
 #: Above this many questions a strategy, the guesser gets a sample of about this many, in whole images.
 SAMPLE_QUESTIONS = 100_000
@@ -25,7 +28,10 @@ _EXAMPLES = 10
 class AnnotationCheck:
     """Checks one strategy after another, and keeps count of what it could not match."""
 
-    def __init__(self, scenes: Scenes, seed: int) -> None:
+    def __init__(self, scenes: Scenes, seed: int, settings: Settings) -> None:
+        """`settings` are those of the run that made the questions, whose corrections override the annotations."""
+        self._corrections = corrections_by_image(settings, Taxonomy(settings.synonyms, ()))
+        self._match = settings.match_images
         self._scenes = scenes
         self._columns = columns_by_words(scenes.names)
         self._column_of_name: dict[str, int] = {}
@@ -44,6 +50,10 @@ class AnnotationCheck:
                 continue
             is_yes = pc.equal(table["label"], "yes").to_numpy()
             contradicted = table.filter(self._contradicted(images, objects, is_yes))
+            if self._corrections:
+                contradicted = contradicted.filter(
+                    pa.array(map(self._is_uncorrected, contradicted.to_pylist()), pa.bool_())
+                )
             checked += table.num_rows
             wrong += contradicted.num_rows
             examples = heapq.nsmallest(_EXAMPLES, [*examples, *zip(*contradicted.to_pydict().values(), strict=True)])
@@ -90,6 +100,10 @@ class AnnotationCheck:
         objects = objects[names.indices.to_numpy()]
         known = (images != UNMATCHED) & (objects != UNMATCHED)
         return table.filter(known), images[known], objects[known]
+
+    def _is_uncorrected(self, row: dict[str, str]) -> bool:
+        labels = self._corrections.get(image_key(row["image"], self._match), {})
+        return labels.get(name_key(row["object"])) != row["label"]
 
     def _column(self, name: str) -> int:
         if name not in self._column_of_name:

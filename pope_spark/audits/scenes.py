@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import text_hashes
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.ragged import Array
-from pope_spark.rules.names import clean_name, name_key
+from pope_spark.rules.taxonomy import Taxonomy
 
 Ints = npt.NDArray[np.int64]
 UNMATCHED = -1
@@ -49,9 +49,9 @@ class Scenes:
         return np.where(found, rows, UNMATCHED)
 
 
-def read_scenes(batches: Iterable[pa.RecordBatch], match: str) -> Scenes:
+def read_scenes(batches: Iterable[pa.RecordBatch], match: str, synonyms: Mapping[str, str]) -> Scenes:
     """Merge the readers' records by image. No id is kept as text: a fact costs a few bytes."""
-    vocabulary = _Vocabulary()
+    vocabulary = _Vocabulary(Taxonomy(synonyms, ()))
     keys: list[Array] = []
     exact_keys: list[Array] = []
     present: list[npt.NDArray[np.int32]] = []
@@ -92,7 +92,8 @@ def read_scenes(batches: Iterable[pa.RecordBatch], match: str) -> Scenes:
 class _Vocabulary:
     """Numbers objects as they are first met."""
 
-    def __init__(self) -> None:
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        self._taxonomy = taxonomy
         self.numbers: dict[str, int] = {}
         self.spellings: dict[str, str] = {}
         self._number_of_text: dict[str, int] = {}
@@ -108,7 +109,7 @@ class _Vocabulary:
 
     def _number(self, text: str) -> int:
         if text not in self._number_of_text:
-            key, spelling = name_key(text), clean_name(text)
+            key, spelling = self._taxonomy.key(text), self._taxonomy.spelling(text)
             if key:
                 self.spellings[key] = min(spelling, self.spellings.get(key, spelling))
             self._number_of_text[text] = self.numbers.setdefault(key, len(self.numbers)) if key else UNMATCHED

@@ -15,12 +15,11 @@ from pope_spark.options.declaration import Option
 def read_config(path: str, chosen: str) -> dict[str, Any]:
     """The chosen command's values, by keyword. Every section is checked, and every problem is reported at once."""
     from pope_spark.files.location import Location
-    from pope_spark.files.text import open_text
+    from pope_spark.files.text import read_whole
 
     try:
-        with open_text(Location.parse(path)) as source:
-            sections = tomllib.loads(source.read())
-    except (OSError, tomllib.TOMLDecodeError) as error:
+        sections = tomllib.loads(read_whole(Location.parse(path)))
+    except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: cannot read this config file: {error}") from error
 
     problems: list[str] = []
@@ -47,6 +46,8 @@ def read_config(path: str, chosen: str) -> dict[str, Any]:
 
 
 def _convert(option: Option, value: object, base: Path) -> Any:
+    from pope_spark.files.location import has_scheme
+
     if not option.kind.is_path:
         return option.checked(value)
     paths = []
@@ -55,7 +56,7 @@ def _convert(option: Option, value: object, base: Path) -> Any:
             raise ValueError(f"must be a path in quotes, not {value!r}")
         if not item:
             raise ValueError("is empty")
-        paths.append(item if "://" in item else str(base / os.path.expanduser(item)))
+        paths.append(item if has_scheme(item) else str(base / os.path.expanduser(item)))
     return paths if option.kind.repeatable else paths[0]
 
 

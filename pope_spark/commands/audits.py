@@ -9,27 +9,30 @@ from pope_spark.audits.asked import Asked, asked_in_files, asked_in_run
 from pope_spark.audits.name_shortcut import Tally
 from pope_spark.audits.summary import audit_names
 from pope_spark.commands.public import command
+from pope_spark.commands.run_settings import restored
 from pope_spark.engines import Engine, start_engine
 from pope_spark.errors import InputError
 from pope_spark.files.rows.sources import existing
 from pope_spark.options.commands import AuditOptions
 from pope_spark.options.groups import EngineOptions
-from pope_spark.progress import log, stage
+from pope_spark.progress import stage
 from pope_spark.questions.reader import read_questions
 from pope_spark.results import AuditResult
+from pope_spark.rules.settings import Settings
 from pope_spark.storage.run import Run, open_run
 
 #: A table with more probes is counted on an engine.
 ROWS_WITHOUT_ENGINE = 20_000_000
-#: Build settings under which a true label may differ from the annotations as they were read.
-_RELABELLING_SETTINGS = ("synonyms", "corrections")
 
 
 @command(AuditOptions)
 def audit(options: AuditOptions) -> AuditResult:
     annotations = [] if options.annotations is None else existing(options.annotations, "--annotations")
+    settings = Settings()
     if options.tables is None:
-        questions = read_questions(options.questions, options.labels, options.template, options.max_record_bytes)
+        questions = read_questions(
+            options.questions, options.labels, options.template, options.max_record_bytes, options.label_field
+        )
         asked = asked_in_files(questions, options.template)
         result = audit_names(asked)
     else:
@@ -43,10 +46,9 @@ def audit(options: AuditOptions) -> AuditResult:
                 result = _count_on_engine(source, asked.strategies, started)
         else:
             result = audit_names(asked)
-        if annotations:
-            _warn_of_relabelling(source)
+        settings = restored(source.record["settings"])
     if annotations:
-        _add_annotations(result, asked, annotations, options)
+        _add_annotations(result, asked, annotations, options, settings)
     return result
 
 
@@ -66,21 +68,19 @@ def _count_on_engine(run: Run, strategies: list[str], engine: Engine) -> AuditRe
     return {"strategies": {strategy: tally.summary() for strategy, tally in tallies.items()}}
 
 
-def _warn_of_relabelling(run: Run) -> None:
-    for setting in _RELABELLING_SETTINGS:
-        if run.record["settings"].get(setting):
-            log.warning("This run used --%s, and the audit doesn't: labels that it changed count as wrong.", setting)
-
-
-def _add_annotations(result: AuditResult, asked: Asked, annotations: list[Any], options: AuditOptions) -> None:
+def _add_annotations(
+    result: AuditResult, asked: Asked, annotations: list[Any], options: AuditOptions, settings: Settings
+) -> None:
     # scikit-learn takes a second to load, and only this part needs it.
     from pope_spark.annotations.inputs import reading_options, record_batches
     from pope_spark.audits.against_annotations import AnnotationCheck
     from pope_spark.audits.scenes import read_scenes
 
     with stage("Reading the annotations"):
-        scenes = read_scenes(record_batches(annotations, reading_options(options)), options.match_images)
-        check = AnnotationCheck(scenes, options.seed)
+        scenes = read_scenes(
+            record_batches(annotations, reading_options(options)), options.match_images, settings.synonyms
+        )
+        check = AnnotationCheck(scenes, options.seed, settings)
     with stage("Checking the labels and fitting the guesser"):
         result["strategies"] = {
             name: check.check(asked.tables(name), each) for name, each in result["strategies"].items()

@@ -26,8 +26,19 @@ if TYPE_CHECKING:
     from pope_spark.pipeline.vocabulary import Census
 
 
-#: The reading options that decide labels, and not just where the rows are.
-_LABELLING_OPTIONS = ("min_area", "keep_difficult", "min_score", "unsure_score")
+#: The reading options that say only where the rows are, and so may change with each append. All others decide labels.
+_LOCATING_OPTIONS = (
+    "input_table",
+    "input_format",
+    "where",
+    "image_column",
+    "objects_column",
+    "absent_column",
+    "separator",
+    "ids_from",
+    "categories",
+    "max_record_bytes",
+)
 
 
 @command(BuildOptions)
@@ -53,14 +64,17 @@ def _run(command: str, options: StatsOptions) -> BuildResult:
         stored_settings = run_settings.stored_form(settings)
         if base:
             _check_same_settings(folder, base, stored_settings, job)
-        staged, census = read_annotations(job, settings, limits, may_be_empty=bool(base))
+        stored_names = lender.arrow("frequencies")["object"].to_pylist() if lender else ()
+        staged, census = read_annotations(job, settings, limits, bool(base), stored_names)
         _check_side_files(job, staged, census, settings, is_append=bool(base))
         vocabulary = vocabulary_for(job, census, settings, limits, lender)
 
         borrowed = lender.record["statistics"] if lender else None
         # An append of what a build already covered must get that build's batch, so both hash the same things.
         lent_by = borrowed["id"] if borrowed and (not base or borrowed["id"] != base.record["batches"][0]) else None
-        batch = run_settings.digest(command, census.fingerprint, stored_settings, lent_by)
+        # A folder that was built before leftovers were barred has the same facts, and must not count as up to date.
+        rules = ["leftovers"] if len(census.lexicon.leftovers.values) else []
+        batch = run_settings.digest(command, census.fingerprint, stored_settings, lent_by, *rules)
         is_done = last and (batch in last.record["batches"] if base else last.record["batches"] == [batch])
         if last and is_done and last.is_readable():
             log.info("The facts and settings are those of run %s, so nothing is written", last.id)
@@ -116,7 +130,7 @@ def _earlier_runs(
 
 
 def _check_same_settings(folder: Location, base: Run, settings: Mapping[str, Any], job: Job) -> None:
-    labelling = {name: getattr(job.read_options, name) for name in _LABELLING_OPTIONS}
+    labelling = {name: value for name, value in job.read_options.values().items() if name not in _LOCATING_OPTIONS}
     changed = run_settings.differences(
         base.record["settings"] | base.record["input"]["options"], {**settings, **labelling}
     )

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from pope_spark.annotations.separators import warn_of_lists
 from pope_spark.annotations.source import Source
 from pope_spark.engines import start_engine
 from pope_spark.errors import InputError
@@ -92,7 +93,9 @@ def start_job(
             raise InputError(f"{source.locate(error.image) or source.name}: {error}") from error
 
 
-def read_annotations(job: Job, settings: Settings, limits: Limits, may_be_empty: bool = False) -> tuple[Staged, Census]:
+def read_annotations(
+    job: Job, settings: Settings, limits: Limits, may_be_empty: bool = False, stored_names: Iterable[str] = ()
+) -> tuple[Staged, Census]:
     from pope_spark.pipeline import facts, vocabulary
 
     with stage("Reading the annotations"):
@@ -104,7 +107,7 @@ def read_annotations(job: Job, settings: Settings, limits: Limits, may_be_empty:
             raise
     with stage("Merging images and counting objects"):
         staged = facts.merge(job.scratch, staged)
-        census = vocabulary.census_of(staged, settings, limits)
+        census = vocabulary.census_of(staged, settings, limits, stored_names)
 
     if not (may_be_empty or census.is_mentioned.any()):
         found = census.totals.count("images")
@@ -112,6 +115,8 @@ def read_annotations(job: Job, settings: Settings, limits: Limits, may_be_empty:
     if shared := staged.totals.count("shared ids"):
         example = staged.totals.example("shared ids")
         log.warning("%d image ids, such as %r, are in more than one input. Their rows were merged.", shared, example)
+    if job.read_options.separator is None and census.frequencies.sum() <= census.totals.count("images"):
+        warn_of_lists(job.place, [census.shown[number] for number in census.frequencies.nonzero()[0]])
     if census.bad_rows:
         log.warning("%d bad rows were left out, each with its whole image (--max-bad-rows).", census.bad_rows)
     return staged, census

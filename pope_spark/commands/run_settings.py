@@ -64,7 +64,7 @@ def _read_side_file(name: str, given: Any, options: StatsOptions, template: str)
         "phrases": side_files.read_phrases,
         "synonyms": side_files.read_synonyms,
         "hierarchy": partial(side_files.read_hierarchy, categories=options.categories),
-        "corrections": partial(side_files.read_corrections, template=template),
+        "corrections": partial(side_files.read_corrections, template=template, label_field=options.label_field),
         "exclude_objects": side_files.read_names,
     }
     content = readers[name](given, limit=options.max_record_bytes)

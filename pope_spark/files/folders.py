@@ -1,15 +1,23 @@
 """The files of an input folder. Engines skip some and read others silently, so the list is made here."""
 
+import re
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 
 T = TypeVar("T")
 
-PICTURE_SUFFIXES = frozenset(".avif .bmp .dng .heic .jp2 .jpeg .jpg .mpo .pfm .png .tif .tiff .webp".split())  # noqa: SIM905
+_PICTURES = "avif bmp dcm dng exr gif heic heif j2k jfif jp2 jpe jpeg jpg jxl"
+_PICTURES += " mpo pbm pfm pgm pjpeg png pnm ppm tga tif tiff webp"
+PICTURE_SUFFIXES = frozenset(f".{suffix}" for suffix in _PICTURES.split())
+#: Files and folders that engines, editors and operating systems leave behind.
+_LEFT_BEHIND = re.compile(
+    r"\..*|~\$.*|_(success|temporary|tmp|work|metadata|common_metadata|committed_.*|started_.*)|.*_\$folder\$"
+    r"|__macosx|__pycache__|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|.*:zone\.identifier",
+    re.IGNORECASE,
+)
 _DELTA_LOG = "_delta_log"
 _REMOTE_REQUESTS = 32
 
@@ -27,18 +35,12 @@ def relative_parts(file: Location, folder: Location) -> list[str]:
     return file.path[len(folder.path) :].strip("/").split("/")
 
 
+def is_left_behind(file: Location, folder: Location) -> bool:
+    return any(map(_LEFT_BEHIND.fullmatch, relative_parts(file, folder)))
+
+
 def visible_files(folder: Location) -> list[Location]:
-    """Without hidden files, and without writers' marks and work folders such as `_SUCCESS` and `_temporary/`."""
-    files = []
-    for file in folder.walk():
-        *folders, name = relative_parts(file, folder)
-        if _DELTA_LOG in folders:
-            table = folder / "/".join(folders[: folders.index(_DELTA_LOG)])
-            raise InputError(f"{folder} holds the Delta table {table}. Pass that table, or a folder without tables.")
-        hidden = any(part.startswith(".") or (part.startswith("_") and "=" not in part) for part in folders)
-        if not (hidden or name.startswith((".", "~$")) or (name.startswith("_") and not file.suffix)):
-            files.append(file)
-    return files
+    return [file for file in folder.walk() if not is_left_behind(file, folder)]
 
 
 def for_each(read: Callable[[Location], T], files: Sequence[Location]) -> list[T]:

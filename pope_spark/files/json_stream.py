@@ -2,15 +2,23 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+import numpy as np
+
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_text
+from pope_spark.files.text import open_text, too_long
+from pope_spark.options.groups import RecordLimit
 
 _CHUNK_CHARACTERS = 1 << 20
+_LIMIT = RecordLimit.max_record_bytes
+MAX_DEPTH = 200
+TOO_DEEP = f"a value is nested more than {MAX_DEPTH} deep, or a number is too long"
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+(?:"|\\?$)', re.DOTALL)
 #: A token that the buffer's end cuts, such as `-Infinit` or `1.5e`, goes wrong no further from that end than this.
 _LONGEST_CUT = 16
 _NOT_SPACE = re.compile(r"[^ \t\n\r]")
@@ -21,7 +29,8 @@ DECODER = json.JSONDecoder(strict=False)
 class JsonStream:
     """Walks the outer arrays and objects, and parses each value inside them whole. Memory is that of one value."""
 
-    def __init__(self, text: TextIO, name: str) -> None:
+    def __init__(self, text: TextIO, name: str, limit: int = _LIMIT) -> None:
+        self._limit = limit
         self._text = text
         self._name = name
         self._buffer = ""
@@ -44,11 +53,17 @@ class JsonStream:
                 value, end = DECODER.raw_decode(self._buffer, self._position)
             except json.JSONDecodeError as error:
                 cut = error.pos >= len(self._buffer) - _LONGEST_CUT or error.msg.startswith("Unterminated")
+                if cut and len(self._buffer) - self._position > self._limit:
+                    raise too_long(self._place(self._position)) from None
                 if cut and self._read_more():
                     continue
                 raise self.broken(error.msg.removesuffix(" at"), error.pos) from None
             except (RecursionError, ValueError):
-                raise self.broken("a value is nested too deeply or too long") from None
+                raise self.broken(TOO_DEEP) from None
+            if end - self._position > self._limit:
+                raise too_long(self._place(self._position))
+            if end - self._position > 2 * MAX_DEPTH and is_too_deep(self._buffer[self._position : end]):
+                raise self.broken(TOO_DEEP)
             if end < len(self._buffer) - _LONGEST_CUT or not self._read_more():
                 self._position = end
                 return value
@@ -67,11 +82,13 @@ class JsonStream:
             self._take(":")
             yield key
 
-    def skip(self) -> None:
-        """Pass over the next value without holding all of it."""
+    def skip(self, levels: int = 2) -> None:
+        """Pass over the next value. Only what lies some levels inside it must keep to the limit."""
         if self.peek() == "[":
-            for _ in self.items():
-                pass
+            deque(self.items(), maxlen=0)
+        elif self.peek() == "{" and levels:
+            for _ in self.keys():
+                self.skip(levels - 1)
         else:
             self.value()
 
@@ -109,30 +126,41 @@ class JsonStream:
             self._position = 0
         return bool(more)
 
+    def _place(self, position: int) -> str:
+        line = self._lines_before + self._buffer.count("\n", 0, position) + 1
+        return f"{self._name}, line {line}"
+
     def broken(self, cause: str, position: int | None = None) -> InputError:
         position = self._position if position is None else position
-        line = self._lines_before + self._buffer.count("\n", 0, position) + 1
         near = self._buffer[position : position + 40].partition("\n")[0]
         remedy = f"Mend it near: {near}" if near else "The file may be cut short."
-        return InputError(f"{self._name}, line {line}: broken JSON ({cause}). {remedy}")
+        return InputError(f"{self._place(position)}: broken JSON ({cause}). {remedy}")
+
+
+def is_too_deep(text: str) -> bool:
+    if text.count("[") + text.count("{") <= MAX_DEPTH:
+        return False
+    marks = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8) | 0x20  # makes `[` a `{`
+    steps = (marks == ord("{")).view(np.int8) - (marks == ord("}")).view(np.int8)
+    return bool(np.cumsum(steps[steps != 0], dtype=np.int32).max(initial=0) > MAX_DEPTH)
 
 
 @contextmanager
-def open_json(location: Location) -> Iterator[JsonStream]:
+def open_json(location: Location, limit: int = _LIMIT) -> Iterator[JsonStream]:
     with open_text(location) as text:
-        yield JsonStream(text, str(location))
+        yield JsonStream(text, str(location), limit)
 
 
-def array_items(location: Location) -> Iterator[Any]:
+def array_items(location: Location, limit: int = _LIMIT) -> Iterator[Any]:
     """The elements of a file that is one array."""
-    with open_json(location) as stream:
+    with open_json(location, limit) as stream:
         yield from stream.items()
         stream.finish()
 
 
-def load_json(location: Location) -> Any:
+def load_json(location: Location, limit: int = _LIMIT) -> Any:
     """A small file's whole content."""
-    with open_json(location) as stream:
+    with open_json(location, limit) as stream:
         value = stream.value()
         stream.finish()
     return value

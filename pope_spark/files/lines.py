@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.errors import InputError
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_text
+from pope_spark.files.text import open_text, too_long
 from pope_spark.kernels.ragged import Array
 
 _BLOCK_CHARACTERS = 4 << 20
@@ -35,7 +34,3 @@ def filled(lines: pa.Array, numbers: Array) -> tuple[pa.Array, Array]:
 def join_lines(lines: pa.Array) -> pa.Buffer:
     whole = pa.ListArray.from_arrays([0, len(lines) + 1], pa.concat_arrays([lines, pa.array([""])]))
     return pc.binary_join(whole, "\n")[0].as_buffer()
-
-
-def too_long(place: str) -> InputError:
-    return InputError(f"{place}: the record is longer than --max-record-bytes allows. Mend it, or raise that limit.")

@@ -17,7 +17,8 @@ from pope_spark.errors import InputError
 from pope_spark.files.schemes import Scheme, scheme_named
 from pope_spark.options.kinds import PathLike
 
-_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)(.*)", re.DOTALL)
+#: One letter is a drive. Hadoop and Databricks also write a single slash, as in `dbfs:/pope`.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTALL)
 
 
 @dataclass(frozen=True, order=True)
@@ -40,13 +41,15 @@ class Location:
         url = _URL.fullmatch(text)
         if not url:
             return cls("", os.path.abspath(os.path.expanduser(text)))
-        scheme, authority, path = url.groups()
+        scheme, authority, path = url.groups("")
         if re.match(r"[^/@]*:[^@]*@", authority + path):
             raise InputError(f"A {scheme}:// path holds credentials. Remove them, and set them in the environment.")
+        if not authority and not scheme_named(scheme.lower()).has_folders:
+            raise InputError(f"{text} names no bucket. Write it as {scheme}://bucket/path.")
         return cls(f"{scheme.lower()}://{authority}", posixpath.normpath("/" + path.lstrip("/")))
 
     def __str__(self) -> str:
-        return self.root + self.path
+        return self.root.removesuffix("//") + self.path
 
     def __truediv__(self, name: str) -> Location:
         return Location(self.root, posixpath.normpath(posixpath.join(self.path, name)))
@@ -154,6 +157,10 @@ class Location:
 
     def _located(self, info: Any) -> Location:
         return Location(self.root, info.path[len(self._connection[1]) :], info.size)
+
+
+def has_scheme(text: str) -> bool:
+    return bool(_URL.match(text))
 
 
 def is_path(given: object) -> TypeGuard[PathLike | Location]:

@@ -4,12 +4,13 @@ import codecs
 import io
 import re
 from collections.abc import Generator, Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any, TextIO
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
+from pope_spark.options.groups import RecordLimit
 from pope_spark.options.kinds import PathLike
 from pope_spark.progress import log
 
@@ -17,6 +18,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _CHUNK_BYTES = 1 << 18
 #: The first line that plain ASCII does not explain, since a long file may have its first accent late.
 _TELLING_LINE = re.compile(rb"(?m)^(?=[^\n]*?[\x00\x80-\xff])(?s:.{0,16})[^\n]*\n?")
+#: A file that was copied from a chat or a README starts with one of these, and ends with one.
+_FENCE = re.compile(rb"(?m)^[ \t]*(?:```|~~~)\w*[ \t]*(?=\r?$)")
 #: What UTF-8's accents and signs look like in Windows-1252, which reads any bytes without complaint.
 _MISREAD_UTF8 = re.compile("\xc3[\xa0-\xbf]|\xe2\u20ac[^\x00-\x7f]")
 
@@ -31,6 +34,25 @@ def read_start(location: Location, characters: int = 1 << 16) -> str:
     """The start of the file's text, from which to tell its format."""
     with open_text(location) as text:
         return text.read(characters)
+
+
+def read_whole(location: Location, limit: int = RecordLimit.max_record_bytes) -> str:
+    """A file that is one record."""
+    if len(text := read_start(location, limit + 1)) > limit:
+        raise too_long(str(location))
+    return text
+
+
+def numbered_lines(location: Location, limit: int = RecordLimit.max_record_bytes) -> Iterator[tuple[int, str]]:
+    with open_text(location) as text:
+        for number, line in enumerate(iter(partial(text.readline, limit + 2), ""), start=1):
+            if len(line) > limit + 1:
+                raise too_long(f"{location}, line {number}")
+            yield number, line.strip()
+
+
+def too_long(place: str) -> InputError:
+    return InputError(f"{place}: the record is longer than --max-record-bytes allows. Mend it, or raise that limit.")
 
 
 class _Utf8Stream(io.RawIOBase):
@@ -49,7 +71,7 @@ class _Utf8Stream(io.RawIOBase):
 
 
 def _as_utf8(location: Location, file: Any) -> Generator[bytes, None, None]:
-    decoder, encoding, line = None, "", 1
+    decoder, encoding, line, is_fenced = None, "", 1, False
     for chunk in chain(_unpacked(location, file), [b""]):
         if not decoder and (not chunk.isascii() or (line == 1 and b"\0" in chunk[:4096])):
             encoding = _encoding(location, chunk)
@@ -66,7 +88,9 @@ def _as_utf8(location: Location, file: Any) -> Generator[bytes, None, None]:
                     "The file is damaged or mixes encodings; save it as UTF-8."
                 ) from error
             chunk = text.encode()
+        is_fenced = is_fenced or (line == 1 and bool(_FENCE.match(chunk.lstrip()[:100])))
         line += chunk.count(b"\n")
+        chunk = _FENCE.sub(b"", chunk) if is_fenced else chunk
         yield chunk
 
 

@@ -116,6 +116,7 @@ def _settle(batch: pa.RecordBatch, entries: Ragged, listed: Ragged, lexicon: Lex
     absent = _minus(absent, contradicted)
     absent = _union(absent, _relatives(absent, lexicon.descendants))
     barred = _union(_union(possible, above), _minus(_relatives(possible, lexicon.descendants), absent))
+    barred = _union(barred, _relatives(possible, lexicon.leftovers))
     return [fit, present, barred, absent, np.concatenate([listed.keys[states == FIT], fixed])]
 
 

@@ -36,6 +36,7 @@ class Lexicon:
     #: For each object.
     ancestors: Ragged
     descendants: Ragged
+    leftovers: Ragged
     #: For each corrected image key, `object * 4 + state`, in the order of the objects' keys.
     corrected_images: pa.Array
     corrections: Ragged
@@ -47,7 +48,9 @@ class Lexicon:
     def is_plain(self) -> bool:
         """Whether every fact is just "present"."""
         only_fit = bool((self.codes.to_numpy() & STATE_BITS == FIT).all())
-        return only_fit and not len(self.ancestors.values) and not len(self.corrected_images)
+        return (
+            only_fit and not len(self.ancestors.values) + len(self.leftovers.values) and not len(self.corrected_images)
+        )
 
     def renumbered(self, kept: Sequence[int]) -> Lexicon:
         """Number these objects 0, 1, 2 and so on, and trim the rest. A -1 reserves a number that no code has."""
@@ -68,6 +71,7 @@ class Lexicon:
             kept=len(kept),
             ancestors=moved(self.ancestors),
             descendants=moved(self.descendants),
+            leftovers=moved(self.leftovers),
             corrections=Ragged(self.corrections.offsets, new[corrections >> 2] * 4 + (corrections & STATE_BITS)),
         )
 
@@ -89,7 +93,7 @@ def make_lexicon(
         raise PopeSparkError("Two names have the same 61-bit hash, so their facts would mix. Respell one of them.")
     given = [split_entry(entry) for entry in entries]
     spelled = [taxonomy.spelling(spelling) for _, spelling in given]
-    spellings = sorted({*spelled, *side_spellings(settings, taxonomy)})
+    spellings = sorted({*spelled, *side_spellings(settings, taxonomy), *taxonomy.leftover_spellings})
     key_of = {spelling: name_key(spelling) for spelling in spellings}
     keys = sorted(set(key_of.values()))
     numbers = _numbered(keys)
@@ -114,6 +118,7 @@ def make_lexicon(
         kept=len(keys),
         ancestors=relatives(taxonomy.ancestors),
         descendants=relatives(taxonomy.descendants),
+        leftovers=relatives(taxonomy.leftovers),
         corrected_images=pa.array(list(corrections), pa.string()),
         corrections=Ragged.from_arrow(pa.array(corrected, pa.list_(pa.int64()))),
         match_images=settings.match_images,

@@ -94,6 +94,14 @@ class ScoreOptions(LabelOptions, ImageMatch, RecordLimit):
 
     questions: RowsLike = option(rows("PATH", repeatable=True), _QUESTIONS_HELP)
     answers: RowsLike = option(rows("PATH", repeatable=True), "the model's answers: files or folders; repeatable")
+    answer_field: str | None = option(
+        text("NAME"), "the field with the model's words; a dot leads into an object", default=None
+    )
+    id_field: str | None = option(text("NAME"), "the answers' field with the question's id", default=None)
+    image_field: str | None = option(text("NAME"), "the answers' field with the image", default=None)
+    question_field: str | None = option(
+        text("NAME"), "the answers' field with the question or the prompt", default=None
+    )
     parser: str = option(choice(*PARSERS), "read and count answers as another evaluator does", default="default")
     allow_missing: bool = option(SWITCH, "score the answered questions, and report the rest as missing", default=False)
     allow_extra: bool = option(SWITCH, "ignore answers to questions that were dropped, as RePOPE's were", default=False)

@@ -72,6 +72,12 @@ class Template(Options):
         return iter(())
 
 
+class LabelField(Options):
+    label_field: str | None = option(
+        text("NAME"), "the field of questions or corrections that holds the label", default=None
+    )
+
+
 class RecordLimit(Options, title="Limits"):
     max_record_bytes: int = option(
         whole(1), "the most bytes in a record, such as a JSON line or a CSV row", default=16 << 20
@@ -100,6 +106,16 @@ class FileOptions(RecordLimit, title="Reading annotations"):
     absent_column: str | None = option(
         text("NAME"), "a table's column of verified absences, if it is not `absent`", default=None
     )
+    separator: str | None = option(
+        text("TEXT", "`space`, `none` or one character", lambda given: given in ("space", "none") or len(given) == 1),
+        "what parts the names within one cell of a table: a character, `space`, or `none`",
+        default=None,
+    )
+    ids_from: str | None = option(
+        choice("content", "file-name"),
+        "whether a VOC or LabelMe file is about the picture that it names, or the one that it is named after",
+        default=None,
+    )
     categories: RowsLike | None = option(
         rows(), "the class list for Open Images, detection results or YOLO labels", default=None
     )
@@ -126,7 +142,7 @@ class ReadOptions(FileOptions, title="Reading annotations"):
     )
 
 
-class VocabularyOptions(ImageMatch, title="Vocabulary and statistics"):
+class VocabularyOptions(ImageMatch, LabelField, title="Vocabulary and statistics"):
     synonyms: RowsLike | None = option(rows(), "rows of alias and name, which are merged", default=None)
     corrections: RowsLike | None = option(
         rows(), "rows of image, object and label, which override the annotations", default=None
@@ -215,7 +231,7 @@ class EngineOptions(Options, title="Engine"):
             yield "--engine sail runs inside this process, so it takes no --master or --remote."
 
 
-class LabelOptions(Template):
+class LabelOptions(Template, LabelField):
     labels: RowsLike | None = option(
         rows("PATH", repeatable=True), "POPE label files, for questions that have none, such as LLaVA's", default=None
     )

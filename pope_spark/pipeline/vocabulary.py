@@ -1,13 +1,14 @@
 """The census of the merged images, and the vocabulary that follows from it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from pope_spark.errors import InputError
+from pope_spark.kernels.codes import split_entry
 from pope_spark.kernels.hashes import as_hex, words
 from pope_spark.kernels.images import Selection
 from pope_spark.kernels.lexicon import Lexicon, make_lexicon
@@ -19,6 +20,7 @@ from pope_spark.pipeline.facts import ImageError, Staged, bad_rows_remedy
 from pope_spark.pipeline.workbench import map_batches, totals
 from pope_spark.rules.draws import word
 from pope_spark.rules.names import name_key
+from pope_spark.rules.panoptic import leftover_links
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
 from pope_spark.rules.vocabulary import shown_spellings
@@ -65,10 +67,12 @@ class Vocabulary:
         return pa.array(self.names, pa.string())
 
 
-def census_of(staged: Staged, settings: Settings, limits: Limits) -> Census:
-    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy)
+def census_of(staged: Staged, settings: Settings, limits: Limits, stored_names: Iterable[str] = ()) -> Census:
+    """`stored_names` are those of the statistics that will be used, if these are another run's."""
     reported = staged.totals.rows("names")
     codes, entries = reported["key"].to_numpy(), reported["text"].to_pylist()
+    leftovers = leftover_links([*stored_names, *(split_entry(entry)[1] for entry in entries)])
+    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy, leftovers)
     lexicon, names = make_lexicon(codes, entries, settings, taxonomy, limits.max_objects)
     arguments = {"selection": Selection.of(settings), "key_words": words(names.keys), "spellings": len(names.spellings)}
     counts = totals(map_batches(staged.rows, take_census, TALLY, lexicon=lexicon, **arguments))

@@ -12,13 +12,15 @@ import pyarrow.parquet as pq
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_text
+from pope_spark.files.text import read_whole
 
 FORMAT_VERSION = 1
 #: How many folders below an export's own its question files may lie.
 _DEEPEST_FILE = 3
 MANIFEST_FILE = "manifest/manifest.json"
 QUESTIONS_FILE = "manifest/questions.parquet"
+_SPLIT_FILES = {"train.jsonl": "train", "holdout.jsonl": "holdout"}
+_OPTIONAL_COLUMNS = ("split",)
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,21 @@ class Manifest:
     written: frozenset[str]
 
     def batches(self, paths: Collection[Location], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The questions that some paths of this export stand for."""
-        strategies = {self.files.get(path) for path in paths}
+        """The questions that some paths of this export stand for. A column that the export lacks is null."""
+        wanted = {
+            "strategy": {self.files.get(path) for path in paths},
+            "split": {_SPLIT_FILES.get(path.name) if path in self.files else None for path in paths},
+        }
         try:
             with (self.folder / QUESTIONS_FILE).open_input() as file:
-                for batch in pq.ParquetFile(file).iter_batches(500_000, columns=[*{*columns, "strategy"}]):
-                    if None not in strategies:
-                        batch = batch.filter(pc.is_in(batch["strategy"], pa.array(strategies, pa.string())))
+                stored = pq.ParquetFile(file)
+                lacking = {*columns, *wanted}.intersection(_OPTIONAL_COLUMNS).difference(stored.schema_arrow.names)
+                for batch in stored.iter_batches(500_000, columns=[*{*columns, *wanted} - lacking]):
+                    for name in lacking:
+                        batch = batch.append_column(name, pa.nulls(len(batch), pa.string()))
+                    for name, values in wanted.items():
+                        if None not in values:
+                            batch = batch.filter(pc.is_in(batch[name], pa.array(values, pa.string())))
                     yield batch.select(columns)
         except (pa.ArrowInvalid, OSError, KeyError) as error:
             raise InputError(
@@ -64,8 +74,7 @@ def read_manifest(folder: Location) -> Manifest | None:
     except OSError:  # a folder above the user's files may be closed to them
         return None
     try:
-        with open_text(location) as text:
-            content = json.load(text)
+        content = json.loads(read_whole(location))
         if "format_version" not in content:  # some other program's manifest
             return None
         if content["format_version"] > FORMAT_VERSION:
@@ -75,7 +84,7 @@ def read_manifest(folder: Location) -> Manifest | None:
             )
         files = {folder / path: strategy for path, strategy in content["files"].items()}
         return Manifest(folder, files, tuple(content.get("strategies", ())), frozenset(content.get("written", ())))
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise InputError(f"{location} is damaged ({error!r}). Export the questions again.") from error
 
 

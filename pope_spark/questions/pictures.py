@@ -2,13 +2,17 @@
 
 import posixpath
 import re
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
 
 from pope_spark.errors import InputError
+from pope_spark.files.folders import relative_parts, visible_files
 from pope_spark.files.location import Location
 from pope_spark.questions.json_lines import Column, joined
 
@@ -34,7 +38,9 @@ class Pictures:
         first, *others = _PLACEHOLDER.split(self.pattern)
         names = joined(first, *(part for text in others for part in (images, text)))
         if self.root:
-            _check_present(self.root, pc.unique(names).to_pylist())
+            distinct = pc.unique(names)
+            if (found := self._located(self.root, distinct.to_pylist())) is not None:
+                names = pa.array(found, names.type).take(pc.index_in(names, distinct))
         if not self.absolute:
             return names
         if self.root:
@@ -42,17 +48,30 @@ class Pictures:
         # The same file, but no spreadsheet takes it for a formula, nor VLMEvalKit for a Python list.
         return pc.replace_substring_regex(names, r"^([=+\-@\[])", r"./\1")
 
+    def _located(self, root: Location, names: list[str]) -> list[str] | None:
+        """None if every picture lies where its name says. Data sets also keep them in a folder for each split."""
+        try:
+            infos = root.filesystem.get_file_info([posixpath.join(root.fs_path, name) for name in names])
+            elsewhere = {name for name, info in zip(names, infos, strict=True) if info.type != fs.FileType.File}
+            places = {name: self._by_name.get(name, []) for name in sorted(elsewhere)}
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(f"Cannot look for the pictures under {root}: {error}") from error
+        if missing := [name for name, found in places.items() if not found]:
+            shown = ", ".join(map(repr, missing[:_MISSING_SHOWN])) + (", ..." if len(missing) > _MISSING_SHOWN else "")
+            raise InputError(
+                f"{len(missing):,} of {len(names):,} pictures looked for are missing under {root}: {shown}\n"
+                "Check --image-root. If the ids are not file names, try --image-pattern '{image}.jpg'."
+            )
+        for name, found in places.items():
+            if len(found) > 1:
+                raise InputError(
+                    f"{root} holds {name!r} as both {found[0]} and {found[1]}. Narrow --image-root or --image-pattern."
+                )
+        return [places[name][0] if name in places else name for name in names] if places else None
 
-def _check_present(root: Location, names: list[str]) -> None:
-    paths = [posixpath.join(root.fs_path, name) for name in names]
-    try:
-        found = root.filesystem.get_file_info(paths)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(f"Cannot look for the pictures under {root}: {error}") from error
-    missing = sorted(name for name, info in zip(names, found, strict=True) if info.type != fs.FileType.File)
-    if missing:
-        shown = ", ".join(map(repr, missing[:_MISSING_SHOWN])) + (", ..." if len(missing) > _MISSING_SHOWN else "")
-        raise InputError(
-            f"{len(missing):,} of {len(names):,} pictures looked for are missing under {root}: {shown}\n"
-            "Check --image-root. If the ids are not file names, add a pattern such as --image-pattern '{image}.jpg'."
-        )
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for file in visible_files(self.root) if self.root else ():
+            found[file.name].append("/".join(relative_parts(file, cast(Location, self.root))))
+        return found

@@ -35,6 +35,6 @@ def sentence_count(core: str) -> int:
 
 
 def _sentences(text: str) -> list[str]:
-    text = unicodedata.normalize("NFC", text).casefold().replace("imange", "image")
+    text = unicodedata.normalize("NFC", text).casefold().replace("imange", "image").replace("\\n", "\n")
     pieces = (" ".join(piece.split()) for piece in _SENTENCE_END.split(_ARTICLE.sub("a", text)))
     return [piece for piece in pieces if piece]

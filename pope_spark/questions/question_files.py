@@ -14,14 +14,16 @@ from pope_spark.files.location import Location
 from pope_spark.files.rows.cells import text_table
 from pope_spark.files.rows.sources import existing, open_rows, table_files, tables_in_memory
 from pope_spark.files.rows.table import Expected, FieldPath, Rows, Wanted
+from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Coded, Ints, compact_ids, trimmed
 from pope_spark.questions.manifest import Manifest, find_manifest
 
+LABEL_FIELDS = ("label", "ground_truth", "gt", "gt_answer", "gt_ans", "gt_label", "correct_answer")
 _SPELLINGS = {
     "question_id": ("question_id", "index", "id"),
     "image": ("image_path", "image_source", "image", "images", "image_id", "file_name"),
-    "question": ("question", "prompt", "text"),
-    "label": ("label", "ground_truth", "answer"),
+    "question": ("question", "prompt", "text", "query"),
+    "label": (*LABEL_FIELDS, "answer"),
     "strategy": ("strategy", "category"),
     "object": ("object",),
     "anchor": ("anchor",),
@@ -70,6 +72,27 @@ def question_fields(rows: Rows) -> dict[str, FieldPath]:
         fields["image"] = image  # in a table of probes, `image` is the id and `image_path` only where the picture lies
     if "image" in fields and rows.is_nested(fields["image"][0]):
         fields["image"] += ("path",)  # as Hugging Face stores a picture
+    return fields
+
+
+def with_settled_label(rows: Rows, fields: dict[str, FieldPath], named: str | None) -> dict[str, FieldPath]:
+    """Beside any other label field, `answer` may be a model's. Two others must agree."""
+    if named:
+        if not (path := rows.find(named)):
+            raise InputError(
+                f"{rows.name} has no field {named!r} (--label-field). It has: {', '.join(rows.columns):.200}"
+            )
+        return fields | {"label": path}
+    found = {name: path for name in _SPELLINGS["label"] if (path := rows.find(name))}
+    for table in map(text_table, rows.blocks(Wanted(found))) if len(found) > 1 else ():
+        (first, labels), *others = ((name, label_numbers(Coded.of(table[name]))) for name in found)
+        for name, numbers in others:
+            if len(differing := np.flatnonzero((numbers != labels) & (numbers != NONE))):
+                cause = f"{rows.where} {table['number'][int(differing[0])]}: `{first}` and `{name}` disagree"
+                if name != "answer":
+                    raise InputError(f"{cause}, and either could be the label. Choose one with --label-field.")
+                log.warning("%s. The label is taken from `%s`; --label-field names another.", cause, first)
+                return fields
     return fields
 
 

@@ -15,7 +15,7 @@ from pope_spark.questions.coded import NONE, Coded, Ints, Mask, alike_ids
 from pope_spark.questions.prompts import question_core
 from pope_spark.questions.strategy_names import UNNAMED
 
-_TEXT_COLUMNS = ("source", "strategy", "image", "image_path", "question", "object", "anchor")
+_TEXT_COLUMNS = ("source", "strategy", "image", "image_path", "question", "object", "anchor", "split")
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,14 @@ class QuestionSet:
     #: The position among its strategy's questions, which lmms-eval logs as `doc_id`.
     row: Ints
     image: Coded
-    #: The image as an export wrote it.
+    #: The image as an export wrote it. Null unless pope-spark made the question.
     image_path: Coded
     question: Coded
     is_yes: Mask
     object: Coded
     anchor: Coded
+    #: `train` or `holdout`, in a training export.
+    split: Coded
     #: NONE but for `balanced` questions.
     pair: Ints
 
@@ -47,6 +49,16 @@ class QuestionSet:
             row=np.concatenate([part.row for part in parts]),
             is_yes=np.concatenate([part.is_yes for part in parts]),
             pair=np.concatenate([part.pair for part in parts]),
+            **texts,
+        )
+
+    def take(self, rows: Mask) -> QuestionSet:
+        texts = {name: Coded.of(getattr(self, name).take(rows).to_arrow()).distinct() for name in _TEXT_COLUMNS}
+        return QuestionSet(
+            question_id=self.question_id.filter(rows),
+            row=self.row[rows],
+            is_yes=self.is_yes[rows],
+            pair=self.pair[rows],
             **texts,
         )
 
@@ -88,7 +100,7 @@ class QuestionSet:
         texts = {name: getattr(self, name).to_arrow().cast(pa.string()) for name in _TEXT_COLUMNS}
         columns = {"question_id": self.question_id.cast(pa.string()), "label": pc.if_else(self.is_yes, "yes", "no")}
         table = pa.table({**texts, **columns, "pair": pa.array(self.pair, pa.int64(), mask=self.pair == NONE)})
-        return table.drop_columns(["source", "image_path"])
+        return table.drop_columns(["source", "image_path", "split"])
 
     def describe(self, row: int | np.integer) -> str:
         """One question, for a message."""

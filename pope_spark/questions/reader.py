@@ -19,6 +19,7 @@ from pope_spark.questions.question_files import (
     question_fields,
     question_sources,
     question_tables,
+    with_settled_label,
 )
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.strategy_names import UNNAMED, strategy_in_name, strategy_spelling
@@ -26,21 +27,29 @@ from pope_spark.rules.wording import DEFAULT_TEMPLATE, asked_object
 
 
 def read_questions(
-    given: Any, labels: Any = None, template: str = DEFAULT_TEMPLATE, max_record_bytes: int = Expected.max_record_bytes
+    given: Any,
+    labels: Any = None,
+    template: str = DEFAULT_TEMPLATE,
+    max_record_bytes: int = Expected.max_record_bytes,
+    label_field: str | None = None,
 ) -> QuestionSet:
     """`labels` replaces whatever labels the questions have. `template` finds the object where a file names none."""
-    expected = Expected(QUESTION_HEADERS, max_record_bytes)
-    questions = _read(given, "--questions", expected, template, needs_labels=labels is None)
+    expected = Expected((*QUESTION_HEADERS, *filter(None, [label_field])), max_record_bytes)
+    questions = _read(given, "--questions", expected, template, label_field, needs_labels=labels is None)
     if labels is not None:
-        questions = _relabelled(questions, _read(labels, "--labels", expected, template, needs_labels=True))
+        questions = _relabelled(
+            questions, _read(labels, "--labels", expected, template, label_field, needs_labels=True)
+        )
     return questions
 
 
-def _read(given: Any, flag: str, expected: Expected, template: str, needs_labels: bool) -> QuestionSet:
+def _read(
+    given: Any, flag: str, expected: Expected, template: str, label_field: str | None, needs_labels: bool
+) -> QuestionSet:
     sources = question_sources(given, flag, expected)
     parts = [exported_questions(manifest, paths, expected) for manifest, paths in sources.exports]
     for rows, named in sources.tables:
-        parts += _read_table(rows, named, template, needs_labels)
+        parts += _read_table(rows, named, template, label_field, needs_labels)
     if not sum(map(len, parts)):
         raise InputError(
             f"No questions in {names_of(given, flag)}.\n"
@@ -49,10 +58,13 @@ def _read(given: Any, flag: str, expected: Expected, template: str, needs_labels
     return QuestionSet.concat(parts) if len(parts) > 1 else parts[0]
 
 
-def _read_table(rows: Rows, named: bool, template: str, needs_labels: bool) -> Iterator[QuestionSet]:
+def _read_table(
+    rows: Rows, named: bool, template: str, label_field: str | None, needs_labels: bool
+) -> Iterator[QuestionSet]:
     fields = question_fields(rows)
     parts = []
     if holds_questions(rows, fields):
+        fields = with_settled_label(rows, fields, label_field) if needs_labels else fields
         if needs_labels and "label" not in fields:
             raise InputError(
                 f"{rows.name} has no `label` field.\nGive the folder of its POPE label files with --labels."
@@ -94,11 +106,12 @@ def _part(table: pa.Table, source: str, default_strategy: str) -> QuestionSet:
         question_id=pa.chunked_array([ids]),
         row=np.zeros(rows, np.int32),
         image=text("image"),
-        image_path=Coded.constant(None, rows),
+        image_path=text("image") if "object" in has and "anchor" in has else Coded.constant(None, rows),
         question=text("question"),
         is_yes=np.asarray(table["label"]) if "label" in has else np.zeros(rows, bool),
         object=text("object"),
         anchor=text("anchor"),
+        split=Coded.constant(None, rows),
         pair=np.asarray(table["pair"].fill_null(NONE)) if "pair" in has else np.full(rows, NONE, np.int32),
     )
 

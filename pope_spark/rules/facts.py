@@ -78,6 +78,7 @@ def settle(image: str, lists: Mapping[str, list[str]], corrections: Mapping[str,
     absent -= contradicted
     absent |= taxonomy.below(absent)
     barred = possible | taxonomy.above(possible) | (taxonomy.below(possible) - absent)
+    barred |= taxonomy.covering(possible)
 
     listed = dict.fromkeys([*map(taxonomy.key, lists["objects"]), *corrections])
     askable = tuple(key for key in listed if key in fit)

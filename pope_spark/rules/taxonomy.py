@@ -1,7 +1,7 @@
 """Synonyms and the hierarchy, resolved to name keys."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from pope_spark.errors import InputError
@@ -9,8 +9,18 @@ from pope_spark.rules.names import clean_name, name_key
 
 
 class Taxonomy:
-    def __init__(self, synonyms: Mapping[str, str], hierarchy: Iterable[tuple[str, str]]) -> None:
+    def __init__(
+        self,
+        synonyms: Mapping[str, str],
+        hierarchy: Iterable[tuple[str, str]],
+        leftovers: Sequence[tuple[str, str]] = (),
+    ) -> None:
         self._targets = _follow_chains(synonyms)
+        #: The leftover classes whose wording covers a name. Unlike a parent, one that is present bars nothing.
+        self.leftovers: dict[str, set[str]] = {}
+        self.leftover_spellings = {self.spelling(leftover) for _, leftover in leftovers}
+        for covered, leftover in leftovers:
+            self.leftovers.setdefault(self.key(covered), set()).add(self.key(leftover))
         #: The hierarchy's spelling of each of its names, for those that no annotation spells.
         self.spellings: dict[str, str] = {}
         parents: dict[str, set[str]] = defaultdict(set)
@@ -41,6 +51,9 @@ class Taxonomy:
 
     def above(self, keys: Iterable[str]) -> set[str]:
         return {ancestor for key in keys for ancestor in self.ancestors.get(key, ())}
+
+    def covering(self, keys: Iterable[str]) -> set[str]:
+        return {leftover for key in keys for leftover in self.leftovers.get(key, ())}
 
     def below(self, keys: Iterable[str]) -> set[str]:
         return {descendant for key in keys for descendant in self.descendants.get(key, ())}

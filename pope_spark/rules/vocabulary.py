@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from pope_spark.rules.facts import Image, Record, corrections_by_image, merge_records, settle
 from pope_spark.rules.names import image_key, name_key
+from pope_spark.rules.panoptic import leftover_links
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
 
@@ -26,8 +27,9 @@ def ranked(counts: Mapping[str, int]) -> dict[str, int]:
 
 def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
     """Merge the records of each image, settle its labels, trim the vocabulary, and use the shown spellings."""
-    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy)
     merged = merge_records(records)
+    leftovers = leftover_links(name for lists in merged.values() for names in lists.values() for name in names)
+    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy, leftovers)
     corrections = corrections_by_image(settings, taxonomy)
     images = [
         settle(image, lists, corrections.get(image_key(image, settings.match_images), {}), taxonomy)

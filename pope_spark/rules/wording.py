@@ -93,7 +93,7 @@ def asked_object(text: str, template: str = DEFAULT_TEMPLATE) -> str | None:
     >>> asked_object("Is there a pair of skis in the image?\\nAnswer in one word.")
     'skis'
     """
-    found = _question_pattern(template).search(text)
+    found = _question_pattern(template).search(text.replace("\\n", "\n") if "\\n" not in template else text)
     return (clean_name(found["object"]) or None) if found else None
 
 

@@ -1,48 +1,191 @@
-"""Which field of a record is the model's answer, and which say what it was asked."""
+"""Which field of a record is the model's answer, and which say what it was asked. The whole file decides."""
+
+import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
-from pope_spark.files.rows.table import FieldPath, Rows
+from pope_spark.files.rows.cells import text_table
+from pope_spark.files.rows.table import FieldPath, Rows, Wanted, column_key
+from pope_spark.questions.coded import NONE, Coded
+from pope_spark.questions.question_files import LABEL_FIELDS, label_numbers
+from pope_spark.scoring.parsers.column import default_verdicts
+from pope_spark.scoring.parsers.verdict import UNPARSED
+
+#: The option that names the field of each role.
+FIELD_OPTIONS = {"text": "answer", "question_id": "id", "image": "image", "prompt": "question"}
+NAME_THEM = "--answer-field, --id-field, --image-field and --question-field name the fields."
 
 _ONLY_ANSWERS = ("prediction", "response", "model_answer", "model_output", "output", "pred", "generated_text")
-_PROMPTS = ("question", "prompt", "input")
+#: Of a name without its spaces and punctuation.
+_LIKE_AN_ANSWER = re.compile(
+    r"(model|pred|predicted|gen|generated|llm|vlm|lvlm|mllm|raw|final)(ans|answer|response|output|reply|prediction|pred|text)s?"
+    r"|(predict|predicted|predictions|preds|responses|outputs|outputtext|responsetext|completion|generation|generated|reply)"
+)
+#: Harnesses disagree: `answer` may be the label, and `text` the question.
+_DOUBTFUL = ("text", "answer", "ans")
+_PROMPTS = ("question", "prompt", "input", "query")
 _IDS = ("question_id", "qid", "index", "id")
 _IMAGES = ("image_path", "image", "image_id", "file_name")
+#: These may also mean something else, so they are taken only where a file cannot be paired without them.
+_RARER_PROMPTS = ("instruction", "qs", "cur_prompt", "input_text", "question_text")
+_RARER_IDS = ("idx", "sample_id", "question_index", "questions_id")
+_RARER_IMAGES = (
+    "file",
+    "file_path",
+    "image_file",
+    "image_name",
+    "image_source",
+    "img",
+    "img_path",
+    "img_name",
+    "img_id",
+    "path",
+)
 _STRATEGIES = ("strategy", "category")
 _VLMEVALKIT_INPUT = ("index", "question", "category")
-FIELD_NAMES = (*_ONLY_ANSWERS, "answer", "text", "label", *_PROMPTS, *_IDS, *_IMAGES, *_STRATEGIES)
+_SIGNS_OF_A_RUN = ("model", "model_id", "model_name", "answer_id", "p_yes")
+_NO_ANSWERS = re.compile(
+    r"^(gt|gold|true|ref|expected|groundtruth|label|target|is|has)|correct|hit|match|split|fallback"
+)
+FIELD_NAMES = (*_ONLY_ANSWERS, *_DOUBTFUL, "model_response", "label", *_PROMPTS, *_IDS, *_IMAGES, *_STRATEGIES)
 
 
-def answer_fields(rows: Rows) -> dict[str, FieldPath] | None:
-    """The paths to `text`, and to any of `question_id`, `row`, `strategy`, `prompt`, `image` and `label`."""
-    fields = _lmms_eval_fields(rows) if "filtered_resps" in rows.columns else _flat_fields(rows)
+def answer_fields(rows: Rows, named: Mapping[str, str]) -> dict[str, FieldPath] | None:
+    """The paths to `text`, and to any of `question_id`, `row`, `strategy`, `prompt`, `image` and `label`.
+
+    `named` has the user's own choice for some of these roles.
+    """
+    chosen = {role: _named_field(rows, name) for role, name in named.items()}
+    if None in chosen.values():
+        return None
+    fields = _lmms_eval_fields(rows) | chosen if "filtered_resps" in rows.columns else _flat_fields(rows, chosen)
     return {role: path for role, path in fields.items() if path} if fields["text"] else None
 
 
-def _flat_fields(rows: Rows) -> dict[str, FieldPath | None]:
-    """Harnesses disagree: `answer` may be the label, and `text` the question."""
-    text, answer = rows.find("text"), rows.find("answer")
-    prompt, label = rows.find(*_PROMPTS), rows.find("label")
-    if said := rows.find(*_ONLY_ANSWERS):
-        prompt, label = prompt or text, label or answer
-    elif text and answer and prompt:
-        raise InputError(
-            f"{rows.name} has both `text` and `answer` beside `{prompt[0]}`, and either could be what the model said.\n"
-            "Rename the model's answer to `prediction`."
-        )
-    elif answer and all(rows.find(name) for name in _VLMEVALKIT_INPUT):
-        said = None  # its labels would score as a perfect model
-    elif answer:
-        said, prompt = answer, prompt or text
-    elif text and (prompt or "?" not in str(rows.first(text))):  # else this is a question file
-        said = text
-    return {
-        "text": said,
-        "question_id": rows.find(*_IDS),
-        "strategy": rows.find(*_STRATEGIES),
-        "prompt": prompt,
-        "image": rows.find(*_IMAGES),
-        "label": label,
+def may_be_labels(rows: Rows, fields: Mapping[str, FieldPath]) -> bool:
+    """Whether the answer is a field that benchmarks use for the label, among a benchmark's other columns."""
+    if fields["text"] != rows.find("answer") or "label" in fields or rows.find(*_SIGNS_OF_A_RUN):
+        return False
+    others = ["question_id" in fields, "strategy" in fields, rows.find(*_IMAGES, *_RARER_IMAGES) is not None]
+    return "prompt" in fields and sum(others) >= 2
+
+
+def _named_field(rows: Rows, name: str) -> FieldPath | None:
+    """A dot leads into a nested object."""
+    column, *keys = name.split(".")
+    found = rows.find(column)
+    return rows.find(name) or ((*found, *keys) if found and rows.first((*found, *keys)) is not None else None)
+
+
+def _flat_fields(rows: Rows, chosen: Mapping[str, FieldPath | None]) -> dict[str, FieldPath | None]:
+    def find(*names: str) -> FieldPath | None:
+        return next((path for path in map(rows.find, names) if path and path not in chosen.values()), None)
+
+    fields = {
+        "question_id": find(*_IDS),
+        "strategy": find(*_STRATEGIES),
+        "prompt": find(*_PROMPTS),
+        "image": find(*_IMAGES),
+        "label": find(*LABEL_FIELDS),
+        **chosen,
     }
+    if fields["image"] and rows.is_nested(fields["image"][0]) and "image" not in chosen:
+        fields["image"] += ("path",)  # as Hugging Face stores a picture
+    text = find("text")
+    has_rivals = "text" in chosen or bool(find("answer", "ans") or _sure_fields(rows))
+    if text and (has_rivals or not fields["prompt"]) and _mostly_asks(_whole(rows, text), or_prompts=has_rivals):
+        fields["prompt"], text = fields["prompt"] or text, None
+    if not fields["question_id"]:
+        fields["prompt"] = fields["prompt"] or find(*_RARER_PROMPTS)
+        fields["image"] = fields["image"] or find(*_RARER_IMAGES)
+        fields["question_id"] = None if fields["prompt"] else find(*_RARER_IDS)
+    if "text" not in chosen:
+        doubtful = [path for path in (text, find("answer"), find("ans")) if path]
+        fields["text"] = _settled(
+            rows, [path for path in _sure_fields(rows) if path not in chosen.values()], doubtful, fields
+        )
+    if not fields["label"] and fields["text"] != rows.find("answer"):
+        fields["label"] = find("answer")
+    return fields
+
+
+def _sure_fields(rows: Rows) -> list[FieldPath]:
+    alike = [(column,) for column in rows.columns if _LIKE_AN_ANSWER.fullmatch(column_key(column))]
+    found = list(dict.fromkeys([*filter(None, map(rows.find, _ONLY_ANSWERS)), *alike]))
+    return [path for path in found if _holds_text(rows, path)] or found[:1]
+
+
+def _settled(
+    rows: Rows, sure: list[FieldPath], doubtful: list[FieldPath], fields: Mapping[str, FieldPath | None]
+) -> FieldPath | None:
+    """Where candidates disagree, the one that cannot be a label."""
+    candidates, unknown = [*sure, *doubtful], []
+    if not sure and rows.find("answer") in doubtful:
+        unknown = _unknown_answers(rows, [*doubtful, *fields.values()])
+        if len(doubtful) == 1 and not unknown and all(map(rows.find, _VLMEVALKIT_INPUT)):
+            return None  # its labels would score as a perfect model
+    if len(candidates) + len(unknown) < 2:
+        return candidates[0] if candidates else None
+    texts = {path: _whole(rows, path) for path in (*candidates, *unknown)}
+    filled = [path for path in texts if texts[path].present.any()] or candidates[:1]
+    verdicts = {path: default_verdicts(texts[path]) for path in filled}
+
+    def rival(paths: Sequence[FieldPath]) -> FieldPath | None:
+        return next((path for path in paths if not np.array_equal(verdicts[path], verdicts[paths[0]])), None)
+
+    if not rival(filled):
+        return filled[0]
+    no_labels = [path for path in filled if path in sure or not _holds_only_labels(texts[path])]
+    contenders = no_labels if no_labels and no_labels[0] not in unknown else filled
+    if other := rival(contenders):
+        differing = np.count_nonzero(verdicts[other] != verdicts[contenders[0]])
+        raise InputError(
+            f"{rows.name} has both `{contenders[0][0]}` and `{other[0]}`, and either could be what the model said. "
+            f"They disagree in {differing:,} record(s).\n{NAME_THEM}"
+        )
+    return contenders[0]
+
+
+def _unknown_answers(rows: Rows, taken: Sequence[FieldPath | None]) -> list[FieldPath]:
+    """Fields of any other name, such as a model's, that mostly start with a yes or a no."""
+    others = [(column,) for column in rows.columns if not _NO_ANSWERS.search(column_key(column))]
+    texts = [path for path in others if path not in taken and isinstance(rows.first(path), str)]
+    starts = {
+        path: pc.match_substring_regex(_whole(rows, path, False).to_arrow(), r"(?i)^\W*(yes|no)\b") for path in texts
+    }
+    return [path for path, starts_so in starts.items() if 2 * starts_so.true_count >= len(starts_so)]
+
+
+def _holds_text(rows: Rows, path: FieldPath) -> bool:
+    value = rows.first(path)
+    return isinstance(value[0] if isinstance(value, list) and len(value) == 1 else value, str | int | None)
+
+
+def _whole(rows: Rows, path: FieldPath, all_blocks: bool = True) -> Coded:
+    blocks = islice(rows.blocks(Wanted({"text": path})), None if all_blocks else 1)
+    return Coded.concat(
+        [Coded.of(pa.array([], pa.string())), *(Coded.of(text_table(block)["text"]) for block in blocks)]
+    )
+
+
+def _holds_only_labels(texts: Coded) -> bool:
+    return bool(np.all((label_numbers(texts) != NONE) | ~texts.present))
+
+
+def _mostly_asks(texts: Coded, or_prompts: bool) -> bool:
+    """Whether most texts are questions, or with `or_prompts` anything else, and give no answer."""
+    asks = (
+        texts.lookup(np.asarray(pc.match_substring_regex(texts.values, "" if or_prompts else "[?\uff1f]"), np.int8))
+        == 1
+    )
+    if 2 * asks.sum() <= len(texts):
+        return False
+    return bool(2 * np.count_nonzero(default_verdicts(texts.take(asks)) == UNPARSED) > len(texts))
 
 
 def _lmms_eval_fields(rows: Rows) -> dict[str, FieldPath | None]:

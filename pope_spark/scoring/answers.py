@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from pope_spark.questions.coded import NONE, Coded, Ints, alike_ids, compact_ids
 from pope_spark.questions.manifest import find_manifest
 from pope_spark.questions.question_files import label_numbers, one_row_per_strategy
 from pope_spark.questions.strategy_names import strategy_spelling
-from pope_spark.scoring.answer_fields import FIELD_NAMES, answer_fields
+from pope_spark.scoring.answer_fields import FIELD_NAMES, FIELD_OPTIONS, NAME_THEM, answer_fields, may_be_labels
 
 _TEXT_COLUMNS = ("text", "strategy", "prompt", "image")
 #: VLMEvalKit's working copy of the predictions, which may be left from an earlier run.
@@ -31,6 +31,9 @@ class AnswerFile:
     table: Rows
     #: Its part of `Answers`.
     rows: slice
+    fields: dict[str, FieldPath]
+    #: Whether it looks like a benchmark's own file, and nobody has said that it is not.
+    may_be_labels: bool
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,14 @@ class Answers:
         file = next(file for file in self.files if row < file.rows.stop)
         return f"{file.table.where} {self.number[row]}"
 
+    def fields_taken(self) -> dict[str, str | None]:
+        """For each role, its field; or the fields of files that differ, with commas between."""
+        names = {
+            option: dict.fromkeys(".".join(file.fields[role]) for file in self.files if role in file.fields)
+            for role, option in FIELD_OPTIONS.items()
+        }
+        return {option: ", ".join(found) or None for option, found in names.items()}
+
     def describe(self, row: int | np.integer) -> str:
         """Where an answer stands and what it says it answers, for a message."""
         number, prompt, image = self.question_id[int(row)].as_py(), self.prompt[row], self.image[row]
@@ -69,8 +80,10 @@ class Answers:
         return f"{self.place(row)} ({', '.join(filter(None, known))})".removesuffix(" ()")
 
 
-def read_answers(given: Any, max_record_bytes: int) -> Answers:
-    expected, items = Expected(FIELD_NAMES, max_record_bytes, wrapper="logs"), existing(given, "--answers")
+def read_answers(given: Any, max_record_bytes: int, field_names: Mapping[str, str]) -> Answers:
+    """`field_names` has the fields that the user named, by role."""
+    headers = (*FIELD_NAMES, *field_names.values())
+    expected, items = Expected(headers, max_record_bytes, wrapper="logs"), existing(given, "--answers")
     tables = [
         (open_rows(file, expected), named)
         for file, named in table_files(items).items()
@@ -78,8 +91,9 @@ def read_answers(given: Any, max_record_bytes: int) -> Answers:
     ]
     files, parts, start = [], [], 0
     for rows, named in [*tables, *((rows, True) for rows in tables_in_memory(items, expected, "--answers"))]:
-        if (fields := _fields(rows, named)) and (read := list(_parts(rows, fields))):
-            files.append(AnswerFile(rows, slice(start, start + sum(map(len, read)))))
+        if (fields := _fields(rows, named, field_names)) and (read := list(_parts(rows, fields))):
+            in_doubt = "text" not in field_names and may_be_labels(rows, fields)
+            files.append(AnswerFile(rows, slice(start, start + sum(map(len, read))), fields, in_doubt))
             parts += read
             start = files[-1].rows.stop
     if not parts:
@@ -99,13 +113,13 @@ def read_answers(given: Any, max_record_bytes: int) -> Answers:
     )
 
 
-def _fields(records: Rows, named: bool) -> dict[str, FieldPath] | None:
+def _fields(records: Rows, named: bool, field_names: Mapping[str, str]) -> dict[str, FieldPath] | None:
     """None for a file that is rightly passed over."""
     location = records.location
     if not records.columns:
         log.warning("%s is empty.", records.name)
         return None
-    fields = answer_fields(records)
+    fields = answer_fields(records, field_names)
     # An export keeps its labels under `answer`, and they would score as a perfect model.
     if (
         fields
@@ -116,9 +130,10 @@ def _fields(records: Rows, named: bool) -> dict[str, FieldPath] | None:
     ):
         fields = None
     if fields is None and named:
+        wanted = " in " + " and ".join(map(repr, field_names.values())) if field_names else ""
         raise InputError(
-            f"{records.name} holds no answers. Its fields are: {', '.join(records.columns):.200}\n"
-            "Give --answers the model's output. If this is it, rename the field with what it said to `prediction`."
+            f"{records.name} holds no answers{wanted}. Its fields are: {', '.join(records.columns):.200}\n"
+            f"Give --answers the model's output. If this is it, {NAME_THEM}"
         )
     if fields is None:
         log.info("Skipped %s, which holds no answers.", records.name)

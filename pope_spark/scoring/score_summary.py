@@ -38,6 +38,7 @@ def summarize(outcomes: Outcomes, parser: str) -> ScoreResult:
         "mean_f1_interval": interval(confusion(joint.reshape(len(joint), -1, CELLS), parser).f1.mean(axis=1)),
         "parser": parser,
         "extra": outcomes.extra,
+        "fields": outcomes.fields,
         "hallucinated_objects": _most_hallucinated({"object": objects}, said_yes),
         "hallucinated_pairs": _most_hallucinated({"anchor": anchors, "object": objects}, said_yes),
         "unparsed_answers": _commonest(outcomes.answer.take(outcomes.verdict == UNPARSED)),

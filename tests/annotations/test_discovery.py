@@ -49,7 +49,7 @@ def test_nothing_to_read(sail, open_on, tmp_path, write):
         open_on(sail, tmp_path)
     with pytest.raises(InputError, match="by a path, or by `input_table`"):
         pope_spark.build(write("a.jsonl", LINE), tmp_path / "out", input_table="t")
-    with pytest.raises(InputError, match="a path or a Spark DataFrame, not a dict"):
+    with pytest.raises(InputError, match="a dict of rows must hold a list for each column"):
         open_on(sail, {"image": "a"})
 
 

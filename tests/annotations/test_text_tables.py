@@ -128,7 +128,7 @@ def test_an_absent_key_counts_even_if_only_a_late_line_has_it(sail, open_on, fac
         ('{"image": 1.5, "objects": []}', "'image' is 1.5"),
         ('{"image": true, "objects": []}', "'image' is True"),
         ('{"image": "d", "objects": ["\\ud800"]}', "surrogate"),
-        ('{"image": "d", "objects": []} {"image": "e", "objects": []}', "broken JSON"),
+        ('{"image": "d", "objects": []} {"image": "e", "objects": [}', "broken JSON"),
         ('{"image": "d", "objects":\n[]}', "broken JSON"),
         ('{"image": "d", "objects": ' + "[" * 100_000, "broken JSON"),
         ("null", "null is no record"),

@@ -96,7 +96,7 @@ def test_a_folder_of_yolo_labels_with_outlines(facts, write):
         ({"labels/a.txt": f"0{ROW}2{ROW}"}, "a.txt, line 2: the class 2 is not among the 2 names"),
         ({"labels/a.txt": f"dog{ROW}"}, "line 1: .* is no label"),
         ({"labels/a.txt": "0 0.5 0.5 0.2 0.2 0.9"}, "a model's prediction"),
-        ({"labels/a.txt": "", "images/b.jpg": ""}, "a.txt labels a picture that is not there"),
+        ({"labels/a.txt": "", "images/b.jpg": ""}, "a.txt, but its picture is not there"),
         ({"images/b.jpg": ""}, "none of its 1 pictures has a label file"),
         ({}, "none of its splits was found"),
         ({"data.yaml": "nc: 3\nnames: [a, b]"}, "counts 3 classes but has 2 names"),

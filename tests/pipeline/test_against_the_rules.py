@@ -104,7 +104,7 @@ def check_case(engine, case, partitions, tiny):
         except pope_spark.InputError:
             expected = None
         if not (expected and expected.probes):
-            with pytest.raises(pope_spark.InputError, match=r"no usable image|too few of the|--num-images is"):
+            with pytest.raises(pope_spark.InputError, match=r"no usable image|too few of the|`num_images` is"):
                 pope_spark.build(frame, folder / "out", **options)
             return False
 

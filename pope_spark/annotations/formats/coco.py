@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pope_spark.annotations.areas import large_enough, picture_area
 from pope_spark.annotations.class_lists import class_table
 from pope_spark.annotations.documents import Document
 from pope_spark.annotations.format import Candidate
@@ -16,7 +17,6 @@ from pope_spark.annotations.records import (
     Parsed,
     Record,
     id_text,
-    large_enough,
     malformed,
     name_text,
     record_of,
@@ -38,7 +38,7 @@ class Coco(Document):
         return any(key in ("images", "annotations") for key, _ in file.members())
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
-        document = CocoDocument(location)
+        document = CocoDocument(location, options.max_record_bytes)
         for section in ("images", "categories", "annotations"):
             if section not in document.sections:
                 raise InputError(f"{location} has no {section!r}, so it labels nothing. Pass a COCO annotation file.")
@@ -66,7 +66,7 @@ class Picture(NamedTuple):
 class CocoDocument:
     """One pass, in whatever order the keys come. An annotation costs 16 bytes, and its outline is dropped at once."""
 
-    def __init__(self, location: Location, with_annotations: bool = True) -> None:
+    def __init__(self, location: Location, limit: int, with_annotations: bool = True) -> None:
         self.location = location
         self.pictures: dict[str, Picture] = {}
         self.is_panoptic = False
@@ -79,7 +79,7 @@ class CocoDocument:
         readers: dict[str, Callable[[Any], None]] = {"images": self._add_image, "categories": self._add_category}
         if with_annotations:
             readers["annotations"] = self._add_annotation
-        self.sections = self._read(readers)
+        self.sections = self._read(readers, limit)
         self.names = class_table((str(location), *category) for category in self._categories)
 
     def _add_instance(self, image: str, category: str, area: float | None) -> None:
@@ -107,9 +107,9 @@ class CocoDocument:
             found = zip(classes[rows].tolist(), areas[rows].tolist(), strict=True)
             yield picture, [(categories[index], None if math.isnan(area) else area) for index, area in found]
 
-    def _read(self, readers: dict[str, Callable[[Any], None]]) -> set[str]:
+    def _read(self, readers: dict[str, Callable[[Any], None]], limit: int) -> set[str]:
         sections = set()
-        with open_json(self.location) as stream:
+        with open_json(self.location, limit) as stream:
             for key in stream.keys():  # noqa: SIM118 (not a dict)
                 if key not in readers:
                     stream.skip()
@@ -172,13 +172,6 @@ class CocoDocument:
                     f"{self.location}, image {self.pictures[image].file_name}: an annotation points to the category "
                     f"{category}, which 'categories' lacks."
                 )
-
-
-def picture_area(width: Any, height: Any) -> float | None:
-    try:
-        return float(width) * float(height)
-    except (TypeError, ValueError):
-        return None
 
 
 def instance_area(entry: dict[str, Any]) -> float | None:

@@ -3,21 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+from pope_spark.annotations.areas import large_enough
 from pope_spark.annotations.class_lists import class_source
 from pope_spark.annotations.columns import wanted_columns
 from pope_spark.annotations.documents import Document
 from pope_spark.annotations.format import Candidate
 from pope_spark.annotations.formats.coco import CocoDocument, Picture, instance_area
-from pope_spark.annotations.records import (
-    MALFORMED,
-    Parsed,
-    Record,
-    id_text,
-    large_enough,
-    malformed,
-    record_of,
-    shared_names,
-)
+from pope_spark.annotations.records import MALFORMED, Parsed, Record, id_text, malformed, record_of, shared_names
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import array_items
 from pope_spark.files.location import Location
@@ -47,7 +39,7 @@ class CocoResults(Document):
         if not isinstance(companion, Location):
             return Parsed(_records(location, companion or {}, {}, options), caveat=_CAVEAT)
         is_object = read_start(companion).lstrip().startswith("{")
-        document = CocoDocument(companion, with_annotations=False) if is_object else None
+        document = CocoDocument(companion, options.max_record_bytes, with_annotations=False) if is_object else None
         if document is None or not document.names:
             raise InputError(f"{companion} has no 'categories'. Pass a COCO annotation or image-info file.")
         return Parsed(
@@ -69,7 +61,7 @@ def _records(
 ) -> Iterator[Record]:
     unsure, sure = score_thresholds(options)
     found: dict[str, dict[str, bool]] = defaultdict(dict)
-    for number, entry in enumerate(array_items(location), start=1):
+    for number, entry in enumerate(array_items(location, options.max_record_bytes), start=1):
         try:
             image, category, score = id_text(entry["image_id"]), id_text(entry["category_id"]), entry["score"]
             picture = pictures.get(image)

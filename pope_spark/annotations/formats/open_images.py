@@ -34,6 +34,10 @@ from pope_spark.options.groups import ReadOptions
 _KEY_COLUMNS = ("imageid", "labelname")
 _CORNERS = ("xmin", "xmax", "ymin", "ymax")
 _NUMBER = r"^-?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+_NEEDS_CLASSES = (
+    "the classes are codes, such as {}.\n"
+    "Pass the class descriptions (such as oidv7-class-descriptions.csv) with --categories."
+)
 _CAVEAT = "Open Images checks only a few classes in each image, and its boxes and machine labels verify no absence"
 
 
@@ -71,7 +75,7 @@ class OpenImages(Format):
             lambda image: next(filter(None, (part.locate(image) for part in parts)), None),
             diagnose,
             negatives="verified" if any(decoder.verifies for decoder in files) else "unannotated",
-            caveat=_CAVEAT,
+            caveat=_CAVEAT if classes else None,
             class_names=classes,
             shared_names=shared_names(classes.values()),
             notes=(f"{len(labels)} file(s) of labels and {len(boxes)} of boxes",),
@@ -92,19 +96,14 @@ def _has_key_columns(file: Location) -> bool:
 
 
 def _open(found: Found, options: ReadOptions) -> tuple[dict[str, str], dict[_LabelsOrBoxes, Tables]]:
-    if options.categories is None:
-        raise InputError(
-            f"{found.files[0]} holds Open Images annotations, whose classes are codes such as /m/01g317.\n"
-            "Pass the class descriptions (such as oidv7-class-descriptions.csv) with --categories."
-        )
-    classes = read_class_descriptions(options.categories)
+    classes = {} if options.categories is None else read_class_descriptions(options.categories)
     expected = Expected((*_KEY_COLUMNS, "source", "confidence", *_CORNERS), options.max_record_bytes, forgives=True)
     tables = opened(dict.fromkeys(found.files), expected)
     return classes, {(decoder := _LabelsOrBoxes(rows, options, classes)): Tables(decoder, rows) for rows in tables}
 
 
 class _LabelsOrBoxes(Decoder):
-    """One file. The records hold class codes."""
+    """One file. The records hold class codes, or without a class list the names that tools write in their place."""
 
     merges_rows = True
 
@@ -124,11 +123,16 @@ class _LabelsOrBoxes(Decoder):
     def records(self, block: Block) -> dict[str, pa.Array]:
         cells = pa.record_batch({name: texts(block, name) for name in self.columns})
         codes = pc.ascii_trim_whitespace(cells.column("labelname"))
-        unknown = pc.invert(pc.is_in(codes, self.codes))
-        refuse_first(
-            unknown, codes, f"the class {{}} is not in {self.options.categories!s:.200}. Pass the full class list."
+        if len(self.codes):
+            unknown = pc.invert(pc.is_in(codes, self.codes))
+            refuse_first(
+                unknown, codes, f"the class {{}} is not in {self.options.categories!s:.200}. Pass the full class list."
+            )
+        else:
+            refuse_first(pc.starts_with(codes, "/"), codes, _NEEDS_CLASSES)
+        confidence = (
+            _numbers(cells, "confidence", self.has_boxes) if "confidence" in cells.schema.names else np.ones(len(cells))
         )
-        confidence = _numbers(cells, "confidence") if "confidence" in cells.schema.names else np.ones(len(cells))
         guessed = self._from_machine(cells) | ((confidence != 0) & (confidence != 1))
         fit = present = confidence == 1
         if guessed.any():
@@ -156,7 +160,7 @@ class _LabelsOrBoxes(Decoder):
 def _with_names(batch: pa.RecordBatch, classes: Mapping[str, str]) -> pa.RecordBatch:
     """The batch with a name in the place of each code."""
     codes, names = pa.array(list(classes)), pa.array(list(classes.values()))
-    for column in LIST_COLUMNS:
+    for column in LIST_COLUMNS if classes else ():
         lists = batch.column(column)
         if lists.null_count < len(lists):
             named = pa.ListArray.from_arrays(lists.offsets, names.take(pc.index_in(lists.values, codes)))
@@ -164,8 +168,10 @@ def _with_names(batch: pa.RecordBatch, classes: Mapping[str, str]) -> pa.RecordB
     return batch
 
 
-def _numbers(cells: pa.RecordBatch, column: str) -> np.ndarray:
+def _numbers(cells: pa.RecordBatch, column: str, one_if_empty: bool = False) -> np.ndarray:
     text = cells.column(column)
+    if one_if_empty:  # a box that a person drew
+        text = pc.if_else(pc.equal(pc.ascii_trim_whitespace(text), "").fill_null(True), "1", text)
     try:
         numbers = text.cast(pa.float64())
     except pa.ArrowInvalid:

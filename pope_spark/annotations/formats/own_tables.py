@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from pope_spark.annotations.class_columns import ID_COLUMNS, class_columns
 from pope_spark.annotations.columns import wanted_columns
 from pope_spark.annotations.decoder import Tables
 from pope_spark.annotations.format import OWN_COLUMNS, Candidate, Format, Found
@@ -14,6 +15,7 @@ from pope_spark.annotations.own_columns import own_headers, own_tables
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.table_source import table_source
 from pope_spark.files.rows.csv_layout import find_layout
+from pope_spark.files.rows.csv_rows import CsvRows
 from pope_spark.files.rows.sources import CSV_SUFFIXES, JSON_SUFFIXES, is_workbook, open_rows
 from pope_spark.options.groups import ReadOptions
 
@@ -31,9 +33,8 @@ class _OwnTable(Format):
         return self._tables(found, options).batches()
 
     def _tables(self, found: Found, options: ReadOptions) -> Tables:
-        return own_tables(
-            [file for file in found.files if file.size()] or found.files, options
-        )  # writers leave empty parts
+        filled = [file for file in found.files if file.size()]  # writers leave empty parts
+        return own_tables(filled or found.files, options)
 
 
 class JsonLines(_OwnTable):
@@ -57,6 +58,10 @@ class Csv(_OwnTable):
         names = wanted_columns(file.options)
         is_other = file.json_shape or file.start.startswith("<")
         layout = None if is_other else find_layout(file.location, names["image"] + names["objects"])
+        if not (layout or is_other) and (by_id := find_layout(file.location, ID_COLUMNS)):
+            layout = (
+                by_id if class_columns(CsvRows(file.location, own_headers(file.options), by_id), file.options) else None
+            )
         return layout is not None and (layout.delimiter == "\t") == (self.name == "tsv")
 
 
@@ -67,4 +72,4 @@ class Xlsx(_OwnTable):
         if not is_workbook(file.location):
             return False
         rows, names = open_rows(file.location, own_headers(file.options)), wanted_columns(file.options)
-        return bool(rows.find(*names["image"], *names["objects"]))
+        return bool(rows.find(*names["image"], *names["objects"]) or class_columns(rows, file.options))

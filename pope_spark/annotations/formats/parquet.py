@@ -6,23 +6,26 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from pope_spark.annotations.class_columns import class_columns
 from pope_spark.annotations.columns import choose_columns, column_kind
 from pope_spark.annotations.decoder import Tables
 from pope_spark.annotations.format import OWN_COLUMNS, Candidate, Format, Found
-from pope_spark.annotations.frames import column, project, union
+from pope_spark.annotations.frames import project, union
 from pope_spark.annotations.own_columns import own_headers, own_tables
 from pope_spark.annotations.parquet_scan import scan
-from pope_spark.annotations.row_filter import apply_where, check_evaluation, mentioned
+from pope_spark.annotations.row_filter import apply_where, check_evaluation, column, mentioned
 from pope_spark.annotations.source import Source
+from pope_spark.annotations.table_source import table_source
 from pope_spark.files.folders import for_each, relative_parts
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import Wanted
-from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES, is_parquet, open_parquet, parquet_rows
+from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES, check_sizes, is_parquet, open_parquet, parquet_rows
 from pope_spark.options.groups import ReadOptions
 
 if TYPE_CHECKING:
@@ -41,6 +44,8 @@ class Parquet(Format):
         return is_parquet(file.location)
 
     def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+        if class_columns(first := parquet_rows(found.files[0], own_headers(options)), options):
+            return table_source(scratch, str(found.location), self.name, own_tables([first, *found.files[1:]], options))
         return _Files(found.location, found.files, options).source(scratch)
 
     def batches(self, found: Found, options: ReadOptions) -> Iterator[pa.RecordBatch]:
@@ -95,7 +100,7 @@ class _Files:
 
     def _groups(self) -> dict[tuple[pa.Schema, tuple[str | None, ...]], list[Location]]:
         """Files that an engine can read together: alike in their columns, and in the partition values in use."""
-        schemas = for_each(_footer, self.files)
+        schemas = for_each(partial(_footer, options=self.options), self.files)
         keys = sorted({key for file in self.files for key in self._partition(file)})
         in_use = set(mentioned(self.options.where, keys))
         by_schema: dict[pa.Schema, list[Location]] = defaultdict(list)
@@ -137,6 +142,8 @@ class _Files:
         return frame.select(*map(column, frame.columns), *(v.alias(key) for key, v in zip(keys, added, strict=True)))
 
 
-def _footer(file: Location) -> pa.Schema:
+def _footer(file: Location, options: ReadOptions) -> pa.Schema:
+    expected = own_headers(options)
     with open_parquet(file) as parquet:
+        check_sizes(file, parquet, expected.headers, expected.longest)
         return parquet.schema_arrow.remove_metadata()

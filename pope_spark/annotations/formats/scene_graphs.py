@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pope_spark.annotations.areas import large_enough, picture_area
 from pope_spark.annotations.documents import Document
 from pope_spark.annotations.format import Candidate
-from pope_spark.annotations.formats.coco import picture_area
-from pope_spark.annotations.records import Parsed, Record, id_text, large_enough, name_text, reading, record_of
+from pope_spark.annotations.records import Parsed, Record, id_text, name_text, reading, record_of
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import array_items, open_json
 from pope_spark.files.location import Location
@@ -28,7 +28,10 @@ class VisualGenome(Document):
         return False
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
-        return Parsed(_genome_records(location, options.min_area), caveat=_CAVEAT.format("Visual Genome"))
+        return Parsed(
+            _genome_records(location, options.min_area, options.max_record_bytes),
+            caveat=_CAVEAT.format("Visual Genome"),
+        )
 
 
 class Gqa(Document):
@@ -36,12 +39,12 @@ class Gqa(Document):
         return any(isinstance(graph.get("objects"), dict) for _, graph in file.members())
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
-        return Parsed(_gqa_records(location, options.min_area), caveat=_CAVEAT.format("GQA"))
+        return Parsed(_gqa_records(location, options.min_area, options.max_record_bytes), caveat=_CAVEAT.format("GQA"))
 
 
-def _gqa_records(location: Location, min_area: float) -> Iterator[Record]:
+def _gqa_records(location: Location, min_area: float, limit: int) -> Iterator[Record]:
     seen: set[str] = set()
-    with open_json(location) as stream:
+    with open_json(location, limit) as stream:
         for key in stream.keys():  # noqa: SIM118 (not a dict)
             graph = stream.value()
             with reading(f"{location}, image {key}"):
@@ -51,10 +54,10 @@ def _gqa_records(location: Location, min_area: float) -> Iterator[Record]:
         stream.finish()
 
 
-def _genome_records(location: Location, min_area: float) -> Iterator[Record]:
+def _genome_records(location: Location, min_area: float, limit: int) -> Iterator[Record]:
     areas = _picture_areas(location) if min_area else {}
     seen: set[str] = set()
-    for number, entry in enumerate(array_items(location), start=1):
+    for number, entry in enumerate(array_items(location, limit), start=1):
         with reading(f"{location}, entry {number}"):
             image = _new_id(_genome_id(entry), seen)
             if "relationships" in entry and "objects" not in entry:

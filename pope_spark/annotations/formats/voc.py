@@ -1,26 +1,27 @@
 """Pascal VOC: an XML file for each image. The input is such a file, a folder of them, or a split's list of ids."""
 
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pope_spark.annotations.areas import large_enough
 from pope_spark.annotations.documents import Document
 from pope_spark.annotations.format import Candidate
-from pope_spark.annotations.records import Parsed, Record, large_enough, reading, record_of
+from pope_spark.annotations.picture_ids import PictureIds
+from pope_spark.annotations.records import Parsed, Record, reading, record_of
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import shown
-from pope_spark.files.text import open_text
+from pope_spark.files.text import numbered_lines
+from pope_spark.files.xml_documents import xml_records
 from pope_spark.options.groups import ReadOptions
 
 _FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
-_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
 
 
 class Voc(Document):
     suffixes = (".xml",)
-    options = ("min_area", "keep_difficult")
+    options = ("min_area", "keep_difficult", "ids_from")
     spans_files = True
 
     def claims(self, file: Candidate) -> bool:
@@ -43,19 +44,16 @@ def _is_split_file(file: Location) -> bool:
 
 def _split_files(split: Location) -> list[Location]:
     folder = split.parent.parent.parent / "Annotations"
-    with open_text(split) as text:
-        # A class's own list adds 1, 0 or -1 to each id.
-        ids = [re.sub(r"\s+-?[01]$", "", line.strip()) for line in text]
+    # A class's own list adds 1, 0 or -1 to each id.
+    ids = [re.sub(r"\s+-?[01]$", "", line) for _, line in numbered_lines(split)]
     return [folder / f"{image}.xml" for image in dict.fromkeys(ids) if image]
 
 
 def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record]:
-    seen: dict[str, Location] = {}
+    ids = PictureIds("<filename>", options.ids_from)
     for file in files:
-        root = _parse(file)
-        image = _text(root, "filename") or posixpath.splitext(file.name)[0]
-        if seen.setdefault(image, file) != file:
-            raise InputError(f"{seen[image]} and {file} both describe {image!r}. Mend <filename> in one, or remove it.")
+        root = _parse(file, options.max_record_bytes)
+        image = ids.of(file, _text(root, "filename"))
         with reading(str(file)):
             # Only the direct children: parts and the photographer also have a <name>.
             instances = [_instance(root, thing, options) for thing in root.findall("object")]
@@ -87,30 +85,8 @@ def _number(element: Any, path: str) -> float:
         raise ValueError(f"--min-area needs a number in <{path}>, but it holds {_text(element, path)!r}") from None
 
 
-def _parse(file: Location) -> Any:
-    from defusedxml import DefusedXmlException, ElementTree
-
-    try:
-        root = ElementTree.fromstring(_xml_text(file).lstrip())
-    except DefusedXmlException as error:
-        raise InputError(f"{file} declares XML entities, which are never expanded. Remove its DOCTYPE.") from error
-    except ElementTree.ParseError as error:
-        raise InputError(f"{file}, line {error.position[0]}: broken XML ({error}). Mend the file.") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+def _parse(file: Location, limit: int) -> Any:
+    (root,) = xml_records(file, 0, limit)
     if root.tag != "annotation":
         raise InputError(f"{file} is not Pascal VOC: its root is <{root.tag}>, not <annotation>.")
     return root
-
-
-def _xml_text(file: Location) -> str:
-    with file.open_input() as binary:
-        declared = _DECLARED_ENCODING.match(binary.read(200))
-        if declared:
-            binary.seek(0)
-            try:
-                return str(binary.read().decode(declared[1].decode()))
-            except (LookupError, UnicodeDecodeError) as error:
-                raise InputError(f"{file} is not in the encoding that it declares. Save it as UTF-8.") from error
-    with open_text(file) as text:
-        return text.read()

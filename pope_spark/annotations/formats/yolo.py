@@ -2,15 +2,16 @@
 
 import math
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from pope_spark.annotations.areas import outline_area
 from pope_spark.annotations.class_lists import class_source
 from pope_spark.annotations.documents import Document
 from pope_spark.annotations.format import Candidate
 from pope_spark.annotations.formats.yolo_dataset import (
     DESCRIPTION_SUFFIXES,
+    LABEL_ROW,
     Dataset,
     Item,
     find_dataset,
@@ -19,7 +20,7 @@ from pope_spark.annotations.formats.yolo_dataset import (
 from pope_spark.annotations.records import MALFORMED, Parsed, malformed, record_of, shared_names
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_text
+from pope_spark.files.text import numbered_lines
 from pope_spark.options.groups import ReadOptions
 
 
@@ -28,8 +29,7 @@ class Yolo(Document):
     spans_files = True
 
     def claims(self, file: Candidate) -> bool:
-        is_label_row = re.match(r"[0-9]+(\.0*)?([ \t]+-?[0-9.][0-9.eE+-]*){4,}[ \t]*(\n|$)", file.start)
-        return bool(is_label_row) or is_description(file.location, file.start)
+        return bool(LABEL_ROW.match(file.start)) or is_description(file.location, file.start)
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
         dataset = find_dataset(location, files, class_source(options.categories))
@@ -45,7 +45,7 @@ class Yolo(Document):
             ids = _relative_paths(dataset.items)
         return Parsed(
             (
-                record_of(image, _instances(item, dataset, options))
+                record_of(image, _instances(item, dataset, options))._replace(problem=item.problem)
                 for image, item in zip(ids, dataset.items, strict=True)
             ),
             shared_names=shared_names(dataset.names.values()),
@@ -61,16 +61,15 @@ def _relative_paths(items: Sequence[Item]) -> list[str]:
 def _instances(item: Item, dataset: Dataset, options: ReadOptions) -> Iterator[tuple[str, bool]]:
     if item.labels is None:
         return
-    with open_text(item.labels) as text:
-        for number, line in enumerate(text, start=1):
-            try:
-                if line.strip():
-                    name, area = _instance(line, dataset)
-                    if options.min_area and area > 1.5:
-                        raise ValueError("--min-area needs coordinates from 0 to 1, not pixels")
-                    yield name, area >= options.min_area
-            except MALFORMED as error:
-                raise malformed(f"{item.labels}, line {number}", error) from error
+    for number, line in numbered_lines(item.labels, options.max_record_bytes):
+        try:
+            if line.strip():
+                name, area = _instance(line, dataset)
+                if options.min_area and area > 1.5:
+                    raise ValueError("--min-area needs coordinates from 0 to 1, not pixels")
+                yield name, area >= options.min_area
+        except MALFORMED as error:
+            raise malformed(f"{item.labels}, line {number}", error) from error
 
 
 def _instance(line: str, dataset: Dataset) -> tuple[str, float]:
@@ -88,5 +87,4 @@ def _instance(line: str, dataset: Dataset) -> tuple[str, float]:
         raise ValueError(f"the class {int(index)} is not among the {len(dataset.names)} names, which count from 0")
     if len(numbers) == 4 or len(numbers) % 2 or dataset.has_keypoints:
         return name, abs(numbers[2] * numbers[3])
-    x, y = numbers[::2], numbers[1::2]
-    return name, abs(sum(x[at - 1] * y[at] - x[at] * y[at - 1] for at in range(len(x)))) / 2
+    return name, outline_area(zip(numbers[::2], numbers[1::2], strict=True))

@@ -1,5 +1,6 @@
 """Where a YOLO dataset keeps its names, pictures and labels: by Ultralytics' YAML, Darknet's .data, or neither."""
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -9,19 +10,29 @@ from typing import Any, NamedTuple
 from pope_spark.annotations.class_lists import class_table, read_class_lines
 from pope_spark.errors import InputError
 from pope_spark.files.folders import PICTURE_SUFFIXES, visible_files
+from pope_spark.files.json_stream import MAX_DEPTH
 from pope_spark.files.location import Location
-from pope_spark.files.text import open_text, read_start
+from pope_spark.files.text import numbered_lines, read_start
 
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
-_SPLITS = ("train", "val", "valid", "test")
+LABEL_ROW = re.compile(r"\s*[0-9]+(\.0*)?([ \t]+-?[0-9.][0-9.eE+-]*){4,}[ \t]*(\n|$)")
+#: These are reported if they are empty. Any other key that leads to labels is a split too.
+_SPLITS = re.compile(r"(mini)?(train|val|test|dev)\w*", re.IGNORECASE)
+_NO_SPLITS = ("path", "names", "nc", "classes", "backup", "download", "eval", "results", "labels")
+#: PyYAML reads no more than this in a few seconds.
+_LONGEST_DESCRIPTION = 1 << 20
+_NO_PICTURES = (".txt", ".xml", ".json", ".npy", ".cache", ".bak", ".names", *DESCRIPTION_SUFFIXES)
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-_NOT_LABELS = re.compile(r"(classes|train|val|valid|test|readme.*|license.*)\.txt", re.IGNORECASE)
+_NOT_LABELS = re.compile(
+    r"(classes|labels|notes|(mini)?(train|val|test|dev)\w*|readme.*|licen[cs]e.*|notice.*)\.txt", re.IGNORECASE
+)
 
 
 class Item(NamedTuple):
     #: Without a suffix where only the label file is there. It need not exist.
     picture: Location
     labels: Location | None
+    problem: str | None = None
 
 
 @dataclass
@@ -51,11 +62,14 @@ def find_dataset(
     dataset = _classes(categories or description)
     dataset.has_keypoints = "kpt_shape" in settings
     items: dict[Location, Item] = {}
-    for split in _SPLITS:
-        entries = settings.get(split) or []
-        for entry in entries if isinstance(entries, list) else [entries]:
-            found = _split_items(description, str(settings.get("path") or ""), str(entry))
-            if not found:
+    root = path if isinstance(path := settings.get("path"), str) else ""
+    for split, entries in settings.items():
+        for entry in () if split in _NO_SPLITS else entries if isinstance(entries, list) else [entries]:
+            is_path = isinstance(entry, str) and 0 < len(entry) < 250 and "\0" not in entry and "://" not in entry
+            found = _split_items(description, root, entry) if is_path else []
+            if not _SPLITS.fullmatch(split):
+                found = found if any(item.labels for item in found) else []
+            elif entry and not found and isinstance(entry, str):
                 dataset.notes.append(f"the {split} split ({entry}) has no files")
             items.update((item.picture, item) for item in found)
     if not items:
@@ -68,17 +82,26 @@ def find_dataset(
 
 
 def _settings(description: Location) -> dict[str, Any]:
-    with open_text(description) as file:
-        text = file.read()
+    if len(text := read_start(description, _LONGEST_DESCRIPTION + 1)) > _LONGEST_DESCRIPTION:
+        raise InputError(
+            f"{description} is over 1 MiB, too long for a dataset's description. "
+            "Pass a long list of names with --categories."
+        )
     if description.suffix == ".data":
         pairs = (line.partition("=") for line in text.splitlines() if not line.lstrip().startswith("#"))
         return {key.strip(): value.strip() for key, _, value in pairs}
     import yaml
 
     try:
+        depths = itertools.accumulate(
+            isinstance(each, yaml.CollectionStartEvent) - isinstance(each, yaml.CollectionEndEvent)
+            for each in yaml.parse(text, yaml.BaseLoader)
+        )
+        if any(depth > MAX_DEPTH for depth in depths):
+            raise InputError(f"{description}: a value is nested more than {MAX_DEPTH} deep. Mend it.")
         # BaseLoader makes only text, lists and maps: it runs nothing, and leaves the names `no` and `1` as typed.
         settings = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         raise InputError(f"{description}: broken YAML. Mend it.\n{error}") from error
     if not isinstance(settings, dict):
         raise InputError(f"{description} is no YOLO dataset file: it needs `names`, and `train` or `val`.")
@@ -139,8 +162,7 @@ def _split_items(description: Location, root: str, entry: str) -> list[Item]:
 
 
 def _listed_items(listing: Location, base: Location) -> list[Item]:
-    with open_text(listing) as text:
-        paths = [line.strip() for line in text if line.strip()]
+    paths = [line for _, line in numbered_lines(listing) if line]
     items = []
     for path in paths:
         places = list(dict.fromkeys([*_candidates(listing.parent, path), *_candidates(base, path)]))
@@ -155,17 +177,28 @@ def _item_at(picture: Location) -> Item | None:
 
 def _folder_items(folder: Location) -> list[Item]:
     """The pictures in a folder, and the label files that go with it. Without pictures, the labels stand for them."""
-    files = visible_files(folder)
-    files += visible_files(_label_folder(folder)) if _label_folder(folder) != folder else []
-    files += visible_files(_picture_folder(folder)) if _picture_folder(folder) != folder else []
-    labels = {file for file in files if file.suffix == ".txt" and not _NOT_LABELS.fullmatch(file.name)}
-    pictures = sorted({file for file in files if file.suffix in PICTURE_SUFFIXES})
-    if not pictures:
-        return [Item(_without_suffix(file), file) for file in sorted(labels)]
-    items = [Item(picture, next(filter(labels.__contains__, _label_files(picture)), None)) for picture in pictures]
-    if orphans := labels.difference(item.labels for item in items):
-        raise InputError(f"{min(orphans)} labels a picture that is not there. Add the picture, or remove the file.")
-    return items
+    files = sorted(
+        {file for each in (folder, _label_folder(folder), _picture_folder(folder)) for file in visible_files(each)}
+    )
+    texts = {Location(file.root, file.path[:-4] + ".txt"): file for file in files if file.name.lower().endswith(".txt")}
+
+    def labels_of(picture: Location) -> Location | None:
+        return next(filter(None, map(texts.get, _label_files(picture))), None)
+
+    items = [Item(file, labels_of(file)) for file in files if file.suffix in PICTURE_SUFFIXES]
+    unclaimed = {file for file in set(texts.values()).difference(item.labels for item in items) if _holds_labels(file)}
+    for file in files if unclaimed else ():  # a picture may have any extension, or none
+        if file.suffix not in _NO_PICTURES and (labels := labels_of(file)) in unclaimed:
+            unclaimed.remove(labels)
+            items.append(Item(file, labels))
+    problem = "has the labels {}, but its picture is not there" if items else ""
+    return sorted(items) + [
+        Item(_without_suffix(file), file, problem.format(file) or None) for file in sorted(unclaimed)
+    ]
+
+
+def _holds_labels(file: Location) -> bool:
+    return not _NOT_LABELS.fullmatch(file.name) or bool(LABEL_ROW.match(read_start(file, 4096)))
 
 
 def _swap_last(location: Location, old: str, new: str) -> Location:

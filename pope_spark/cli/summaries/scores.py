@@ -22,6 +22,9 @@ def render_score(result: dict[str, Any]) -> str:
     blocks = [
         table(["strategy", "F1", "95% interval", *columns.values()], rows),
         f"Mean F1 over strategies: {mean}. Parser: {result['parser']}.",
+        printable(
+            "Fields: " + ", ".join(f"{role} from `{name}`" for role, name in result["fields"].items() if name) + "."
+        ),
         _listing("Most hallucinated objects", ["object", "false yes", "asked", "rate"], result["hallucinated_objects"]),
         _listing(
             "Most hallucinated pairs", ["anchor", "object", "false yes", "asked", "rate"], result["hallucinated_pairs"]

@@ -41,7 +41,9 @@ def find_layout(location: Location, wanted: Collection[str]) -> Layout | None:
 
 def split_line(line: str, delimiter: str) -> list[str]:
     """The cells of one line, read leniently: for looking at a file, not for reading it."""
-    return next(csv.reader([line.replace("\0", "")], delimiter=delimiter, skipinitialspace=True), [])
+    return next(
+        csv.reader([line.replace("\0", "")[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), []
+    )
 
 
 def column_names(cells: Sequence[str], wanted: Collection[str], place: str) -> tuple[str, ...]:

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pope_spark.errors import InputError
-from pope_spark.files.lines import filled, join_lines, line_blocks, too_long
+from pope_spark.files.lines import filled, join_lines, line_blocks
 from pope_spark.files.location import Location
-from pope_spark.files.rows.csv_layout import DELIMITERS, Layout
+from pope_spark.files.rows.csv_layout import DELIMITERS, Layout, split_line
+from pope_spark.files.rows.decoration import MAY_BE_DECORATION, is_data
 from pope_spark.files.rows.table import Block, Expected, LineParser, RecordRows, Rows, Wanted, column_key
-from pope_spark.files.text import read_start
+from pope_spark.files.text import read_start, too_long
 from pope_spark.kernels.ragged import Array
 
 
@@ -38,6 +39,10 @@ class CsvRows(Rows):
     @property
     def header_place(self) -> str:
         return f"{self.where} {self.layout.header_line}"
+
+    def title(self, column: str) -> str:
+        line = read_start(self._file).split("\n")[self.layout.header_line - 1]
+        return split_line(line, self.layout.delimiter)[self.layout.columns.index(column)].strip()
 
     def line_parser(self, wanted: Wanted) -> LineParser | None:
         # A line does not say where it stood, so a title could not be told from a row, nor one header from another.
@@ -75,7 +80,11 @@ class ListRows(RecordRows):
                 line = line.strip().rstrip(DELIMITERS + " ")
                 if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', line):
                     yield number, quoted[1].replace('""', '"')
-                elif line and not re.match(r"#(\s|$)|```|sep=$", line):
+                elif (
+                    line
+                    and not re.match(r"#(\s|$)|```|sep=$", line)
+                    and (line.isalpha() or is_data([line], self.where, number))
+                ):
                     yield number, line
 
 
@@ -103,6 +112,8 @@ class _Parser:
         layout, text = self.layout, join_lines(lines)
         if not len(lines):
             return self.block_of(iter(()))
+        if pc.any(pc.match_substring_regex(lines, MAY_BE_DECORATION)).as_py():
+            return None
         if layout.padded or (b'"' in text.to_pybytes() and not _quotes_are_regular(text, layout.delimiter)):
             return None
         try:
@@ -140,6 +151,8 @@ class _Parser:
         csv.field_size_limit(2**31 - 1)  # the default of 128 kB is less than a long answer or an embedded picture
         try:
             for cells in csv.reader(fed(), delimiter=layout.delimiter, skipinitialspace=layout.padded, strict=True):
+                if not is_data(cells, self.where, start):
+                    cells = []
                 if "".join(cells[width:]).strip():
                     raise InputError(
                         f"{self.where} {start}: {len(cells)} cells, but the table has {width} columns. "

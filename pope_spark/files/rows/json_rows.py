@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from pope_spark.errors import InputError
-from pope_spark.files.json_stream import DECODER, JsonStream, open_json
+from pope_spark.files.json_stream import DECODER, MAX_DEPTH, TOO_DEEP, JsonStream, is_too_deep, open_json
 from pope_spark.files.lines import filled, join_lines, line_blocks
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import (
@@ -58,7 +58,7 @@ class JsonStreamRows(RecordRows):
     def _values(self) -> Iterator[Any]:
         assert self.location
         in_array = False
-        with open_json(self.location) as stream:
+        with open_json(self.location, self.expected.max_record_bytes) as stream:
             while stream.peek():
                 if stream.take_if(_BETWEEN):
                     continue
@@ -113,6 +113,9 @@ class _Parser:
 
     def __call__(self, lines: pa.Array, numbers: Array) -> Block:
         sizes = pc.binary_length(lines).to_numpy()
+        for row in _with_many_brackets(lines, sizes).tolist():
+            if is_too_deep(lines[row].as_py()):
+                raise InputError(f"{self._where} {numbers[row]}: broken JSON ({TOO_DEEP}). Mend it.")
         if not self._types:
             self._in_python(lines[:1], numbers[:1])
         if (cells := self._in_arrow(lines, numbers)) is not None:
@@ -152,6 +155,12 @@ class _Parser:
         return dict(cells)
 
 
+def _with_many_brackets(lines: pa.Array, sizes: Array) -> Array:
+    long = np.flatnonzero(sizes > 2 * MAX_DEPTH)
+    brackets = sum(pc.count_substring(lines.take(long), bracket).to_numpy() for bracket in "[{")
+    return long.compress(brackets > MAX_DEPTH)
+
+
 def _struct(types: Mapping[FieldPath, pa.DataType]) -> pa.DataType:
     members = {}
     for key in dict.fromkeys(path[0] for path in types):
@@ -163,12 +172,14 @@ def _struct(types: Mapping[FieldPath, pa.DataType]) -> pa.DataType:
 def _parsed(lines: pa.Array, numbers: Array, where: str) -> Iterator[tuple[int, Any]]:
     for number, line in zip(numbers.tolist(), lines, strict=True):
         text, position = line.as_py(), 0
+        if text.lstrip().startswith("```"):
+            continue
         # Joining files that lack a final line end leaves two records on one line.
         while (position := next(_BETWEEN_VALUES.finditer(text, position)).end()) < len(text):
             try:
                 record, position = DECODER.raw_decode(text, position)
             except (ValueError, RecursionError) as error:
-                cause = str(getattr(error, "msg", "a value is nested too deeply or too long")).removesuffix(" at")
+                cause = str(getattr(error, "msg", TOO_DEEP)).removesuffix(" at")
                 raise InputError(
                     f"{where} {number}: broken JSON ({cause}): {text[:80]!r}\n"
                     "Each line must be one whole object. Mend it, or remove it if the writer was stopped in its middle."

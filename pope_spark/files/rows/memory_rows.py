@@ -59,7 +59,7 @@ def memory_rows(given: Any, name: str, expected: Expected) -> Rows:
 def plain_list(values: Any) -> list[Any]:
     """The items of any sequence, with NumPy's, pandas' and Arrow's values as Python's."""
     if hasattr(values, "isna"):
-        values = values.astype(object).mask(values.isna(), None)
+        values = [None if is_missing else value for value, is_missing in zip(values, values.isna(), strict=True)]
     return list(map(_plain, values))
 
 

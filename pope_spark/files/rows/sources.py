@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pope_spark.errors import InputError
-from pope_spark.files.folders import is_delta_table
+from pope_spark.files.folders import is_delta_table, is_left_behind
 from pope_spark.files.location import Location, is_path
+from pope_spark.files.logged_folders import refuse_logged
 from pope_spark.files.rows.csv_layout import Layout, find_layout
 from pope_spark.files.rows.csv_rows import CsvRows, ListRows
 from pope_spark.files.rows.json_rows import open_json_rows
@@ -87,6 +88,7 @@ def table_files(items: Iterable[Any]) -> dict[Location, bool]:
     files: dict[Location, bool] = {}
     for location in (item for item in items if isinstance(item, Location)):
         if location.is_dir() and not is_delta_table(location):
+            refuse_logged(location)
             files = dict.fromkeys(_files_below(location), False) | files
         else:
             files[location] = True
@@ -100,7 +102,9 @@ def tables_in_memory(items: Sequence[Any], expected: Expected, flag: str) -> lis
 
 def _files_below(folder: Location) -> Iterator[Location]:
     for child in folder.children():
-        if child.name.startswith((".", "_", "~$")):  # hidden files, Spark's markers and Excel's locks
+        if child.name in ("_spark_metadata", ".hoodie", "metadata"):
+            refuse_logged(folder, child.walk() if child.is_dir() else ())
+        if is_left_behind(child, folder) or (child.name.startswith("_") and child.is_dir()):
             continue
         if child.is_dir():
             yield from [child] if is_delta_table(child) else _files_below(child)

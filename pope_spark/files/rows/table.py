@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from pope_spark.errors import InputError
-from pope_spark.files.lines import too_long
 from pope_spark.files.location import Location
+from pope_spark.files.text import too_long
 from pope_spark.kernels.ragged import Array
 from pope_spark.options.groups import RecordLimit
 
@@ -27,7 +27,7 @@ BLOCK_ROWS = 50_000
 #: How many of the first records show a field's type, and how many show which keys there are.
 _HEAD, _SAMPLED_RECORDS = 20, 10_000
 #: A record that may be forgiven must still be parsed for its id, so there is an end to that too.
-_LONGEST_FORGIVEN = 64 << 20
+_LONGEST_FORGIVEN = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,10 @@ class Rows(ABC):
     @property
     def header_place(self) -> str:
         return self.name
+
+    def title(self, column: str) -> str:
+        """A column's name in the file's own letter case."""
+        return column
 
     def line_parser(self, wanted: Wanted) -> LineParser | None:
         """None unless each line is a row."""

@@ -1,6 +1,6 @@
 """Tables whose columns have types: Parquet files, Delta tables, and frames in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import reduce
 
@@ -12,8 +12,11 @@ import pyarrow.parquet as pq
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import BLOCK_ROWS, Block, Expected, FieldPath, Rows, Wanted
+from pope_spark.files.text import too_long
 
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
+#: Long texts that people wrote do not shrink by more.
+_MOST_COMPRESSION = 20
 
 
 class TypedRows(Rows):
@@ -65,6 +68,20 @@ def open_parquet(file: Location) -> Iterator[pq.ParquetFile]:
             raise InputError(f"{file}: this Parquet file is corrupt or cut short ({cause})\nWrite it again.") from error
 
 
+def check_sizes(file: Location, parquet: pq.ParquetFile, columns: Collection[str], limit: int) -> None:
+    """A page is unpacked whole, so only the footer can tell beforehand that it holds a huge value."""
+    for group in map(parquet.metadata.row_group, range(parquet.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)) if group.total_byte_size > limit else ():
+            size = chunk.total_uncompressed_size
+            is_bomb = (
+                size > 16 * limit
+                and size > _MOST_COMPRESSION * chunk.total_compressed_size
+                and size > 1000 * group.num_rows
+            )
+            if chunk.path_in_schema.partition(".")[0] in columns and (size > limit * group.num_rows or is_bomb):
+                raise too_long(f"{file}, column {chunk.path_in_schema!r}")
+
+
 def parquet_rows(file: Location, expected: Expected, constants: Mapping[str, str | None] | None = None) -> TypedRows:
     """`constants` are columns that the file's path holds."""
     with open_parquet(file) as parquet:
@@ -73,6 +90,7 @@ def parquet_rows(file: Location, expected: Expected, constants: Mapping[str, str
 
     def read(paths: list[FieldPath]) -> Iterator[pa.RecordBatch]:
         with open_parquet(file) as parquet:
+            check_sizes(file, parquet, {path[0] for path in paths}, expected.longest)
             for batch in parquet.iter_batches(
                 BLOCK_ROWS, columns=[".".join(path) for path in paths if path[0] not in added]
             ):

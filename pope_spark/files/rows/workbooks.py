@@ -1,8 +1,11 @@
 """The sheet of an xlsx workbook that holds the rows."""
 
+import io
 import itertools
+import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -12,7 +15,13 @@ from openpyxl.utils.escape import unescape
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.csv_layout import HEADER_SEARCH_LINES, column_names
+from pope_spark.files.rows.decoration import is_data
 from pope_spark.files.rows.table import Expected, RecordRows, column_key
+from pope_spark.files.text import too_long
+
+_RECORD_END = re.compile(rb"</(?:\w+:)?(?:row|si)>")
+#: openpyxl holds all of a workbook's texts in memory, so they may be only this many records long.
+_RECORDS_OF_TEXTS = 16
 
 
 class WorkbookRows(RecordRows):
@@ -22,42 +31,65 @@ class WorkbookRows(RecordRows):
 
     def __init__(self, location: Location, expected: Expected) -> None:
         super().__init__(location, expected)
+        with location.open_input() as file, self._reading():
+            content = io.BytesIO(file.read())
+            _check_sizes(location, content, expected.max_record_bytes)
+            # Without `data_only`, an answer that starts with "=" stays the text that the model wrote.
+            self._workbook = openpyxl.load_workbook(content, read_only=True)
         wanted = set(map(column_key, expected.headers))
-        sheets = _sheets(location)
         headers = [
-            (len(wanted & {column_key(str(cell)) for cell in row}), title, index)
-            for title, rows in sheets.items()
-            for index, row in enumerate(islice(rows, HEADER_SEARCH_LINES))
+            (len(wanted & {column_key(str(cell)) for cell in row}), sheet.title, number, row)
+            for sheet in self._workbook.worksheets
+            for number, row in islice(self._rows(sheet.title), HEADER_SEARCH_LINES)
         ]
-        most, title, index = max(headers, key=lambda header: header[0], default=(0, "", 0))
-        alike = sorted({other for found, other, _ in headers if found == most})
+        most, self._sheet, self._header_row, row = max(headers, key=lambda header: header[0], default=(0, "", 0, ()))
+        alike = sorted({header[1] for header in headers if header[0] == most})
         if most and len(alike) > 1:
             raise InputError(f"{location}: the sheets {alike} all look like records. Save each as a file of its own.")
-        rows = list(enumerate(sheets.get(title, ()), start=1))
+        cells = ["" if cell is None else str(cell) for cell in row]
+        self._header = column_names(cells, expected.headers, f"{self.where} {self._header_row}")
+        self._titles = dict(zip(self._header, cells, strict=True))
         if not most and len(expected.bare) == 1:
-            self._header: tuple[str, ...] = expected.bare
-            self._rows = rows
-        else:
-            cells = ["" if cell is None else str(cell) for cell in rows[index][1]] if rows else []
-            self._header, self._rows = (
-                column_names(cells, expected.headers, f"{self.where} {index + 1}"),
-                rows[index + 1 :],
-            )
+            self._header, self._header_row = expected.bare, 0
+
+    def title(self, column: str) -> str:
+        return self._titles[column].strip()
 
     def numbered(self) -> Iterator[tuple[int, Any]]:
-        for number, row in self._rows:
-            if any(cell is not None and str(cell).strip() for cell in row):
+        for number, row in islice(self._rows(self._sheet), self._header_row, None) if self._sheet else ():
+            filled = [str(cell) for cell in row if cell is not None and str(cell).strip()]
+            if filled and is_data(filled, self.where, number):
                 cells = (unescape(cell) if isinstance(cell, str) else cell for cell in row)
                 yield number, dict(zip(self._header, chain(cells, itertools.repeat(None)), strict=False))
 
+    def _rows(self, title: str) -> Iterator[tuple[int, tuple[Any, ...]]]:
+        sheet: Any = self._workbook[title]
+        sheet.reset_dimensions()  # some writers record a wrong size
+        with self._reading():
+            yield from enumerate(sheet.iter_rows(values_only=True), start=1)
 
-def _sheets(location: Location) -> dict[str, list[tuple[Any, ...]]]:
-    try:
-        with location.open_input() as file:
-            # Without `data_only`, an answer that starts with "=" stays the text that the model wrote.
-            workbook = openpyxl.load_workbook(file, read_only=True)
-            for sheet in workbook.worksheets:
-                sheet.reset_dimensions()  # some writers record a wrong size
-            return {sheet.title: list(sheet.iter_rows(values_only=True)) for sheet in workbook.worksheets}
-    except (zipfile.BadZipFile, KeyError, OSError, ValueError, SyntaxError) as error:
-        raise InputError(f"{location} is not a readable xlsx workbook ({error}). Save it again, or as CSV.") from error
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:  # openpyxl passes on whatever a damaged part makes its parsers raise
+            raise InputError(
+                f"{self.name} is not a readable xlsx workbook ({error}). Save it again, or as CSV."
+            ) from error
+
+
+def _check_sizes(location: Location, content: io.BytesIO, limit: int) -> None:
+    with zipfile.ZipFile(content) as archive:
+        for part in archive.infolist():
+            if part.file_size <= limit or not part.filename.endswith((".xml", ".rels")):
+                continue
+            if "worksheets/" not in part.filename and part.file_size > _RECORDS_OF_TEXTS * limit:
+                raise too_long(f"{location}, part {part.filename}")
+            with archive.open(part) as stream:
+                unended = 0
+                while chunk := stream.read(min(limit, 1 << 20)):
+                    unended = 0 if _RECORD_END.search(chunk) else unended + len(chunk)
+                    if unended > limit:
+                        raise too_long(f"{location}, part {part.filename}")

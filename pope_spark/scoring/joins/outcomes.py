@@ -8,13 +8,15 @@ import numpy as np
 from pope_spark.errors import InputError
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Coded, Ints, Mask
+from pope_spark.questions.question_files import label_numbers
 from pope_spark.questions.question_set import QuestionSet
+from pope_spark.scoring.answer_fields import NAME_THEM
 from pope_spark.scoring.answers import Answers
 from pope_spark.scoring.joins.evidence import FOREIGN, Evidence
 from pope_spark.scoring.joins.pairer import Pairer
 from pope_spark.scoring.joins.strategy_choice import NAME_IT, Pairing
-from pope_spark.scoring.parsers.column import read_verdicts
-from pope_spark.scoring.parsers.verdict import MISSING, NAMES
+from pope_spark.scoring.parsers.column import read_verdicts, unfinished_thoughts
+from pope_spark.scoring.parsers.verdict import MISSING, NAMES, UNPARSED
 
 _EXAMPLES = 3
 
@@ -28,6 +30,7 @@ class Outcomes:
     verdict: Ints
     #: Answers that belong to none of the questions.
     extra: int
+    fields: dict[str, str | None]
 
 
 def join_answers(
@@ -40,20 +43,31 @@ def join_answers(
     if len(extra):
         _check_extra(evidence, extra, allow_extra)
         rows, found = rows[found != NONE], found[found != NONE]
+    _refuse_labels(evidence, rows, found)
     _log_checks(evidence, rows, found)
 
     verdicts = read_verdicts(parser, answers.text.take(rows), questions.object.take(found), questions.is_yes[found])
+    if parser == "default":
+        for file in answers.files:
+            verdicts[np.isin(rows, file.rows.start + unfinished_thoughts(answers.text.take(file.rows)))] = UNPARSED
     chosen = np.full(len(questions), NONE, np.int32)
     chosen[found[::-1]] = np.arange(len(found), dtype=np.int32)[::-1]  # backwards, so that the first answer stays
     _check_shared(evidence, shared, found, verdicts != verdicts[chosen[found]])
     _refuse_conflicts(evidence, rows, found, verdicts, chosen)
+    splits = questions.split.codes
+    if len(questions.split.values) > 1 and np.all(splits[found] == splits[found[0]]):
+        log.info("The answers are all to the export's %s split, so only that is scored.", questions.split[found[0]])
+        in_split = splits == splits[found[0]]
+        questions, chosen = questions.take(in_split), chosen[in_split]
     is_answered = chosen != NONE
     if not is_answered.all():
         _check_missing(questions, np.flatnonzero(~is_answered), allow_missing)
     if not shared and (repeats := len(found) - int(is_answered.sum())):
         log.warning("%s answers repeat an earlier one and agree with it. Each question counts once.", f"{repeats:,}")
     answer = Coded(np.where(is_answered, answers.text.codes[rows[chosen]], NONE), answers.text.values)
-    return Outcomes(questions, answer, np.where(is_answered, verdicts[chosen], MISSING), len(extra))
+    return Outcomes(
+        questions, answer, np.where(is_answered, verdicts[chosen], MISSING), len(extra), answers.fields_taken()
+    )
 
 
 def _pair_files(evidence: Evidence) -> tuple[Ints, Ints, list[Pairing]]:
@@ -82,6 +96,7 @@ def _refuse_contradictions(evidence: Evidence, rows: Ints, found: Ints) -> None:
             f"{len(np.unique(rows[cases])):,} of {len(answers):,} answers are to other questions, such as\n"
             + _examples(cases, lambda i: f"{answers.describe(rows[i])}\n    is not {questions.describe(found[i])}")
             + "Give --questions the files that the model was asked. The published POPE files have had several versions."
+            + f"\nIf another field was meant, {NAME_THEM}"
             + _image_advice(evidence, rows[cases])
         )
 
@@ -95,8 +110,21 @@ def _check_extra(evidence: Evidence, extra: Ints, allowed: bool) -> None:
             f"{len(extra):,} of {len(answers):,} answers are to none of the questions "
             f"({', '.join(evidence.questions.strategies):.200}), such as\n{_examples(extra, answers.describe)}"
             f"Give --questions the files that the model was asked{remedy}.{_image_advice(evidence, extra)}"
+            f"\nIf another field was meant, {NAME_THEM}"
         )
     log.warning("%s answers are to none of the questions, and are ignored.", f"{len(extra):,}")
+
+
+def _refuse_labels(evidence: Evidence, rows: Ints, found: Ints) -> None:
+    answers = evidence.answers
+    for file in (file for file in answers.files if file.may_be_labels):
+        own = (rows >= file.rows.start) & (rows < file.rows.stop)
+        said = label_numbers(answers.text.take(rows[own]))
+        if own.any() and np.array_equal(said, evidence.questions.is_yes[found[own]]):
+            raise InputError(
+                f"{file.table.name} holds no answers: its `answer` is the label in every record, as in a benchmark's "
+                f"own file.\nGive --answers the model's output. If this is it, {NAME_THEM}"
+            )
 
 
 def _log_checks(evidence: Evidence, rows: Ints, found: Ints) -> None:
@@ -107,6 +135,13 @@ def _log_checks(evidence: Evidence, rows: Ints, found: Ints) -> None:
         "Paired %s answers with their questions. The prompt was checked for %s, and the image for %s.",
         *(f"{np.count_nonzero(count):,}" for count in counts),
     )
+    is_generated = evidence.questions.image_path.present[found]
+    if by_number := np.count_nonzero(is_generated & (evidence.core[rows] == NONE) & (evidence.image[rows] == NONE)):
+        log.warning(
+            "Nothing but a number ties %s answers to these questions, so answers to another export would score as "
+            "well. Save each answer's `question` and `image` with it.",
+            f"{by_number:,}",
+        )
     label = evidence.answers.label[rows]
     if differing := np.count_nonzero((label != NONE) & (label != evidence.questions.is_yes[found])):
         log.warning("%s answers carry another label than their question. The question's is used.", f"{differing:,}")

@@ -6,6 +6,7 @@ import numpy as np
 
 from pope_spark.errors import InputError
 from pope_spark.questions.coded import NONE, Ints, Mask
+from pope_spark.scoring.answer_fields import NAME_THEM
 from pope_spark.scoring.answers import AnswerFile
 from pope_spark.scoring.joins import keys
 from pope_spark.scoring.joins.evidence import Evidence
@@ -40,7 +41,7 @@ class Pairer:
         lack = "Some questions have no ids, and its answers carry" if has_id.any() else "Its answers carry no ids and"
         raise InputError(
             f"{file.table.name} does not say which question each answer is to. {lack} no question text.\n"
-            "Add `question_id` to both, or `question` to each answer."
+            f"Add `question_id` to both, or `question` to each answer. {NAME_THEM}"
         )
 
     @cached_property

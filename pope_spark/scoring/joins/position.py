@@ -4,11 +4,12 @@ import numpy as np
 
 from pope_spark.errors import InputError
 from pope_spark.questions.coded import Ints
+from pope_spark.scoring.answer_fields import NAME_THEM
 from pope_spark.scoring.answers import AnswerFile
 from pope_spark.scoring.joins.evidence import Evidence
 from pope_spark.scoring.joins.strategy_choice import Pairing, ambiguity, named_strategy
 
-_REMEDY = "Keep every answer, in the questions' order, or add `question_id` or `image` to each."
+_REMEDY = f"Keep every answer, in the questions' order, or add `question_id` or `image` to each.\n{NAME_THEM}"
 
 
 def pair_by_position(file: AnswerFile, evidence: Evidence) -> Pairing:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from pope_spark.questions.coded import Coded, Ints, Mask
 from pope_spark.scoring.parsers import peers
 from pope_spark.scoring.parsers.default import PLAIN_START, parse_answer
+from pope_spark.scoring.parsers.own_words import SECOND_THOUGHT
 from pope_spark.scoring.parsers.verdict import BOTH, NO, UNPARSED, YES
 
 _PEERS: dict[str, Callable[[str], int]] = {
@@ -17,24 +18,47 @@ _PEERS: dict[str, Callable[[str], int]] = {
     "vlmevalkit": peers.vlmevalkit,
     "vcd": peers.vcd,
 }
+#: Of a file's answers that end a thought which they never opened, from which on the template is taken to open one.
+_LEAST_SHARE = 0.1
 _SLICE = 100_000
 
 
 def read_verdicts(parser: str, answers: Coded, objects: Coded, is_yes: Mask) -> Ints:
     """YES, NO or UNPARSED for each answer, given its question's object and label. Each distinct text is read once."""
     if parser not in _PEERS:
-        return _default_verdicts(answers, objects)
+        return default_verdicts(answers, objects)
     starts = range(0, len(answers.values), _SLICE)
     texts = (text for start in starts for text in answers.values.slice(start, _SLICE).to_pylist())
     verdicts = answers.lookup(np.fromiter(map(_PEERS[parser], texts), np.int8))
     return np.where(verdicts == BOTH, is_yes, verdicts)
 
 
-def _default_verdicts(answers: Coded, objects: Coded) -> Ints:
+def unfinished_thoughts(answers: Coded) -> Ints:
+    """The rows of one file whose thought never ends, where its other rows show that the template opened one."""
+
+    def matching(pattern: str) -> Mask:
+        return np.asarray(answers.lookup(np.asarray(pc.match_substring_regex(answers.values, pattern), np.int8)) == 1)
+
+    is_closed = matching("</think>|◁/think▷")
+    share = is_closed.any() and np.mean(is_closed & ~matching("<think>|◁think▷"))
+    if share < _LEAST_SHARE:
+        return np.zeros(0, np.int64)
+    is_open = ~is_closed & ~matching(r"(?i)^\W*(yes|no)\b") & matching(r"\S\s+\S+\s+\S+\s+\S")
+    return np.flatnonzero(is_open if share >= 0.5 else is_open & ~matching(r"[.!?。]\W*$"))
+
+
+def default_verdicts(answers: Coded, objects: Coded | None = None) -> Ints:
+    """A null is unparsed."""
+    if not answers.present.all():
+        answers = Coded.of(answers.to_arrow().fill_null(""))
+    objects = objects or Coded.constant(None, len(answers))
     plain = np.full(len(answers.values), UNPARSED, np.int8)
     for word, verdict in (("yes", YES), ("no", NO)):
         plain[np.asarray(pc.match_substring_regex(answers.values, PLAIN_START.format(word)))] = verdict
-    verdicts = answers.lookup(plain)
+    plain[
+        np.asarray(pc.match_substring_regex(answers.values, SECOND_THOUGHT + "|assistantfinal", ignore_case=True))
+    ] = UNPARSED
+    verdicts = plain[answers.codes]
     rest = np.flatnonzero(verdicts == UNPARSED)
     cases = answers.codes[rest].astype(np.int64) * (len(objects.values) + 1) + objects.codes[rest]
     _, firsts, case_of_row = np.unique(cases, return_index=True, return_inverse=True)

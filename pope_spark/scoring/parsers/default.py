@@ -1,4 +1,4 @@
-"""The default parser. It takes the first of these that an answer has:
+"""The default parser. In the model's own words (see `own_words`), it takes the first of these:
 
 1. a yes or no at its start;
 2. a stated answer ("so the answer is no"), or a yes or no that stands alone;
@@ -9,11 +9,12 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from pope_spark.scoring.parsers.own_words import is_instruction, is_unfinished_thought, without_prompt
 from pope_spark.scoring.parsers.statements import HEDGE, read_statements
 from pope_spark.scoring.parsers.verdict import NO, UNPARSED, YES
 
 #: The start of nearly every real answer. It means the same to Arrow, which settles such answers a column at a time.
-PLAIN_START = r"(?i)^[\s*]*{}\**(?:\s*$|[.,!](?:\s*$|\s+[^<◁]*$))"
+PLAIN_START = r"(?i)^[\s*]*{}\**(?:\s*$|[.,!](?:\s*$|\s+[^<◁\[]*$))"
 
 _THOUGHT_TAGS = "think|thinking|thought|analysis|reasoning|reason"
 # Some chat templates open the block in the prompt, so only its end is in the answer.
@@ -23,9 +24,6 @@ _MARKED_ANSWER = re.compile(r"<answer>|<conclusion>|<\|begin_of_box\|>|\\boxed\{
 _MARKUP = re.compile(r"<[^<>\s]{1,40}>|\[/?inst\]|\\text\w*|\\n|[*_`#\"“”«»~$\\{}\[\]()<>|]|(?<!\w)'|'(?!\w)")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SENTENCE = re.compile(r"[^.!?\n。]+[.!?。]*")
-_ECHOED_INSTRUCTION = re.compile(
-    r"^\W*(?:please )?(?:answer|respond|reply) (?:the|this|with|in|using|only|yes or no)\b"
-)
 
 _WORD = (
     r"(?P<word>yes|yeah|yep|yup|no|nope|nah)(?![\w'])"
@@ -43,6 +41,8 @@ _STATED = re.compile(
 _ALONE = re.compile(
     rf"(?:^\W*|[,:;\u2013\u2014-] ?|\b(?:so|therefore|thus|hence) ){_WORD} ?(?:[.!,:;。\u2013\u2014-]|$)"
 )
+_OPENS_A_SENTENCE = re.compile(rf"[.!?\n] ?{_WORD}(?= ?(?:[,.!]|$))")
+_ANSWERS_AT_ONCE = re.compile(rf"\W*{_WORD}(?![^.!\n]*\?)")
 _WHOLE_ANSWERS = {
     **dict.fromkeys(("true", "y", "correct", "affirmative", "absolutely", "certainly", "definitely", "indeed"), YES),
     **dict.fromkeys(("of course", "present", "there is", "there are", "it is", "it does"), YES),
@@ -54,11 +54,13 @@ _WHOLE_ANSWERS = {
 @lru_cache(maxsize=1 << 17)
 def parse_answer(answer: str, name: str | None = None) -> int:
     """YES, NO or UNPARSED. `name` is the object that was asked about, where it is known."""
-    text = _final_text(answer)
+    text, may_think = _final_text(answer, name)
+    if may_think and is_unfinished_thought(text, _last_answer(text)):
+        return UNPARSED
     if leading := _LEADING.match(text):
         return _verdict(leading)
     sentences = [sentence.strip() for sentence in _SENTENCE.findall(text)]
-    sentences = [s for s in sentences if s and not s.endswith("?") and not _ECHOED_INSTRUCTION.match(s)]
+    sentences = [s for s in sentences if s and not s.endswith("?") and not is_instruction(s)]
     if not sentences:
         return UNPARSED
     if leading := _LEADING.match(" ".join(sentences)):
@@ -76,9 +78,16 @@ def parse_answer(answer: str, name: str | None = None) -> int:
     return read_statements(sentences, name)
 
 
-def _final_text(answer: str) -> str:
-    """Lower case, without the model's thinking and without markup."""
+def _last_answer(text: str) -> int | None:
+    matches = [_LEADING.match(text), *_STATED.finditer(text), *_OPENS_A_SENTENCE.finditer(text), *_ALONE.finditer(text)]
+    return max((found.end() for found in matches if found), default=None)
+
+
+def _final_text(answer: str, name: str | None) -> tuple[str, bool]:
+    """The model's own words in lower case, without its thinking and without markup; and whether no thought ended."""
     text = unicodedata.normalize("NFKC", _TERMINAL_COLOUR.sub("", answer)).casefold().replace("\u2019", "'")
+    if not _ANSWERS_AT_ONCE.match(text):
+        text = without_prompt(text, name)
     *thoughts, text = _THOUGHT_END.split(text)
     if thoughts and not text.strip() and len(opened := _THOUGHT_START.split(thoughts[0])) > 1:
         text = opened[0]  # the answer came first, and the reasons after it
@@ -86,7 +95,7 @@ def _final_text(answer: str) -> str:
     if not _LEADING.match(text):
         text = _MARKED_ANSWER.split(text)[-1]
     lines = (" ".join(line.split()) for line in _MARKUP.sub(" ", text).split("\n"))
-    return "\n".join(filter(None, lines)).replace(":\n", ": ")
+    return "\n".join(filter(None, lines)).replace(":\n", ": "), not thoughts
 
 
 def _verdict(found: re.Match[str]) -> int:

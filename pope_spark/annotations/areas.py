@@ -1,0 +1,36 @@
+"""The areas of pictures and shapes, for `--min-area`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def large_enough(area: float | None, picture_area: float | None, min_area: float) -> bool:
+    """Whether an instance covers at least `min_area` of its picture. Raises ValueError if that cannot be told."""
+    if not min_area:
+        return True
+    if area is None or not picture_area or picture_area < 0:
+        raise ValueError("--min-area needs the size of every picture and of every instance, and one is missing")
+    return area / picture_area >= min_area
+
+
+def picture_area(width: Any, height: Any) -> float | None:
+    try:
+        return float(width) * float(height)
+    except (TypeError, ValueError):
+        return None
+
+
+def outline_area(points: Iterable[Any]) -> float:
+    x, y = _coordinates(points)
+    return abs(sum(x[at - 1] * y[at] - x[at] * y[at - 1] for at in range(len(x)))) / 2
+
+
+def span_area(points: Iterable[Any]) -> float:
+    """That of the box round the points."""
+    x, y = _coordinates(points)
+    return (max(x, default=0) - min(x, default=0)) * (max(y, default=0) - min(y, default=0))
+
+
+def _coordinates(points: Iterable[Any]) -> tuple[list[float], list[float]]:
+    pairs = [(float(x), float(y)) for x, y in points]
+    return [x for x, _ in pairs], [y for _, y in pairs]

@@ -1,0 +1,48 @@
+"""LabelMe: a JSON file for each picture."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pope_spark.annotations.areas import large_enough, outline_area, picture_area, span_area
+from pope_spark.annotations.documents import Document
+from pope_spark.annotations.format import Candidate
+from pope_spark.annotations.picture_ids import PictureIds
+from pope_spark.annotations.records import Parsed, Record, name_text, reading, record_of
+from pope_spark.files.json_stream import load_json
+from pope_spark.files.location import Location
+from pope_spark.options.groups import ReadOptions
+
+
+class LabelMe(Document):
+    options = ("min_area", "ids_from")
+    spans_files = True
+
+    def claims(self, file: Candidate) -> bool:
+        return any(key == "shapes" for key, _ in file.members())
+
+    def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed:
+        return Parsed(_records(files, options))
+
+
+def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record]:
+    ids = PictureIds("imagePath", options.ids_from)
+    for file in files:
+        with reading(str(file)):
+            content = load_json(file, options.max_record_bytes)
+            area = picture_area(content.get("imageWidth"), content.get("imageHeight"))
+            shapes = [shape for shape in content["shapes"] if shape["label"] not in ("__ignore__", "_background_")]
+            instances = [
+                (name_text(shape["label"]), not options.min_area or large_enough(_area(shape), area, options.min_area))
+                for shape in shapes
+            ]
+            # The path leads from the file to the picture, so its folders say nothing.
+            named = name_text(content.get("imagePath") or "").replace("\\", "/").rpartition("/")[2]
+        yield record_of(ids.of(file, named), instances)
+
+
+def _area(shape: dict[str, Any]) -> float:
+    kind, points = shape.get("shape_type") or "polygon", shape["points"]
+    if kind == "circle":
+        return math.pi * math.dist(*points) ** 2
+    return outline_area(points) if kind == "polygon" else span_area(points)

@@ -1,0 +1,56 @@
+"""Which picture a file of labels is about, where both its content and its own name say so."""
+
+import posixpath
+from functools import cache
+
+from pope_spark.errors import InputError
+from pope_spark.files.folders import PICTURE_SUFFIXES
+from pope_spark.files.location import Location
+from pope_spark.progress import log
+
+_CHOOSE = "Say which to believe: --ids-from content, or --ids-from file-name."
+
+
+class PictureIds:
+    def __init__(self, field: str, ids_from: str | None) -> None:
+        self._field, self._ids_from = field, ids_from
+        self._files: dict[str, Location] = {}
+        self._pictures_in = cache(_pictures_in)
+        self._has_warned = False
+
+    def of(self, file: Location, named: str) -> str:
+        """`named` is the picture that the file's content names, if any."""
+        stem, (named_stem, suffix) = _split(file.name)[0], _split(named)
+        image = named or stem
+        if named and stem not in (named_stem, named_stem + suffix) and self._ids_from != "content":
+            folders = (file.parent, *(file.parent.parent / name for name in ("JPEGImages", "images")))
+            beside = next(filter(None, (self._pictures_in(folder).get(stem) for folder in folders)), None)
+            if self._ids_from:
+                image = beside or stem + suffix
+            elif beside:
+                raise InputError(
+                    f"{file}: its {self._field} is {named!r}, but it is named after {beside!r}.\n{_CHOOSE}"
+                )
+            elif not self._has_warned:
+                self._has_warned = True
+                log.warning(
+                    "%s: its %s, %r, is taken as the image, though it disagrees with the file's name. %s",
+                    file,
+                    self._field,
+                    named,
+                    _CHOOSE,
+                )
+        if self._files.setdefault(image, file) != file:
+            raise InputError(
+                f"{self._files[image]} and {file} both describe {image!r}. Mend {self._field} in one, remove it, "
+                "or use --ids-from file-name."
+            )
+        return image
+
+
+def _split(path: str) -> tuple[str, str]:
+    return posixpath.splitext(posixpath.basename(path.replace("\\", "/")).removesuffix(".gz"))
+
+
+def _pictures_in(folder: Location) -> dict[str, str]:
+    return {_split(file.name)[0]: file.name for file in folder.children() if file.suffix in PICTURE_SUFFIXES}

@@ -1,0 +1,69 @@
+"""Several names in one cell of a table: noticing them, and parting them under `--separator`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.annotations.records import LIST_COLUMNS
+from pope_spark.progress import log
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+_SEPARATORS = {",": "commas", ";": "semicolons", "|": "bars", "+": "plus signs", " ": "spaces"}
+
+
+def warn_of_lists(place: str, names: Sequence[str]) -> None:
+    """For an input with one name to an image. The parts of true lists turn up again in other cells."""
+    for separator, plural in _SEPARATORS.items():
+        parts = [set(filter(None, re.split(_pattern(separator), name))) for name in names]
+        uses = Counter(part for each in parts for part in each)
+        lists = [
+            name
+            for name, each in zip(names, parts, strict=True)
+            if len(each) > 1 and (name.startswith(("[", "/")) or any(uses[part] > 1 for part in each))
+        ]
+        if lists and 3 * len(lists) >= len(names):
+            spelled = "space" if separator == " " else repr(separator)
+            log.warning(
+                "%s: names such as %r look like lists with %s between, yet each is taken as one name, so present "
+                'objects may get a "no". Give --separator %s to part them, or --separator none.',
+                *(place, lists[0], plural, spelled),
+            )
+            return
+
+
+def parted_frame(records: DataFrame, separator: str | None) -> DataFrame:
+    from pyspark.sql import functions as F
+
+    if separator in (None, "none"):
+        return records
+    character = " " if separator == "space" else str(separator)
+    columns = set(LIST_COLUMNS).intersection(records.columns)
+    return records.withColumns({name: F.split(F.array_join(name, character), _pattern(character)) for name in columns})
+
+
+def parted_batch(records: pa.RecordBatch, separator: str | None) -> pa.RecordBatch:
+    if separator in (None, "none"):
+        return records
+    for name in LIST_COLUMNS:
+        lists = records.column(name)
+        parts = pc.split_pattern_regex(
+            lists.values.fill_null(""), _pattern(" " if separator == "space" else str(separator))
+        )
+        parted = pa.ListArray.from_arrays(np.asarray(parts.offsets)[np.asarray(lists.offsets)], parts.values)
+        records = records.set_column(records.schema.get_field_index(name), name, parted)
+    return records
+
+
+def _pattern(character: str) -> str:
+    """It also takes away the brackets and quotes of a list that was stored as text."""
+    between = r"\s+" if character == " " else rf"\s*{re.escape(character)}\s*"
+    return rf"""['"]?\]?{between}\[?['"]?|^\[['"]?|['"]?\]$"""

@@ -1,0 +1,63 @@
+"""Folders in which a log says which files count. Listing one would bring back deleted or unfinished rows."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pope_spark.errors import InputError
+from pope_spark.files.folders import relative_parts
+from pope_spark.files.json_stream import load_json
+from pope_spark.files.location import Location
+
+#: What a table's folder holds, to the kind of table.
+_LOGS = {
+    "_delta_log": "Delta table",
+    "_spark_metadata": "Spark streaming sink",
+    ".hoodie": "Hudi table",
+    "metadata": "Iceberg table",
+    "snapshot": "Paimon table",
+    "_versions": "Lance table",
+}
+#: Logs with an everyday name are told by their files.
+_LOG_FILES = {"metadata": r".*\.metadata\.json(\.gz)?", "snapshot": r"snapshot-[0-9]+", "_versions": r".*\.manifest"}
+_DEEPEST_PARTITION = 8
+
+
+def refuse_logged(location: Location, files: Sequence[Location] = ()) -> None:
+    """Refuse a path within such a table, or a folder, with these files, that holds one."""
+    for file in files:
+        for depth, name in enumerate(parts := relative_parts(file, location)[:-1]):
+            if name in _LOGS and re.fullmatch(_LOG_FILES.get(name, ".*"), file.name):
+                raise _refusal(location, "holds" if depth else "is", name, location / "/".join(parts[:depth]))
+    folder = location
+    for _ in range(_DEEPEST_PARTITION):
+        if folder == (folder := folder.parent):
+            break
+        for name in _LOGS:
+            with suppress(OSError):  # a folder above the user's files may be closed to them
+                if any(re.fullmatch(_LOG_FILES.get(name, ".*"), file.name) for file in (folder / name).children()):
+                    raise _refusal(location, "lies in", name, folder)
+
+
+def uncommitted(files: Sequence[Location]) -> set[Location]:
+    """Databricks leaves the files that a write replaced or never finished, and marks that name them."""
+    names = {(file.parent, file.name) for file in files}
+    stale = set()
+    for file in files:
+        if file.name.startswith("_committed_") and isinstance(marks := load_json(file), dict):
+            stale |= {file.parent / str(name) for name in marks.get("removed") or ()}
+        elif write := re.search(r"-tid-([0-9]+)-", file.name):
+            started, ended = ((file.parent, f"_{mark}_{write[1]}") in names for mark in ("started", "committed"))
+            stale |= {file} if started and not ended else set()
+    return stale
+
+
+def _refusal(location: Location, relation: str, log_name: str, table: Location) -> InputError:
+    remedy = (
+        "Pass that table itself, and choose its rows with --where."
+        if log_name == "_delta_log"
+        else ("Read it with Spark, and pass the DataFrame, or name it with --input-table.")
+    )
+    return InputError(
+        f"{location} {relation} the {_LOGS[log_name]} {table}, whose log says which files count.\n{remedy}"
+    )
