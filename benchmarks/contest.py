@@ -1,15 +1,18 @@
 """Runs contenders as whole processes, and prints each as a row of a Markdown table."""
 
+import compileall
+import io
 import itertools
 import json
 import shutil
+import subprocess
 import sys
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks import spark_events
 from benchmarks.agreement import check_agreement
 from benchmarks.measure import Measurement, measure
 from benchmarks.workloads import workload
@@ -30,7 +33,9 @@ class Entry:
 
 
 class Contest:
-    def __init__(self, folder: Path, scale: float, timeout: float, repeats: int) -> None:
+    def __init__(self, folder: Path, scale: float, timeout: float, repeats: int, against: str | None = None) -> None:
+        """`against` is a commit, which then runs each of our jobs too."""
+        self._against, self._checkout = against, against and _checked_out(against, folder)
         self._folder, self._scale, self._timeout, self._repeats = folder, scale, timeout, repeats
         self._numbers = itertools.count()
         self.clear()
@@ -44,42 +49,52 @@ class Contest:
     def data(self, shape: str, images: int, first: int = 0) -> Path:
         return workload(self._folder / "workloads", shape, self.scaled(images), first)
 
-    def ours(self, work: str, engine: str, source: Path, *words: object, output: Path | None = None) -> Entry:
+    def ours(
+        self, work: str, engine: str, source: Path, *words: object, output: Path | None = None, compared: bool = True
+    ) -> Entry:
         """`words` start with the command. A job on an existing `output` cannot be repeated."""
-        is_new = output is None
-        output = output or self._new_output()
-        arguments = [*words, "--input", source, "--output", output, "--engine", engine, "--json"]
-        events = self._new_output()
+        arguments = [*words, "--input", source, "--engine", engine, "--json", "--output"]
+        if output:
+            entry = Entry(self._run("pope_spark", *arguments, output), output)
+            row(work, f"pope-spark on {engine}", entry.measured)
+            return entry
+        return self.command(work, f"pope-spark on {engine}", *arguments, has_output=True, compared=compared)
 
-        def run() -> Measurement:
-            shutil.rmtree(events, ignore_errors=True)
-            return self._run("pope_spark", *arguments, **spark_events.logging_to(events))
+    def command(self, work: str, name: str, *words: object, has_output: bool = False, compared: bool = True) -> Entry:
+        """With `has_output`, a new folder is the last word."""
 
-        entry = Entry(self._fastest(run, output) if is_new else run(), output)
-        moved = ""
-        if engine == "spark" and not entry.measured.timed_out:
-            shuffled, written = (total / entry.result["counts"]["images"] for total in spark_events.bytes_moved(events))
-            moved = f"{shuffled:,.0f} bytes shuffled and {written:,.0f} written for each image"
-        row(work, f"pope-spark on {engine}", entry.measured, moved)
+        def run(code: Path) -> Entry:
+            output = self._new_output()
+            return Entry(
+                self._fastest(lambda: self._run("pope_spark", *words, *[output] * has_output, code=code), output),
+                output,
+            )
+
+        entry = run(_REPOSITORY)
+        size = sum(file.stat().st_size for file in entry.output.rglob("*") if file.is_file())
+        row(work, name, entry.measured, f"wrote {size / 1e9:.2f} GB" if size else "")
+        if self._checkout and compared:
+            earlier = run(self._checkout)
+            if not earlier.measured.timed_out and earlier.result.get("probes_fingerprint") != entry.result.get(
+                "probes_fingerprint"
+            ):
+                raise AssertionError(f"{self._against} wrote other probes")
+            shutil.rmtree(earlier.output, ignore_errors=True)
+            row(work, str(self._against), earlier.measured, _faster(entry.measured, earlier.measured))
         return entry
 
     def peer(self, work: str, name: str, module: str, source: Path, ours: Entry) -> None:
         output = self._new_output()
         measured = self._fastest(lambda: self._run(f"benchmarks.peers.{module}", source, output), output)
         agreement = "stopped" if measured.timed_out else f"{', '.join(check_agreement(ours.output, output))} agree"
-        bound = "at least " if measured.timed_out else ""
-        row(
-            work,
-            name,
-            measured,
-            f"pope-spark is {bound}{measured.seconds / ours.measured.seconds:.1f}x faster; {agreement}",
-        )
+        row(work, name, measured, f"{_faster(ours.measured, measured)}; {agreement}")
 
-    def floor(self, work: str, engine: str, ours: Entry, copy: bool = True) -> None:
-        output, build = self._new_output(), [ours.output] if copy else []
-        measured = self._fastest(lambda: self._run("benchmarks.peers.floor", engine, output, *build), output)
-        ratio = f"pope-spark takes {ours.measured.seconds / measured.seconds:.2f}x as long"
-        row(work, "floor" if copy else "start, and write one row", measured, ratio)
+    def floor(self, work: str, engine: str, source: Path, ours: Entry) -> None:
+        output = self._new_output()
+        measured = self._fastest(
+            lambda: self._run("benchmarks.peers.floor", engine, output, source, ours.output), output
+        )
+        row(work, "floor", measured, f"pope-spark takes {ours.measured.seconds / measured.seconds:.2f}x as long")
 
     def check_exact(self, source: Path, ours: Entry) -> None:
         """The statistics against DuckDB's, and the labels against the annotations."""
@@ -95,20 +110,42 @@ class Contest:
             runs.append(run())
         return min(runs, key=lambda each: each.seconds)
 
-    def _run(self, module: str, *arguments: object, **environment: str) -> Measurement:
-        environment["PYTHONPATH"] = str(_REPOSITORY)
-        return measure([sys.executable, "-m", module, *arguments], self._timeout, environment)
+    def _run(self, module: str, *arguments: object, code: Path = _REPOSITORY) -> Measurement:
+        # -P keeps the working folder, which may hold another version, off the path.
+        return measure([sys.executable, "-P", "-m", module, *arguments], self._timeout, {"PYTHONPATH": str(code)})
 
     def _new_output(self) -> Path:
         return self._folder / "outputs" / str(next(self._numbers))
 
 
+def _checked_out(commit: str, folder: Path) -> Path:
+    target = folder / "other-commit"
+    shutil.rmtree(target, ignore_errors=True)
+    archive = subprocess.run(
+        ["git", "archive", "--format=zip", commit, "--", "pope_spark"],
+        cwd=_REPOSITORY,
+        stdout=subprocess.PIPE,
+        check=True,
+    )
+    zipfile.ZipFile(io.BytesIO(archive.stdout)).extractall(target)
+    compileall.compile_dir(target, quiet=1)
+    return target
+
+
+def _faster(ours: Measurement, other: Measurement) -> str:
+    return f"pope-spark is {'at least ' * other.timed_out}{other.seconds / ours.seconds:.1f}x faster"
+
+
 def header() -> None:
-    print("| Work | Contender | Seconds | Peak GB | Ratio |\n| --- | --- | ---: | ---: | --- |")
+    print("| Work | Contender | Seconds | Core-seconds | Peak GB | Ratio |\n| --- | --- | ---: | ---: | ---: | --- |")
 
 
 def row(work: str, contender: str, measured: Measurement | None, ratio: str = "") -> None:
-    figures = (
-        f"{'>' * measured.timed_out}{measured.seconds:.1f} | {measured.peak_bytes / 1e9:.2f}" if measured else " | "
-    )
-    print(f"| {work} | {contender} | {figures} | {ratio} |", flush=True)
+    figures = ["", "", ""]
+    if measured:
+        figures = [
+            f"{'>' * measured.timed_out}{measured.seconds:.1f}",
+            f"{measured.core_seconds:.0f}",
+            f"{measured.peak_bytes / 1e9:.2f}",
+        ]
+    print("|", " | ".join([work, contender, *figures, ratio]), "|", flush=True)

@@ -20,6 +20,7 @@ class Measurement:
     peak_bytes: int
     timed_out: bool
     stdout: str
+    core_seconds: float
 
 
 def measure(argv: Sequence[object], timeout: float = 600, env: Mapping[str, str] | None = None) -> Measurement:
@@ -29,10 +30,10 @@ def measure(argv: Sequence[object], timeout: float = 600, env: Mapping[str, str]
         process = subprocess.Popen(
             list(map(str, argv)), stdout=out, stderr=err, env={**os.environ, **(env or {})}, start_new_session=True
         )
-        peak = 0
+        peak, worked = 0, dict[int, float]()
         try:
             while process.poll() is None and time.perf_counter() - started < timeout:
-                peak = max(peak, _tree_bytes(process.pid))
+                peak = max(peak, _tree_bytes(process.pid, worked))
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(SAMPLE_SECONDS)
             seconds = time.perf_counter() - started
@@ -45,10 +46,11 @@ def measure(argv: Sequence[object], timeout: float = 600, env: Mapping[str, str]
         err.seek(0)
         if process.returncode and not timed_out:
             raise RuntimeError(f"{argv} exited with {process.returncode}:\n{err.read()[-3000:]}")
-        return Measurement(seconds, peak, timed_out, out.read())
+        return Measurement(seconds, peak, timed_out, out.read(), sum(worked.values()))
 
 
-def _tree_bytes(pid: int) -> int:
+def _tree_bytes(pid: int, worked: dict[int, float]) -> int:
+    """`worked` gets each process's processor time so far."""
     total = 0
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)
@@ -56,7 +58,7 @@ def _tree_bytes(pid: int) -> int:
         sizes = {}
         for process in [root, *root.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):
-                memory = process.memory_info()
+                memory, worked[process.pid] = process.memory_info(), sum(process.cpu_times()[:2])
                 sizes[memory.vms if memory.vms > 2**32 else process.pid] = memory.rss
         total = sum(sizes.values())
     return total

@@ -85,13 +85,13 @@ def count_with_reader(path: str, categories: str | None, engine_name: str) -> in
     from pope_spark.engines import start_engine
     from pope_spark.files.location import Location
     from pope_spark.options.groups import ReadOptions
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.choice import open_store
 
     with (
         start_engine(EngineOptions(engine=engine_name)) as engine,
         tempfile.TemporaryDirectory(dir=Path(path).parent) as folder,
     ):
-        (source,) = open_sources(Scratch(engine, Location.parse(folder)), [path], ReadOptions(categories=categories))
+        (source,) = open_sources(open_store(engine, Location.parse(folder)), [path], ReadOptions(categories=categories))
         return int(source.records.agg(F.sum(F.size("objects"))).collect()[0][0])
 
 

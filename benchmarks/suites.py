@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pope_spark
 from benchmarks.contest import Contest, Entry, row
+from benchmarks.standalone import standalone
 
+Suite = Callable[[Contest], None]
 MILLION = 1_000_000
 #: The peers take the first objects as positives, so the negatives can be compared only if we do too.
 BUILD_LIKE_PEERS = ("build", "--positives", "first")
@@ -14,44 +16,76 @@ SHAPES = dict.fromkeys(("one-everywhere", "many-names", "split-rows", "one-file"
 SHAPES["giants"] = "sparse"
 
 
-def sail(contest: Contest) -> None:
-    work, source = _input(contest, "narrow", MILLION)
-    ours = contest.ours(work, "sail", source, *BUILD_LIKE_PEERS)
-    contest.floor(work, "sail", ours)
-    contest.peer(work, "plain Python", "plain_python", source, ours)
+def default_build(engine: str, shape: str, images: int) -> Suite:
+    def suite(contest: Contest) -> None:
+        work, source = _input(contest, shape, images)
+        contest.floor(work, engine, source, contest.ours(work, engine, source, "build"))
 
+    return suite
+
+
+def peer(engine: str, shape: str, images: int, name: str, module: str) -> Suite:
+    def suite(contest: Contest) -> None:
+        work, source = _input(contest, shape, images)
+        contest.peer(work, name, module, source, contest.ours(work, engine, source, *BUILD_LIKE_PEERS, compared=False))
+
+    return suite
+
+
+def other_builds(contest: Contest) -> None:
     work, source = _input(contest, "wide", MILLION)
-    ours = contest.ours(work, "sail", source, "build")
-    contest.floor(work, "sail", ours)
     balanced = contest.ours(f"balanced, {work}", "sail", source, "build", "--strategies", "balanced")
-    row(f"balanced, {work}", "against the default build", None, f"{_against(balanced, ours)}; {_coverage(balanced)}")
+    row(f"balanced, {work}", "", None, _coverage(balanced))
     counted = contest.ours(f"stats, {work}", "sail", source, "stats")
     contest.peer(f"stats, {work}", "DuckDB", "duckdb_statistics", source, counted)
 
-    work, source = _input(contest, "narrow", 500)
-    contest.floor(work, "sail", contest.ours(work, "sail", source, "build"), copy=False)
+
+def after_a_build(contest: Contest) -> None:
+    work, source = _input(contest, "narrow", MILLION)
+    tables = "--json", "--tables", contest.ours(work, "sail", source, "build", compared=False).output
+    contest.command(
+        f"verify, {work}", "pope-spark on sail", "verify", *tables, "--annotations", source, "--engine", "sail"
+    )
+    contest.command(f"export, {work}", "pope-spark", "export", *tables, "--to", "pope", "--output", has_output=True)
 
 
-def spark_narrow(contest: Contest) -> None:
-    work, source = _input(contest, "narrow", 5 * MILLION)
-    ours = contest.ours(work, "spark", source, *BUILD_LIKE_PEERS)
-    contest.floor(work, "spark", ours)
-    contest.peer(work, "plain PySpark", "plain_pyspark", source, ours)
+def huge(engine: str) -> Suite:
+    def suite(contest: Contest) -> None:
+        work, source = _input(contest, "narrow", 100 * MILLION)
+        contest.ours(work, engine, source, "build", compared=False)
+
+    return suite
 
 
-def spark_wide(contest: Contest) -> None:
-    work, source = _input(contest, "wide", MILLION)
-    contest.peer(work, "plain PySpark", "plain_pyspark", source, contest.ours(work, "spark", source, *BUILD_LIKE_PEERS))
+def workers(contest: Contest) -> None:
+    work, source = _input(contest, "narrow", 10 * MILLION)
+    entries = []
+    for count in (1, 2):
+        with standalone(count) as master:
+            entries.append(
+                contest.ours(f"{work}, {count} worker(s)", "spark", source, "build", "--master", master, compared=False)
+            )
+    row(
+        work,
+        "two workers against one",
+        None,
+        f"{entries[0].measured.seconds / entries[1].measured.seconds:.2f}x faster",
+    )
 
 
-def growth(engine: str) -> Callable[[Contest], None]:
+def growth(engine: str) -> Suite:
     def suite(contest: Contest) -> None:
         (work, source), (large_work, large_source) = (
             _input(contest, "narrow", size) for size in (MILLION, 10 * MILLION)
         )
-        small = contest.ours(work, engine, source, "build")
-        large = contest.ours(large_work, engine, large_source, "build")
+        small = contest.ours(work, engine, source, "build", compared=False)
+        large = contest.ours(large_work, engine, large_source, "build", compared=False)
         row(large_work, "against a tenth of the images", None, _against(large, small))
+        for entry, path in ((small, source), (large, large_source)) if engine == "sail" else ():
+            words = "--tables", entry.output, "--annotations", path, "--engine", engine
+            contest.command(
+                f"verify, {entry.result['counts']['images']:,}", "pope-spark on sail", "verify", *words, compared=False
+            )
         more = contest.data("narrow", MILLION // 10, first=10 * MILLION)
         append = contest.ours("append 1% more", engine, more, "build", "--append", output=large.output)
         row("append 1% more", "against the build", None, _against(append, large))
@@ -73,12 +107,12 @@ def shapes(contest: Contest) -> None:
 
 def own_input(contest: Contest, source: Path) -> None:
     on_sail = contest.ours(source.name, "sail", source, *BUILD_LIKE_PEERS)
-    contest.floor(source.name, "sail", on_sail)
+    contest.floor(source.name, "sail", source, on_sail)
     contest.peer(source.name, "plain Python", "plain_python", source, on_sail)
     counted = contest.ours(f"stats, {source.name}", "sail", source, "stats")
     contest.peer(f"stats, {source.name}", "DuckDB", "duckdb_statistics", source, counted)
     on_spark = contest.ours(source.name, "spark", source, *BUILD_LIKE_PEERS)
-    contest.floor(source.name, "spark", on_spark)
+    contest.floor(source.name, "spark", source, on_spark)
     contest.peer(source.name, "plain PySpark", "plain_pyspark", source, on_spark)
 
 
@@ -98,11 +132,21 @@ def _coverage(balanced: Entry) -> str:
     return f"covers {len(covered):,} of the {len(common):,} names in 200 images or more"
 
 
-SUITES: dict[str, Callable[[Contest], None]] = {
-    "sail": sail,
-    "spark-narrow": spark_narrow,
-    "spark-wide": spark_wide,
+SUITES: dict[str, Suite] = {
+    "sail-narrow": default_build("sail", "narrow", MILLION),
+    "sail-wide": default_build("sail", "wide", MILLION),
+    "sail-small": default_build("sail", "narrow", 500),
+    "spark-narrow": default_build("spark", "narrow", 5 * MILLION),
+    "spark-wide": default_build("spark", "wide", MILLION),
+    "spark-small": default_build("spark", "narrow", 500),
+    "plain-python": peer("sail", "narrow", MILLION, "plain Python", "plain_python"),
+    "plain-pyspark": peer("spark", "narrow", 5 * MILLION, "plain PySpark", "plain_pyspark"),
+    "other-builds": other_builds,
+    "after-a-build": after_a_build,
     "growth-sail": growth("sail"),
     "growth-spark": growth("spark"),
     "shapes": shapes,
+    "workers": workers,
+    "huge-sail": huge("sail"),
+    "huge-spark": huge("spark"),
 }

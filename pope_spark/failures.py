@@ -10,7 +10,7 @@ from pope_spark.errors import PopeSparkError
 _FOREIGN_PACKAGES = ("pyspark", "py4j", "grpc", "deltalake", "_internal", "pyarrow")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _SHORTEST_REAL_SECRET = 16
-_NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
+NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
 _STACK_LINE = re.compile(r"\s|Traceback|JVM stacktrace|Driver stacktrace|An error occurred while calling|$")
 
 
@@ -26,7 +26,7 @@ def explained_failures() -> Iterator[None]:
         if not is_foreign(error):
             raise
         whole_text = str(error)
-        if _NO_DELTA.search(whole_text):
+        if NO_DELTA.search(whole_text):
             explained = PopeSparkError(
                 "This Spark session has no Delta Lake. Start it with Delta's JARs and with Delta's "
                 "spark.sql.extensions and spark.sql.catalog.spark_catalog, or let pope-spark start its own."

@@ -15,6 +15,7 @@ class SourceFacts(TypedDict):
 class InputFacts(TypedDict):
     sources: list[SourceFacts]
     options: dict[str, Any]
+    writer: NotRequired[str]
     limits: NotRequired[dict[str, int]]
 
 

@@ -1,32 +1,87 @@
-"""Start an engine and copy a build's finished tables, or write one row. Arguments: engine, output, and the build."""
+"""The least that a build must do: start an engine, scan the input once, and write tables of its sizes in tasks.
+
+Arguments: engine, output, input, and the finished build, of which only the vocabulary and the numbers of rows are read.
+"""
 
 import sys
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 import pope_spark
+from pope_spark.annotations.inputs import open_sources
 from pope_spark.engines import start_engine
 from pope_spark.files.location import Location
-from pope_spark.options.groups import EngineOptions
+from pope_spark.kernels.batches import CODED_ROWS, batch_of, coded, constant, regrouped
+from pope_spark.kernels.classic import QUESTIONS
+from pope_spark.kernels.pairs import NAMED_PAIRS
+from pope_spark.options.groups import EngineOptions, ReadOptions
+from pope_spark.pipeline.workbench import map_batches
+from pope_spark.rules.settings import CLASSIC
+from pope_spark.storage.stores.choice import open_store
 from pope_spark.storage.table_io import write_table
-from pope_spark.storage.tables import DATA_TABLES, FREQUENCIES
+from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES, PROBES
 
 
-def main(engine_name: str, output: str, build: str | None = None) -> None:
-    folder = Location.parse(output)
-    with start_engine(EngineOptions(engine=engine_name)) as engine:
-        if build is None:
-            row = engine.from_arrow(pa.table({"object": ["dog"], "image_count": [1], "rank": [1]}))
-            write_table(engine, folder, FREQUENCIES, {None: row}, "floor")
-            return
-        run = pope_spark.open_run(build)
-        for name, table in DATA_TABLES.items():
-            rows = run.dataframe(name, engine.spark)
-            strategies = run.record["settings"]["strategies"]
-            parts = {
-                each: rows.where(rows["strategy"] == each).drop("strategy") for each in strategies if table.partition
-            }
-            write_table(engine, folder / name, table, parts or {None: rows}, "floor")
+def probes(batches, names, questions):
+    """Six rows for each strategy and image with three objects, about names that are drawn by chance."""
+    chance = np.random.default_rng(0)
+    for batch in regrouped(batches, scale=6):
+        images = batch["image"].filter(batch["objects"].value_lengths().to_numpy() >= 3)
+        rows = np.arange(6 * len(images), dtype=np.int32)
+        asked = chance.integers(len(names), size=len(rows), dtype=np.int32)
+        columns = {
+            "image": coded(rows // 6, images),
+            "slot": rows % 6 // 2,
+            "label": coded(rows & 1, pa.array(["yes", "no"])),
+        }
+        columns |= {
+            "object": coded(asked, names),
+            "question": coded(asked, questions),
+            "anchor": coded(asked[rows & ~1], names),
+        }
+        for strategy in CLASSIC:
+            yield batch_of(QUESTIONS, {**columns, "fallback": rows < 0, "strategy": constant(strategy, len(rows))})
+
+
+def pairs(batches, names, each):
+    chance = np.random.default_rng(0)
+    for start in (start for batch in batches for _ in range(len(batch)) for start in range(0, each, CODED_ROWS)):
+        rows = np.arange(min(CODED_ROWS, each - start), dtype=np.int32)
+        partners = coded(chance.integers(len(names), size=len(rows), dtype=np.int32), names)
+        ranks = rows % len(names) + 1
+        yield batch_of(
+            NAMED_PAIRS,
+            {
+                "anchor": coded(rows // len(names), names),
+                "object": partners,
+                "image_count": len(names) // ranks,
+                "rank": ranks,
+            },
+        )
+
+
+def main(engine_name: str, output: str, source: str, build: str) -> None:
+    folder, run = Location.parse(output), pope_spark.open_run(build)
+    frequencies = run.arrow("frequencies")
+    names = frequencies["object"].combine_chunks()
+    questions = pa.array([f"Is there a {name} in the image?" for name in names.to_pylist()])
+    pair_count = sum(
+        pq.read_metadata(file.path).num_rows
+        for file in (run.folder / "cooccurrence").walk()
+        if file.suffix == ".parquet"
+    )
+    with start_engine(EngineOptions(engine=engine_name), delta="no") as engine:
+        store = open_store(engine, folder / "_work")
+        (opened,) = open_sources(store, [source], ReadOptions())
+        tasks = engine.spark.range(0, store.parallelism, 1, store.parallelism)
+        for table, rows in (
+            (FREQUENCIES, frequencies),
+            (COOCCURRENCE, map_batches(tasks, pairs, NAMED_PAIRS, names=names, each=pair_count // store.parallelism)),
+            (PROBES, map_batches(opened.records, probes, QUESTIONS, names=names, questions=questions)),
+        ):
+            write_table(store, folder / table.name, table, [rows], "floor")
 
 
 if __name__ == "__main__":

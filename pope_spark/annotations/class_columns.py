@@ -50,7 +50,7 @@ def class_columns(rows: Rows, options: ReadOptions) -> dict[str, str]:
     ]
     plain = [name for name in others if isinstance(rows.first((name,)), str | int | float | None)]
     block = next(rows.blocks(Wanted({name: (name,) for name in plain})), None) if plain else None
-    classes = [name for name in plain if block and (places := _flags(block, name)).min() >= 0 and places.any()]
+    classes = [name for name in plain if block and _mostly_flags(_flags(block, name))]
     return (
         {"image": image[0], **{f"class {name}": name for name in classes}}
         if len(classes) > 1 and 2 * len(classes) >= len(others)
@@ -88,6 +88,11 @@ class ClassColumns(Decoder):
     def _named(self, marks: Array) -> pa.Array:
         offsets = np.append(0, np.cumsum(marks.sum(axis=1))).astype(np.int32)
         return pa.ListArray.from_arrays(offsets, self._names.take(marks.nonzero()[1]))
+
+
+def _mostly_flags(places: Array) -> bool:
+    """One dirty cell must not hide a class. It is refused when its row is read."""
+    return bool(np.count_nonzero(places > 0) > np.count_nonzero(places < 0))
 
 
 def _flags(block: Block, name: str) -> Array:

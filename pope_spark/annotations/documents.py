@@ -18,7 +18,7 @@ from pope_spark.files.rows.sources import JSON_SUFFIXES
 from pope_spark.options.groups import ReadOptions
 
 if TYPE_CHECKING:
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 
 class Document(Format):
@@ -30,14 +30,16 @@ class Document(Format):
     @abstractmethod
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> Parsed: ...
 
-    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+    def source(self, store: Store, found: Found, options: ReadOptions) -> Source:
+        from pope_spark.pipeline.workbench import columns_of
+
         parts: list[Parsed] = []
         used: set[str] = set()
-        rows = scratch.spool(noting_used(self.batches(found, options, parts), used), WITH_PROBLEMS)
+        rows = store.spool(noting_used(self.batches(found, options, parts), used), WITH_PROBLEMS)
         return Source(
             str(found.location),
             parts[0].format or self.name,
-            rows.select("image", "objects", *sorted(used)),
+            columns_of(rows, "image", "objects", *sorted(used)),
             negatives=parts[0].negatives,
             caveat=parts[0].caveat,
             shared_names=tuple(sorted({shared for part in parts for shared in part.shared_names})),

@@ -27,7 +27,7 @@ from pope_spark.options.groups import ReadOptions
 from pope_spark.registry import INPUT_FORMATS
 
 if TYPE_CHECKING:
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 LOOKED_AT = 100
 #: The reading options of a table whose columns are the user's own.
@@ -68,7 +68,7 @@ class Format(ABC):
         return [file for file in files if file.name not in self.companions]
 
     @abstractmethod
-    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source: ...
+    def source(self, store: Store, found: Found, options: ReadOptions) -> Source: ...
 
     @abstractmethod
     def batches(self, found: Found, options: ReadOptions) -> Iterator[pa.RecordBatch]:

@@ -27,7 +27,7 @@ from pope_spark.options.declaration import flag
 from pope_spark.options.groups import FileOptions, ReadOptions
 
 if TYPE_CHECKING:
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 
 def reading_options(options: FileOptions) -> ReadOptions:
@@ -39,20 +39,20 @@ def reading_options(options: FileOptions) -> ReadOptions:
     return replace(read, categories=str(categories) if isinstance(categories, Location) else categories)
 
 
-def open_sources(scratch: Scratch, inputs: Sequence[Any], options: ReadOptions) -> list[Source]:
+def open_sources(store: Store, inputs: Sequence[Any], options: ReadOptions) -> list[Source]:
     """A source for each input, in their order."""
     opened = _discovered(inputs, options)
     if options.input_table is not None:
-        return [_parted(catalog_source(scratch.engine.spark, options.input_table, options), options)]
+        return [_parted(catalog_source(store.engine.spark, options.input_table, options), options)]
     sources = []
     for name, item in opened:
         if isinstance(item, Found):
-            source = item.format.source(scratch, item, options)
+            source = item.format.source(store, item, options)
             sources.append(replace(source, notes=source.notes + item.notes))
         elif is_spark_frame(item):
             sources.append(frame_source(item, name, "dataframe", options))
         else:
-            sources.append(table_source(scratch, name, "dataframe", _in_memory(item, name, options)))
+            sources.append(table_source(store, name, "dataframe", _in_memory(item, name, options)))
     return [
         _parted(each, options) if _is_table(item) else each for each, (_, item) in zip(sources, opened, strict=True)
     ]

@@ -17,15 +17,15 @@ from pope_spark.files.rows.typed_rows import open_parquet
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 #: Spark refuses a whole file for one column of these types, and pandas writes the first by default.
 _FOREIGN_TYPES = re.compile(r"timestamp\[ns|time(32|64)|halffloat")
 
 
-def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed: pa.Schema, ids: str) -> DataFrame:
+def scan(store: Store, files: Sequence[Location], schema: pa.Schema, needed: pa.Schema, ids: str) -> DataFrame:
     """A frame with at least the needed columns of files that share this schema. `ids` names the image column."""
-    engine = scratch.engine
+    engine = store.engine
     # Sail takes a column's value from the footer if its least equals its greatest, which overlooks NaN.
     has_float_ids = ids in needed.names and pa.types.is_floating(needed.field(ids).type)
     floats = {item.name for item in needed if pa.types.is_floating(item.type)}
@@ -34,9 +34,12 @@ def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed:
         or (floats and any(for_each(partial(_looks_constant, floats), files)))
         or any(map(is_hidden_from_engines, files))
     ):
-        return _through_driver(scratch, files, needed)
+        return _through_driver(store, files, needed)
     if not _has_foreign_types(schema):
-        return engine.read_parquet(files)
+        is_text = all(pa.string() in (item.type, getattr(item.type, "value_type", None)) for item in needed)
+        return engine.read_parquet(
+            files, needed if is_text and not re.search("dictionary|large_|fixed_", str(needed.types)) else None
+        )
     from pyspark.errors import PySparkException
     from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -45,7 +48,7 @@ def scan(scratch: Scratch, files: Sequence[Location], schema: pa.Schema, needed:
         frame.schema  # noqa: B018 (Spark Connect looks at the files only when asked for something)
     except PySparkException:
         if _has_foreign_types(needed) or re.search(r"uint|null\b", str(needed.types)):
-            return _through_driver(scratch, files, needed)
+            return _through_driver(store, files, needed)
         return engine.spark.read.schema(from_arrow_schema(needed)).parquet(*engine.paths_to_read(files))
     return frame
 
@@ -62,7 +65,7 @@ def _has_foreign_types(schema: pa.Schema) -> bool:
     return any(_FOREIGN_TYPES.search(str(data_type)) for data_type in schema.types)
 
 
-def _through_driver(scratch: Scratch, files: Sequence[Location], needed: pa.Schema) -> DataFrame:
+def _through_driver(store: Store, files: Sequence[Location], needed: pa.Schema) -> DataFrame:
     plain = pa.schema([(item.name, _plain_type(item.type)) for item in needed])
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -72,7 +75,7 @@ def _through_driver(scratch: Scratch, files: Sequence[Location], needed: pa.Sche
                     columns = [_without_nan(batch.column(item.name).cast(item.type, safe=False)) for item in plain]
                     yield pa.record_batch(columns, schema=plain)
 
-    return scratch.spool(batches(), plain)
+    return store.spool(batches(), plain)
 
 
 def _plain_type(data_type: pa.DataType) -> pa.DataType:

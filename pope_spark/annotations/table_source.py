@@ -22,18 +22,20 @@ from pope_spark.progress import log
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 
 #: Below this, the driver has parsed the input before a job would have started.
 PARALLEL_BYTES = 32 << 20
 
 
-def table_source(scratch: Scratch, name: str, format: str, tables: Tables) -> Source:
+def table_source(store: Store, name: str, format: str, tables: Tables) -> Source:
     from pyspark.sql import functions as F
 
+    from pope_spark.pipeline.workbench import columns_of
+
     decoder = tables.decoder
-    rows, used = _in_parallel(scratch, tables, name) or _on_driver(scratch, tables)
+    rows, used = _in_parallel(store, tables, name) or _on_driver(store, tables)
     columns = ["image", "objects", *used]
     where = decoder.options.where
     if where is not None:
@@ -43,7 +45,7 @@ def table_source(scratch: Scratch, name: str, format: str, tables: Tables) -> So
         matching = apply_where(rows, where, name, decoder.available)
         records = matching.select(*(F.col(f"_record_{column}").alias(column) for column in columns))
     else:
-        records = rows.select(*columns)
+        records = columns_of(rows, *columns)
     return Source(
         name,
         format,
@@ -55,14 +57,14 @@ def table_source(scratch: Scratch, name: str, format: str, tables: Tables) -> So
     )
 
 
-def _on_driver(scratch: Scratch, tables: Tables) -> tuple[DataFrame, list[str]]:
+def _on_driver(store: Store, tables: Tables) -> tuple[DataFrame, list[str]]:
     """The rows, and the optional columns that hold anything."""
     used: set[str] = set()
-    rows = scratch.spool(noting_used(tables.batches(), used), tables.decoder.schema)
+    rows = store.spool(noting_used(tables.batches(), used), tables.decoder.schema)
     return rows, sorted(used)
 
 
-def _in_parallel(scratch: Scratch, tables: Tables, name: str) -> tuple[DataFrame, list[str]] | None:
+def _in_parallel(store: Store, tables: Tables, name: str) -> tuple[DataFrame, list[str]] | None:
     """None if the engine cannot. It cannot say where a line stands, so the driver then reads or refuses the input."""
     decoder, files, parser = tables.decoder, tables.files, tables.line_parser
     if not files or sum(file.size() for file in files) < PARALLEL_BYTES:
@@ -71,14 +73,15 @@ def _in_parallel(scratch: Scratch, tables: Tables, name: str) -> tuple[DataFrame
         log.info("The engine cannot split %s into lines, so the driver reads it alone.", name)
         return None
     from pyspark.sql import functions as F
-    from pyspark.sql.pandas.types import from_arrow_schema
+
+    from pope_spark.pipeline.workbench import map_batches
 
     def kernel(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return decoder.decode_lines(parser, batches)
 
     try:
-        lines = scratch.engine.read_text(files)
-        rows = scratch.keep(lines.mapInArrow(kernel, from_arrow_schema(decoder.schema)))
+        lines = store.engine.read_text(files)
+        rows = store.keep(map_batches(lines, kernel, decoder.schema))
     except Exception as error:
         if not is_foreign(error):
             raise

@@ -42,7 +42,7 @@ def audit(options: AuditOptions) -> AuditResult:
             raise InputError(f"Run {source.id} has no probes to audit. Make some with `pope-spark build`.")
         is_large = sum(source.record["counts"]["probes"].values()) > ROWS_WITHOUT_ENGINE
         if is_large or set(options.changed(EngineOptions)) - {"delta_jars"}:
-            with start_engine(options, [source.folder]) as started:
+            with start_engine(options, [source.folder], delta="no") as started:
                 result = _count_on_engine(source, asked.strategies, started)
         else:
             result = audit_names(asked)

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from pope_spark.commands.job import Job
 from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import as_hex
 from pope_spark.kernels.images import Selection, counted_images
-from pope_spark.kernels.texts import IMAGES, list_bad_images
+from pope_spark.kernels.texts import SKIPPED_IMAGES, list_bad_images
 from pope_spark.options.groups import Limits
 from pope_spark.pipeline import increment, pairs
 from pope_spark.pipeline.facts import Staged
@@ -19,19 +19,19 @@ from pope_spark.pipeline.images import choose_images
 from pope_spark.pipeline.pairs import Cooccurrence
 from pope_spark.pipeline.probes import Probes, Task, sample_steps
 from pope_spark.pipeline.vocabulary import Census, Vocabulary, recounted, trimmed
-from pope_spark.pipeline.workbench import map_batches
+from pope_spark.pipeline.workbench import map_batches, with_texts
 from pope_spark.progress import log, stage
 from pope_spark.rules import wording
 from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
 from pope_spark.rules.settings import Settings
-from pope_spark.storage.run import Run
+from pope_spark.storage.run import Run, frame_of
 
 
 @dataclass
 class Plan:
     """What a run will write, in order. Nothing that is left to compute can fail on the data."""
 
-    tables: dict[str, dict[str | None, DataFrame]] = field(default_factory=dict)
+    tables: dict[str, list[DataFrame | pa.Table]] = field(default_factory=dict)
     counts: dict[str, Any] = field(default_factory=dict)
     whole_rankings: list[str] = field(default_factory=list)
     probes_fingerprint: str | None = None
@@ -81,19 +81,18 @@ def plan_run(
         "skipped": {TOO_FEW_OBJECTS: 0, TOO_FEW_NEGATIVES: 0, BAD_ROW: census.totals.count("bad images")},
     }
 
-    skipped = map_batches(rows, list_bad_images, IMAGES, lexicon=census.lexicon).withColumn("reason", F.lit(BAD_ROW))
-    plan.tables["skipped"] = {None: skipped}
+    plan.tables["skipped"] = (
+        [map_batches(rows, list_bad_images, SKIPPED_IMAGES, lexicon=census.lexicon)] if census.bad_rows else []
+    )
     if with_probes:
         # A trimmed namesake is still in the pictures, so "pan (for cooking)" must not become "pan".
         all_names = [*vocabulary.names, *vocabulary.trimmed]
         questions = wording.questions(all_names, settings.template, settings.wording, settings.phrases)
-        task = Task(
-            job.scratch, settings, rows, vocabulary, cooccurrence, selection, questions[: len(vocabulary.names)]
-        )
+        task = Task(job.store, settings, rows, vocabulary, cooccurrence, selection, questions[: len(vocabulary.names)])
         _sample(plan, task)
     for name in ("skipped", "probes"):
-        for key, frame in plan.tables.get(name, {}).items():
-            plan.tables[name][key] = frame.withColumn("batch", F.lit(batch))
+        if name in plan.tables:
+            plan.tables[name] = [with_texts(frame, batch=batch) for frame in plan.tables[name]]
     if base:
         _add_to(base, plan, job, rows)
     elif with_probes and not any(plan.counts["probes"].values()):
@@ -110,21 +109,21 @@ def _compute_statistics(
     max_rank: int | None,
     will_sample: bool,
 ) -> Cooccurrence:
-    chunks = pairs.ranked_chunks(job.scratch, rows, vocabulary, partial(counted_images, scope=scope))
+    chunks = pairs.ranked_chunks(job.store, rows, vocabulary, partial(counted_images, scope=scope))
     if will_sample or max_rank:  # else they are read once, straight into the table
         with stage("Counting pairs"):
-            chunks = job.scratch.keep(chunks)
+            chunks = job.store.keep(chunks)
     if max_rank:
         plan.whole_rankings = pairs.anchors_with_exactly(chunks, vocabulary, max_rank)
-    plan.tables["cooccurrence"] = {None: pairs.cooccurrence_table(chunks, vocabulary, max_rank)}
-    plan.tables["frequencies"] = {None: job.scratch.from_arrow(pairs.frequency_table(vocabulary))}
+    plan.tables["cooccurrence"] = [pairs.cooccurrence_table(chunks, vocabulary, max_rank)]
+    plan.tables["frequencies"] = [pairs.frequency_table(vocabulary)]
     return pairs.from_chunks(chunks, vocabulary)
 
 
 def _borrow_statistics(plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary, copy: bool) -> Cooccurrence:
-    frames = {name: lender.dataframe(name, job.scratch.engine.spark) for name in ("cooccurrence", "frequencies")}
+    frames = {name: frame_of(lender, name, job.store) for name in ("cooccurrence", "frequencies")}
     if copy:  # so that the folder stands alone, and can be appended to
-        plan.tables |= {name: {None: frame} for name, frame in frames.items()}
+        plan.tables |= {name: [frame] for name, frame in frames.items()}
     cut = lender.record["statistics"]
     return pairs.from_table(frames["cooccurrence"], vocabulary, cut["max_rank"], cut["whole"])
 
@@ -132,16 +131,17 @@ def _borrow_statistics(plan: Plan, job: Job, lender: Run, vocabulary: Vocabulary
 def _sample(plan: Plan, task: Task) -> None:
     probes: dict[str, Probes] = {}
     digest = 0
+    plan.tables["probes"] = []
     for sampled in sample_steps(task):
+        plan.tables["probes"] += sampled.rows
         probes |= sampled.probes
         digest += sampled.digest
         plan.counts |= sampled.counts
         if sampled.skipped is not None:
-            plan.tables["skipped"] = {None: sampled.skipped}
+            plan.tables["skipped"] = list(sampled.skipped)
     if 0 < len(empty := [name for name, each in probes.items() if not each.count]) < len(probes):
         log.warning("No image could be probed under %s.", ", ".join(empty))
 
-    plan.tables["probes"] = {strategy: each.rows for strategy, each in probes.items()}
     plan.probes_fingerprint = as_hex(digest)
     plan.counts |= {
         "probes": {strategy: each.count for strategy, each in probes.items()},
@@ -154,8 +154,8 @@ def _sample(plan: Plan, task: Task) -> None:
 
 def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Settings, base: Run) -> DataFrame:
     with stage("Finding the new images"):
-        probes = base.dataframe("probes", job.scratch.engine.spark)
-        found = increment.find_new_images(job.scratch, staged.rows, probes, census, settings)
+        probes = frame_of(base, "probes", job.store)
+        found = increment.find_new_images(job.store, staged.rows, probes, census, settings)
     contradicted = found.contradicted
     if contradicted.count:
         examples = ", ".join(f"{each['image']!r} ({each['object']})" for each in contradicted.examples)
@@ -170,12 +170,12 @@ def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Se
 
 def _add_to(base: Run, plan: Plan, job: Job, new_rows: DataFrame) -> None:
     """The record of an append describes the whole `probes` table."""
-    earlier, again = increment.split_skipped(base.dataframe("skipped", job.scratch.engine.spark), new_rows)
+    earlier, again = increment.split_skipped(frame_of(base, "skipped", job.store), new_rows)
     if again:
         log.warning(
             "%d skipped images came again. They are judged by this input alone, so it must have all their rows.", again
         )
-    plan.tables["skipped"][None] = earlier.unionByName(plan.tables["skipped"][None])
+    plan.tables["skipped"].append(earlier)
     plan.probes_fingerprint = as_hex(
         int(plan.probes_fingerprint or "0", 16) + int(base.record["probes_fingerprint"], 16)
     )

@@ -84,7 +84,7 @@ def _run(command: str, options: StatsOptions) -> BuildResult:
         plan = plan_run(job, staged, census, settings, vocabulary, batch, command == "build", lender, base)
         if command == "stats" and not census.bad_rows and not delta_log.is_table(folder / tables.SKIPPED.name):
             del plan.tables[tables.SKIPPED.name]
-        with writing_run(job.scratch.engine, folder, job.run_id, base.record if base else None) as writer:
+        with writing_run(job.store, folder, job.run_id, base.record if base else None) as writer:
             for name, parts in plan.tables.items():
                 with stage(f"Writing {name}"):
                     writer.write(tables.DATA_TABLES[name], parts, append=bool(base) and name == tables.PROBES.name)

@@ -46,6 +46,6 @@ def ingest(options: IngestOptions) -> IngestResult:
             naming = {"lexicon": vocabulary.lexicon, "names": vocabulary.name_array()}
             rows = map_batches(staged.rows, name_annotations, ANNOTATIONS, **naming)
             delta_log.ensure_table(folder, tables.ANNOTATIONS, trust)
-            version = write_table(job.scratch.engine, folder, tables.ANNOTATIONS, {None: rows}, job.run_id)
+            version = write_table(job.store, folder, tables.ANNOTATIONS, [rows], job.run_id)
         counts = reading_counts(job, staged, census, len(vocabulary.names))
         return {"output": str(folder), "version": version, "input": job.description(), "counts": counts}

@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 from pope_spark.annotations.separators import warn_of_lists
 from pope_spark.annotations.source import Source
 from pope_spark.engines import start_engine
+from pope_spark.engines.apache_spark import DeltaNeed
 from pope_spark.errors import InputError
 from pope_spark.failures import is_foreign
+from pope_spark.files.folders import is_delta_table
 from pope_spark.files.location import Location, is_path
 from pope_spark.files.rows.memory_rows import is_spark_frame
 from pope_spark.files.rows.sources import listed
-from pope_spark.options.groups import EngineOptions, Limits, ReadOptions
+from pope_spark.options.groups import JobOptions, Limits, ReadOptions
 from pope_spark.progress import log, stage
 from pope_spark.results import InputFacts, ReadingCounts
 from pope_spark.rules.settings import Settings
-from pope_spark.storage.scratch import Scratch
+from pope_spark.storage.stores.store import Store
 from pope_spark.storage.workspace import open_workspace
 
 if TYPE_CHECKING:
@@ -35,7 +37,7 @@ class Job:
     """A started engine, with the input opened on it."""
 
     run_id: str
-    scratch: Scratch
+    store: Store
     sources: list[Source]
     read_options: ReadOptions
 
@@ -47,6 +49,7 @@ class Job:
         return {
             "sources": [{"name": each.name, "format": each.format, "notes": list(each.notes)} for each in self.sources],
             "options": self.read_options.values(),
+            "writer": self.store.name,
         }
 
 
@@ -60,7 +63,7 @@ def start_job(
     given: Any,
     folder: Location,
     reading: ReadOptions,
-    engine_options: EngineOptions,
+    engine_options: JobOptions,
     also_reads: Iterable[Location] = (),
 ) -> Iterator[Job]:
     """`given` is the annotations, and `folder` gets the scratch space."""
@@ -76,16 +79,20 @@ def start_job(
                 f"{folder} lies in the input {path}, so it would be read as annotations. Move one of them."
             )
     if frames := list(filter(is_spark_frame, inputs)):
-        engine_options = replace(engine_options.part(EngineOptions), spark=frames[0].sparkSession)
+        engine_options = replace(engine_options.part(JobOptions), spark=frames[0].sparkSession)
 
-    starting = start_engine(engine_options, [*paths, folder, *also_reads])
+    writer = engine_options.writer
+    needs_delta = writer == "delta-spark" or options.input_table or any(map(is_delta_table, paths))
+    delta: DeltaNeed = "yes" if needs_delta else "on a cluster" if writer == "auto" else "no"
+    starting = start_engine(engine_options, [*paths, folder, *also_reads], delta)
     # The engine stops first, so that no task is still writing when the scratch space is removed.
     with open_workspace(folder) as work, starting as engine:
         from pope_spark.pipeline.facts import ImageError
+        from pope_spark.storage.stores.choice import open_store
 
-        scratch = Scratch(engine, work.location)
+        store = open_store(engine, work.location, writer)
         with stage("Opening the annotations"):
-            job = Job(work.run_id, scratch, open_sources(scratch, inputs, options), options)
+            job = Job(work.run_id, store, open_sources(store, inputs, options), options)
         try:
             yield job
         except ImageError as error:
@@ -100,13 +107,13 @@ def read_annotations(
 
     with stage("Reading the annotations"):
         try:
-            staged = facts.stage(job.scratch, [(each.records, each.class_names) for each in job.sources], limits)
+            staged = facts.stage(job.store, [(each.records, each.class_names) for each in job.sources], limits)
         except Exception as error:
             for source in job.sources if is_foreign(error) else ():
                 source.diagnose()
             raise
     with stage("Merging images and counting objects"):
-        staged = facts.merge(job.scratch, staged)
+        staged = facts.merge(job.store, staged)
         census = vocabulary.census_of(staged, settings, limits, stored_names)
 
     if not (may_be_empty or census.is_mentioned.any()):

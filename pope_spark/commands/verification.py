@@ -12,7 +12,8 @@ from pope_spark.options.commands import VerifyOptions
 from pope_spark.options.groups import Limits
 from pope_spark.progress import stage
 from pope_spark.results import Check, VerifyResult
-from pope_spark.storage.run import open_run
+from pope_spark.rules.settings import CLASSIC
+from pope_spark.storage.run import frame_of, open_run
 
 
 @command(VerifyOptions)
@@ -29,28 +30,32 @@ def verify(options: VerifyOptions) -> VerifyResult:
     limits = Limits(**record["input"]["limits"] | {"max_bad_rows": 2**62})
 
     with start_job(options.annotations, checked.folder, reading, options) as job:
+        from pyspark.sql import DataFrame
         from pyspark.sql import functions as F
 
         from pope_spark.pipeline import checks
-        from pope_spark.pipeline.workbench import in_rounds
+        from pope_spark.pipeline.workbench import in_rounds, with_hash
 
         staged, census = read_annotations(job, settings, limits)
-        bench, total = job.scratch, sum(record["counts"]["probes"].values())
-        probes = checked.dataframe("probes", bench.engine.spark)
+        bench, counts = job.store, record["counts"]["probes"]
+        probes = frame_of(checked, "probes", bench)
         with stage("Checking the probes"):
-            by_image = F.xxhash64("image")
-            by_pair = F.xxhash64(F.when(F.col("pair").isNull(), F.col("image")).otherwise(F.col("object")))
-            parts = in_rounds(bench, probes, total // 4, by_image)
-            labelled = zip(parts, in_rounds(bench, staged.rows, total // 4, by_image), strict=True)
-            faults = {
-                "labels": [
-                    checks.wrong_labels(bench, part, rows, census, settings.verified) for part, rows in labelled
-                ],
-                "repeats": list(map(checks.repeated_questions, parts)),
-                "pairs": list(map(checks.broken_pairs, in_rounds(bench, probes, total // 4, by_pair))),
-            }
+            total = sum(counts.values())
+            claims = total + 2 * staged.totals.count("facts") + 1
+            suspects, digest = checks.screen(bench, probes, staged.rows, census, settings.verified, claims)
+            faults: dict[str, list[DataFrame]] = {"labels": [], "repeats": [], "pairs": []}
+            is_classic = F.col("strategy").isin(*CLASSIC)
+            for hashes in [] if suspects is None else in_rounds(bench, suspects, 8 * suspects.count(), F.col("hash")):
+                part, rows = (each.join(hashes, "hash", "left_semi") for each in (with_hash(probes), staged.rows))
+                faults["labels"].append(checks.wrong_labels(bench, part, rows, census, settings.verified))
+                faults["repeats"].append(checks.repeated_questions(part))
+                faults["pairs"].append(checks.broken_pairs(part.where(is_classic)))
+            if matched := sum(count for name, count in counts.items() if name not in CLASSIC):
+                faults["pairs"] += map(
+                    checks.broken_pairs, in_rounds(bench, probes.where(~is_classic), matched, F.xxhash64("object"))
+                )
             findings = {name: checks.finding(frames) for name, frames in faults.items()}
-            found = {"probes_fingerprint": as_hex(checks.probes_digest(probes))}
+            found = {"probes_fingerprint": as_hex(digest)}
 
     # After an append, the probes come from several inputs, and no one file need have the last one's fingerprint.
     if not was_appended:

@@ -11,16 +11,18 @@ import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Literal, cast
+
+import pyarrow as pa
 
 from pope_spark.engines import jars, jvm, package_zip
 from pope_spark.engines.engine import Engine, connect_mode, environment, grpc_settings, parquet_files, usable_cores
 from pope_spark.engines.installation import configured_settings
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
-from pope_spark.failures import cause_of, explained_failures, without_secrets
+from pope_spark.failures import NO_DELTA, cause_of, explained_failures, without_secrets
 from pope_spark.files.location import Location
-from pope_spark.files.schemes import Scheme
+from pope_spark.files.schemes import LOCAL, Scheme
 from pope_spark.options.kinds import PathLike
 from pope_spark.progress import log
 
@@ -46,10 +48,29 @@ _JOB_SETTINGS = {
     # Spares the sort by strategy before the probes are written.
     "spark.sql.maxConcurrentOutputFileWriters": "8",
 }
+#: A job uses Delta's JARs for certain, only if a cluster's executors cannot reach the output, or not at all.
+DeltaNeed = Literal["yes", "on a cluster", "no"]
 
 
 class ApacheSpark(Engine):
     name = "spark"
+
+    def read_parquet(self, files: Sequence[Location], schema: pa.Schema | None = None) -> DataFrame:
+        """A schema spares the job that looks for one."""
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        reader = self.spark.read if schema is None else self.spark.read.schema(from_arrow_schema(schema))
+        return reader.parquet(*self.paths_to_read(files))
+
+    def read_delta(self, table: Location, version: int) -> DataFrame | None:
+        try:
+            frame = self.spark.read.format("delta").option("versionAsOf", version).load(table.hadoop_path)
+            frame.schema  # noqa: B018 (Spark Connect looks a table up only when asked for something)
+        except Exception as error:
+            if not NO_DELTA.search(str(error)):
+                raise
+            return None
+        return frame
 
     def paths_to_read(self, files: Sequence[Location]) -> list[str]:
         paths = [under_a_plain_name(file, reads_colons=False).hadoop_path for file in files]
@@ -90,7 +111,7 @@ def borrow(spark: SparkSession, description: str = "the caller's session") -> It
         package_zip.ship_package(spark, is_connect)
         # Spark Connect does not tell the size of its cluster.
         cores = usable_cores() if is_connect else spark.sparkContext.defaultParallelism
-        yield ApacheSpark(spark, cores)
+        yield ApacheSpark(spark, cores, not is_connect and _is_local(spark.sparkContext.master))
 
 
 @contextmanager
@@ -121,7 +142,9 @@ def connect(remote: str) -> Iterator[Engine]:
 
 
 @contextmanager
-def start(master: str | None, delta_jars: PathLike | None, schemes: Collection[Scheme]) -> Iterator[Engine]:
+def start(
+    master: str | None, delta_jars: PathLike | None, schemes: Collection[Scheme], delta: DeltaNeed
+) -> Iterator[Engine]:
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
@@ -132,20 +155,20 @@ def start(master: str | None, delta_jars: PathLike | None, schemes: Collection[S
                 raise InputError(f"Spark is already running here on {running.master}. Leave `master` out, or stop it.")
             yield stack.enter_context(borrow(SparkSession.builder.getOrCreate()))
             return
-        added = stack.enter_context(_prepared_jvm(master, delta_jars, schemes))
+        added, has_delta = stack.enter_context(_prepared_jvm(master, delta_jars, schemes, delta))
         stack.enter_context(explained_failures())  # a Java error can be put into words only while its JVM lives
 
         conf = SparkConf()
         conf.setMaster(master or conf.get("spark.master") or "local[*]")
         is_local = _is_local(conf.get("spark.master"))
-        defaults = _DELTA_SETTINGS | dict(
+        defaults = (_DELTA_SETTINGS if has_delta else {}) | dict(
             item for scheme in schemes for item in scheme.spark_settings(is_local).items()
         )
         if is_local:
             defaults = defaults | _local_settings() | stack.enter_context(_worker_sockets())
         for key, value in defaults.items():
             conf.setIfMissing(key, value)
-        if "Delta" not in str(conf.get("spark.sql.extensions")):
+        if has_delta and "Delta" not in str(conf.get("spark.sql.extensions")):
             _extend(conf, "spark.sql.extensions", [_DELTA_EXTENSION])
         _extend(conf, "spark.jars", [] if is_local else [jar.as_uri() for jar in added])
         if submitted():
@@ -158,27 +181,39 @@ def start(master: str | None, delta_jars: PathLike | None, schemes: Collection[S
 
 
 @contextmanager
-def _prepared_jvm(master: str | None, delta_jars: PathLike | None, schemes: Collection[Scheme]) -> Iterator[list[Path]]:
-    """A JVM that has Delta, and Hadoop's modules for these schemes. Yields the JARs that it had to be given."""
+def _prepared_jvm(
+    master: str | None, delta_jars: PathLike | None, schemes: Collection[Scheme], delta: DeltaNeed
+) -> Iterator[tuple[list[Path], bool]]:
+    """A JVM with Hadoop's modules for these schemes. Yields the JARs that it was given, and whether it has Delta."""
     from pyspark import SparkConf, __version__
 
-    folder = delta_jars or os.environ.get("POPE_SPARK_DELTA_JARS")
-    needed = {jars.DELTA: _DELTA_EXTENSION} | dict(scheme.hadoop_module for scheme in schemes if scheme.hadoop_module)
-    if jvm.is_running() or submitted():
-        lacking = [module for module, java_class in needed.items() if not jvm.has_class(java_class)]
-        added = jars.find_or_fetch(__version__, folder, dict(SparkConf().getAll()), lacking) if lacking else []
-        jvm.load(added)
-        yield added
-        return
-
-    jvm.check_java()
-    configured = configured_settings()
-    named = " ".join([os.environ.get("PYSPARK_SUBMIT_ARGS", ""), *(configured.get(key, "") for key in _JAR_SETTINGS)])
-    added = jars.find_or_fetch(__version__, folder, configured, [module for module in needed if module not in named])
-    local = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
+    is_up = jvm.is_running() or submitted()
+    if is_up:
+        jvm.attach()
+    else:
+        jvm.check_java()
+    configured = dict(SparkConf().getAll()) if is_up else configured_settings()
     is_local = _is_local(master or configured.get("spark.master"))
+    # A local path is never a reason to fall back on Delta, but settings that name its classes need them.
+    may_fall_back = delta == "on a cluster" and not is_local and any(scheme is not LOCAL for scheme in schemes)
+    with_delta = (
+        delta == "yes" or may_fall_back or any("delta" in configured.get(key, "").lower() for key in _DELTA_SETTINGS)
+    )
+    needed = dict(scheme.hadoop_module for scheme in schemes if scheme.hadoop_module)
+    needed = {jars.DELTA: _DELTA_EXTENSION} | needed if with_delta else needed
+    named = " ".join([os.environ.get("PYSPARK_SUBMIT_ARGS", ""), *(configured.get(key, "") for key in _JAR_SETTINGS)])
+    lacking = [
+        module for module, java_class in needed.items() if not (jvm.has_class(java_class) if is_up else module in named)
+    ]
+    folder = delta_jars or os.environ.get("POPE_SPARK_DELTA_JARS")
+    added = jars.find_or_fetch(__version__, folder, configured, lacking) if lacking else []
+    if is_up:
+        jvm.load(added)
+        yield added, with_delta
+        return
+    local = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
     with environment(local if is_local else {}), jvm.launch(added, configured):
-        yield added
+        yield added, with_delta
 
 
 def _is_local(master: str | None) -> bool:

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from pope_spark.engines import apache_spark, sail
+from pope_spark.engines.apache_spark import DeltaNeed
 from pope_spark.engines.engine import Engine
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.failures import explained_failures
@@ -22,13 +23,13 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def start_engine(options: EngineOptions, places: Iterable[Location] = ()) -> Iterator[Engine]:
+def start_engine(options: EngineOptions, places: Iterable[Location] = (), delta: DeltaNeed = "yes") -> Iterator[Engine]:
     """Start an engine that can reach these places, and stop it afterwards. A caller's session is left as it was."""
-    with explained_failures(), _choose(options, {place.scheme for place in places}) as started:
+    with explained_failures(), _choose(options, {place.scheme for place in places}, delta) as started:
         yield started
 
 
-def _choose(options: EngineOptions, schemes: Collection[Scheme]) -> AbstractContextManager[Engine]:
+def _choose(options: EngineOptions, schemes: Collection[Scheme], delta: DeltaNeed) -> AbstractContextManager[Engine]:
     engine, master, remote, spark = options.engine, options.master, options.remote, options.spark
     name = engine or os.environ.get("POPE_SPARK_ENGINE") or "auto"
     if name not in ENGINES:
@@ -46,7 +47,7 @@ def _choose(options: EngineOptions, schemes: Collection[Scheme]) -> AbstractCont
         return apache_spark.connect(remote)
     if not master and (name == "sail" or (name == "auto" and find_spec("pysail") and not apache_spark.submitted())):
         return sail.start()
-    return apache_spark.start(master, options.delta_jars, schemes)
+    return apache_spark.start(master, options.delta_jars, schemes, delta)
 
 
 def reader_for(spark: SparkSession) -> AbstractContextManager[Engine]:

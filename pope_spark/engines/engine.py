@@ -20,14 +20,22 @@ class Engine(ABC):
     name: str
     #: The most rows to group in one query, for an engine that holds a shuffle in memory.
     rows_per_shuffle: int | None = None
+    #: For an engine that starts all of a job's tasks at once.
+    most_tasks: int | None = None
 
-    def __init__(self, spark: SparkSession, parallelism: int) -> None:
+    def __init__(self, spark: SparkSession, parallelism: int, is_local: bool = False) -> None:
+        """`is_local` if the tasks are known to run on this machine."""
+        self.is_local = is_local
         self.spark = spark
         self.parallelism = parallelism
 
-    def read_parquet(self, files: Sequence[Location]) -> DataFrame:
+    def read_parquet(self, files: Sequence[Location], schema: pa.Schema | None = None) -> DataFrame:
         """Exactly these files, which must exist: given a folder or a glob, each engine skips or adds some silently."""
         return self.spark.read.parquet(*self.paths_to_read(files))
+
+    def read_delta(self, table: Location, version: int) -> DataFrame | None:
+        """None if the engine has no Delta that can be trusted."""
+        return None
 
     def read_text(self, files: Sequence[Location]) -> DataFrame:
         """The lines of these files, in the column `value`. Blank lines may be added or lost."""

@@ -105,14 +105,15 @@ def has_class(name: str) -> bool:
 def load(jars: Sequence[Path]) -> None:
     """Add JARs to a JVM that is already up, as `spark-submit --jars` would have."""
     for jar in jars:
-        _loader().addURL(_view().java.net.URL(jar.as_uri()))
+        _loader().addURL(attach().java.net.URL(jar.as_uri()))
 
 
 def _loader() -> Any:
-    return _view().java.lang.Thread.currentThread().getContextClassLoader()
+    return attach().java.lang.Thread.currentThread().getContextClassLoader()
 
 
-def _view() -> Any:
+def attach() -> Any:
+    """The JVM that is already up."""
     from pyspark import SparkContext
 
     SparkContext._ensure_initialized()

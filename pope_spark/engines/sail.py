@@ -26,6 +26,10 @@ class Sail(Engine):
     name = "sail"
     rows_per_shuffle = 4_000_000
 
+    def __init__(self, spark: SparkSession, is_local: bool) -> None:
+        super().__init__(spark, usable_cores(), is_local)
+        self.most_tasks = self.parallelism
+
     def read_text(self, files: Sequence[Location]) -> DataFrame:
         # Sail takes one compression for a whole read.
         gzipped = [file for file in files if file.name.endswith(".gz")]
@@ -75,7 +79,7 @@ def start() -> Iterator[Engine]:
             spark = cast("SparkSession", session)
             spark.conf.set(_SESSION_MARK, "sail")
             try:
-                yield Sail(spark, usable_cores())
+                yield Sail(spark, is_local=True)
             finally:
                 spark.stop()
         finally:
@@ -85,7 +89,7 @@ def start() -> Iterator[Engine]:
 @contextmanager
 def borrow(spark: SparkSession) -> Iterator[Engine]:
     with environment(connect_mode(True)):
-        yield Sail(spark, usable_cores())
+        yield Sail(spark, is_local=spark.conf.get(_SESSION_MARK, None) == "sail")
 
 
 def serves(spark: SparkSession) -> bool:

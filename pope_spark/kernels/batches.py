@@ -13,6 +13,8 @@ Batches = Iterable[pa.RecordBatch]
 #: Large enough to hide Python's overhead, small enough for the working arrays to stay in cache.
 WORKING_BYTES = 2 * 2**20
 OUTPUT_ROWS = 65_536
+#: Of a table's batch whose texts are dictionaries. Each becomes a row group, with a dictionary of its own.
+CODED_ROWS = 400_000
 
 
 def regrouped(batches: Batches, scale: float = 1) -> Iterator[pa.RecordBatch]:
@@ -43,17 +45,45 @@ def spans(weights: Array, limit: int) -> Iterator[slice]:
 
 
 def batch_of(schema: pa.Schema, columns: Mapping[str, object]) -> pa.RecordBatch:
-    """Exactly the declared types, which Spark does not check. Columns that are not given are null."""
+    """Exactly the declared types, which Spark does not check. Columns that are not given are null.
+
+    A text column may stay a dictionary, until `for_engine` spells it out.
+    """
     arrays = {name: _typed(column, schema.field(name).type) for name, column in columns.items()}
     rows = len(next(iter(arrays.values())))
     filled = [arrays[field.name] if field.name in arrays else pa.nulls(rows, field.type) for field in schema]
-    return pa.RecordBatch.from_arrays(filled, schema=schema)
+    return pa.RecordBatch.from_arrays(filled, schema.names)
+
+
+def coded(ids: Array, texts: pa.Array) -> pa.Array:
+    """The texts at these places, without repeating any in memory."""
+    return pa.DictionaryArray.from_arrays(ids.astype(np.int32, copy=False), texts, safe=False)
+
+
+def constant(text: str, rows: int) -> pa.Array:
+    return coded(np.zeros(rows, np.int32), pa.array([text]))
+
+
+def add_constants(batches: Batches, texts: Mapping[str, str]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        for name, text in texts.items():
+            batch = batch.append_column(name, constant(text, len(batch)))
+        yield batch
+
+
+def for_engine(batches: Batches, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Engines take no dictionaries, and no batch of unbounded size."""
+    for batch in batches:
+        for start in range(0, len(batch), OUTPUT_ROWS):
+            part = batch.slice(start, OUTPUT_ROWS)
+            yield pa.RecordBatch.from_arrays([part[item.name].cast(item.type) for item in schema], schema=schema)
 
 
 def _typed(column: object, kind: pa.DataType) -> pa.Array:
     if not isinstance(column, pa.Array):
         return pa.array(column, kind)
-    return column if column.type.equals(kind, check_metadata=True) else column.cast(kind)
+    is_kept = pa.types.is_dictionary(column.type) or column.type.equals(kind, check_metadata=True)
+    return column if is_kept else column.cast(kind)
 
 
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:

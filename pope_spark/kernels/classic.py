@@ -1,19 +1,20 @@
 """The per-image mapper: one row of picked object ids for each image, and later those rows as questions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pope_spark.kernels import classic_slots
-from pope_spark.kernels.batches import OUTPUT_ROWS, Batches, batch_of, spans
+from pope_spark.kernels.batches import CODED_ROWS, Batches, batch_of, coded, constant, regrouped, spans
 from pope_spark.kernels.classic_slots import Eligible, Order, Rankings
 from pope_spark.kernels.facts import Images, read_images
 from pope_spark.kernels.hashes import U64, fallback_words, mix, number_words
 from pope_spark.kernels.images import Selection
 from pope_spark.kernels.lexicon import Lexicon
-from pope_spark.kernels.ragged import Array, Ragged, list_of
+from pope_spark.kernels.ragged import Array, Ragged, list_lengths, list_of
 from pope_spark.kernels.tally import Tally, with_tally
 from pope_spark.rules.draws import word
 from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
@@ -33,7 +34,7 @@ PICKS = with_tally(
     depth=pa.int64(),
 )
 QUESTIONS = pa.schema(
-    {"image": pa.string(), "slot": pa.int32()}
+    {"image": pa.string(), "strategy": pa.string(), "slot": pa.int32()}
     | dict.fromkeys(("object", "label", "question", "anchor"), pa.string())
     | {"fallback": pa.bool_()}
 )
@@ -81,31 +82,34 @@ def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]
     yield from tally.batches(PICKS)
 
 
-def write_questions(batches: Batches, strategy: str, names: pa.Array, questions: pa.Array) -> Iterator[pa.RecordBatch]:
-    """One strategy's picks as rows: each slot's "yes", then its "no"."""
-    labels = pa.array(["yes", "no"]).take(np.arange(2 * OUTPUT_ROWS) % 2)
-    for batch in batches:
-        for span in spans(batch["positives"].value_lengths().to_numpy(), OUTPUT_ROWS // 2):
+def write_questions(
+    batches: Batches, strategies: Sequence[str], names: pa.Array, questions: pa.Array
+) -> Iterator[pa.RecordBatch]:
+    """The picks as rows: each slot's "yes", then its "no"."""
+    for batch in regrouped(batches, scale=6):
+        batch = batch.filter(batch["reason"].is_null()) if batch["reason"].null_count < len(batch) else batch
+        for span in spans(list_lengths(batch["positives"]), CODED_ROWS // 2):
             picks = batch[span]
             positives = Ragged.from_arrow(picks["positives"])
-            asked = np.repeat(positives.values, 2)
-            anchors = names.take(asked)
-            asked[1::2] = picks[strategy].flatten().to_numpy()
-            fallback = np.zeros(len(asked), bool)
-            if strategy == "adversarial":
-                fallback[1::2] = picks["fallback"].flatten().to_numpy(zero_copy_only=False)
-            if len(asked) > len(labels):
-                labels = labels.take(np.arange(len(asked)) % 2)
-            columns = {
-                "image": picks["image"].take(np.repeat(positives.rows, 2)),
+            anchors = np.repeat(positives.values.astype(np.int32), 2)
+            shared = {
+                "image": coded(np.repeat(positives.rows.astype(np.int32), 2), picks["image"]),
                 "slot": np.repeat(positives.positions.astype(np.int32), 2),
-                "object": names.take(asked),
-                "label": labels[: len(asked)],
-                "question": questions.take(asked),
-                "anchor": anchors,
-                "fallback": fallback,
+                "label": coded(np.arange(len(anchors), dtype=np.int32) & 1, pa.array(["yes", "no"])),
+                "anchor": coded(anchors, names),
             }
-            yield batch_of(QUESTIONS, columns)
+            for strategy in strategies:
+                asked, fallback = anchors.copy(), np.zeros(len(anchors), bool)
+                asked[1::2] = picks[strategy].flatten().to_numpy()
+                if strategy == "adversarial":
+                    fallback[1::2] = picks["fallback"].flatten().to_numpy(zero_copy_only=False)
+                own = {"object": coded(asked, names), "question": coded(asked, questions), "fallback": fallback}
+                yield batch_of(QUESTIONS, {**shared, **own, "strategy": constant(strategy, len(asked))})
+
+
+def list_skipped(batches: Batches) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield batch.filter(pc.not_equal(batch["reason"], PENDING))
 
 
 def _pick(images: Images, pairs: Array, by_name: Eligible, sampler: Sampler, tally: Tally) -> Iterator[pa.RecordBatch]:

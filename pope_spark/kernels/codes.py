@@ -11,15 +11,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.kernels.batches import Batches, batch_of, regrouped
+from pope_spark.kernels.image_hashes import NULL_HASH, image_hashes
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.ragged import Array, Ragged, list_lengths, list_of
-from pope_spark.kernels.tally import Tally, tally_batch, with_tally
+from pope_spark.kernels.tally import TALLY, Tally, tally_batch, with_tally
 from pope_spark.rules.draws import word
 from pope_spark.rules.names import clean_name
 
 #: `rows` is how many input rows went into this one, and `source` the number of their `--input`.
 STAGED = with_tally(
-    image=pa.string(), facts=list_of(pa.int64()), problem=pa.string(), rows=pa.int32(), source=pa.int32()
+    image=pa.string(),
+    facts=list_of(pa.int64()),
+    problem=pa.string(),
+    rows=pa.int32(),
+    source=pa.int32(),
+    hash=pa.int64(),
 )
 FIT, UNFIT, ABSENT = 1, 2, 3
 STATE_BITS = 3
@@ -62,13 +68,35 @@ def stage_records(
         tally.add_examples("split images", images.filter(rows > 1))
 
         columns = {"image": images, "facts": facts.to_arrow(pa.int64()), "problem": problems, "rows": rows}
-        yield batch_of(STAGED, {**columns, "source": np.full(len(images), source, np.int32)})
+        yield batch_of(
+            STAGED, {**columns, "source": np.full(len(images), source, np.int32), "hash": image_hashes(images)}
+        )
         yield from coder.report_new()
     yield from tally.batches(STAGED)
 
 
-def merge_images(bucket: pa.Table) -> pa.Table:
-    """One row for each image, from a bucket that holds all the rows of its images."""
+def count_repeats(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """Among the column `hash`, of which a task must get all equal values."""
+    hashes = np.concatenate([np.zeros(0, np.int64), *(batch["hash"].to_numpy() for batch in batches)])
+    hashes.sort()
+    tally = Tally()
+    tally.add("repeats", np.count_nonzero((hashes[1:] == hashes[:-1]) & (hashes[1:] != NULL_HASH)))
+    yield from tally.batches(TALLY)
+
+
+def merge_images(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """One row for each image. A task must get all the rows of its images, and holds them."""
+    named = []
+    for batch in batches:
+        named.append(batch.filter(batch["image"].is_valid()))
+        if batch["image"].null_count:
+            without_id = batch.filter(batch["image"].is_null())
+            yield batch_of(STAGED, {name: without_id[name] for name in without_id.schema.names})
+    if sum(map(len, named)):
+        yield from _merged(pa.Table.from_batches(named))
+
+
+def _merged(bucket: pa.Table) -> list[pa.RecordBatch]:
     encoded = bucket["image"].combine_chunks().dictionary_encode()
     images, owners = encoded.dictionary, encoded.indices.to_numpy()
     order = np.argsort(owners, kind="stable")
@@ -82,11 +110,11 @@ def merge_images(bucket: pa.Table) -> pa.Table:
     tally.add_examples("split images", images.filter(rows > 1))
     tally.add_examples("shared ids", images.filter(np.maximum.reduceat(sources, firsts[:-1]) != first_source))
     facts = Ragged(in_order.offsets[firsts], in_order.values).to_arrow(pa.int64())
-    columns = {"image": images, "facts": facts, "rows": rows, "source": first_source}
+    columns = {"image": images, "facts": facts, "rows": rows, "source": first_source, "hash": image_hashes(images)}
     if bucket["problem"].null_count < bucket.num_rows:
         worst = bucket.group_by("image").aggregate([("problem", "min")])
         columns["problem"] = worst["problem_min"].take(pc.index_in(images, worst["image"])).combine_chunks()
-    return pa.Table.from_batches([batch_of(STAGED, columns), *tally.batches(STAGED)])
+    return [batch_of(STAGED, columns), *tally.batches(STAGED)]
 
 
 def split_entry(entry: str) -> tuple[str, str]:

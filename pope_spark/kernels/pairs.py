@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from pope_spark.kernels.batches import OUTPUT_ROWS, Batches, batch_of, spans
+from pope_spark.kernels.batches import CODED_ROWS, Batches, batch_of, coded, regrouped, spans
 from pope_spark.kernels.facts import Images
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Array, Ragged, list_of
@@ -20,6 +21,8 @@ CHUNKS = pa.schema(
 )
 PARTIAL_CHUNKS = CHUNKS.set(3, pa.field("counts", list_of(pa.int32())))
 NAMED_PAIRS = pa.schema({"anchor": pa.string(), "object": pa.string(), "image_count": pa.int64(), "rank": pa.int32()})
+
+RANKED_IDS = pa.schema(dict.fromkeys(("anchor", "object", "rank"), pa.int32()))
 
 #: Yields the images that count.
 ImageReader = Callable[[Batches, Lexicon], Iterator[Images]]
@@ -68,21 +71,31 @@ def rank_pairs(batches: Batches, size: int) -> Iterator[pa.RecordBatch]:
 
 def name_pairs(batches: Batches, names: pa.Array, max_rank: int | None) -> Iterator[pa.RecordBatch]:
     """Ranked chunks as rows of the `cooccurrence` table."""
-    for batch in batches:
-        for span in spans(batch["objects"].value_lengths().to_numpy(), OUTPUT_ROWS):
+    for batch in regrouped(batches, scale=8):
+        for span in spans(batch["objects"].value_lengths().to_numpy(), 2 * CODED_ROWS):
             chunks = batch[span]
             objects = Ragged.from_arrow(chunks["objects"])
             ranks = np.repeat(chunks["start"].to_numpy() + 1, objects.lengths) + objects.positions.astype(np.int32)
             named = batch_of(
                 NAMED_PAIRS,
                 {
-                    "anchor": names.take(np.repeat(chunks["anchor"].to_numpy(), objects.lengths)),
-                    "object": names.take(objects.values),
+                    "anchor": coded(np.repeat(chunks["anchor"].to_numpy(), objects.lengths), names),
+                    "object": coded(objects.values, names),
                     "image_count": chunks["counts"].flatten(),
                     "rank": ranks,
                 },
             )
             yield named if max_rank is None else named.filter(ranks <= max_rank)
+
+
+def top_entries(batches: Batches, depth: int) -> Iterator[pa.RecordBatch]:
+    """Ranked chunks as rows of ids, down to a rank."""
+    for batch in batches:
+        chunks = batch.filter(pc.less(batch["start"], depth))
+        objects = Ragged.from_arrow(chunks["objects"])
+        ranks = np.repeat(chunks["start"].to_numpy() + 1, objects.lengths) + objects.positions
+        anchors = np.repeat(chunks["anchor"].to_numpy(), objects.lengths)
+        yield batch_of(RANKED_IDS, {"anchor": anchors, "object": objects.values, "rank": ranks}).filter(ranks <= depth)
 
 
 def _products(lengths: list[Array], objects: list[Array], size: int) -> Iterator[pa.RecordBatch]:

@@ -8,14 +8,16 @@ import pyarrow.compute as pc
 
 from pope_spark.kernels.batches import Batches, batch_of, regrouped
 from pope_spark.kernels.facts import read_images
-from pope_spark.kernels.hashes import column_words, fallback_words, mix, number_words, unsigned
+from pope_spark.kernels.hashes import column_words, fallback_words, mix, number_words
+from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.lexicon import Lexicon
 from pope_spark.kernels.ragged import Ragged, list_of
 from pope_spark.kernels.tally import TALLY, Tally
+from pope_spark.rules.images import BAD_ROW
 
 ANNOTATIONS = pa.schema({"image": pa.string()} | dict.fromkeys(("objects", "unfit", "absent"), list_of(pa.string())))
 LABEL_SETS = pa.schema({"image": pa.string()} | dict.fromkeys(("askable", "barred", "absent"), list_of(pa.int32())))
-IMAGES = pa.schema({"image": pa.string()})
+SKIPPED_IMAGES = pa.schema({"image": pa.string(), "reason": pa.string()})
 
 
 def name_annotations(batches: Batches, lexicon: Lexicon, names: pa.Array) -> Iterator[pa.RecordBatch]:
@@ -39,7 +41,8 @@ def list_labels(batches: Batches, lexicon: Lexicon) -> Iterator[pa.RecordBatch]:
 
 def list_bad_images(batches: Batches, lexicon: Lexicon) -> Iterator[pa.RecordBatch]:
     for images in read_images(batches, lexicon):
-        yield batch_of(IMAGES, {"image": images.ids.filter(images.is_bad)})
+        ids = images.ids.filter(images.is_bad)
+        yield batch_of(SKIPPED_IMAGES, {"image": ids, "reason": pa.repeat(BAD_ROW, len(ids))})
 
 
 def translate(
@@ -55,10 +58,10 @@ def translate(
 
 
 def digest_probes(batches: Batches) -> Iterator[pa.RecordBatch]:
-    """The fingerprint of finished rows, which must bring `hash`."""
+    """The fingerprint of finished rows."""
     tally = Tally()
-    for batch in regrouped(batches, scale=8):
-        sums = unsigned(batch["hash"]).copy()
+    for batch in batches:
+        sums = image_hashes(batch["image"]).view(np.uint64)
         for column in ("strategy", "object", "label", "question", "anchor", "context"):
             sums += column_words(batch[column], column)
         numbers = pc.coalesce(batch["slot"].cast(pa.int64()), batch["pair"], -1).to_numpy()

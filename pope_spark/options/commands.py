@@ -12,6 +12,7 @@ from pope_spark.options.groups import (
     FileOptions,
     ImageMatch,
     InputOptions,
+    JobOptions,
     LabelOptions,
     Limits,
     ProbeOptions,
@@ -43,7 +44,7 @@ _SCORES_HELP = "the folder that stores scores"
 _QUESTIONS_HELP = "an export, or question files or folders; repeatable"
 
 
-class IngestOptions(InputOptions, ReadOptions, Limits, EngineOptions):
+class IngestOptions(InputOptions, ReadOptions, Limits, JobOptions):
     """Store normalised annotations as one Delta table, which `build` reads as it would the input."""
 
 
@@ -168,7 +169,7 @@ class RunsOptions(Options):
     tables: TablesLike = option(RUN_FOLDER, TABLES_HELP)
 
 
-class VerifyOptions(RunChoice, ReadOptions, EngineOptions):
+class VerifyOptions(RunChoice, ReadOptions, JobOptions):
     """Check a run against its annotations. A reading option that is not given has the value that it had in the run."""
 
     tables: TablesLike = option(RUN_FOLDER, TABLES_HELP)

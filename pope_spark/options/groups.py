@@ -231,6 +231,14 @@ class EngineOptions(Options, title="Engine"):
             yield "--engine sail runs inside this process, so it takes no --master or --remote."
 
 
+class JobOptions(EngineOptions, title="Engine"):
+    writer: str = option(
+        choice("auto", "files", "delta-spark"),
+        "who writes the tables: each task's Python (`files`), which `auto` takes wherever it can, or Spark's Delta",
+        default="auto",
+    )
+
+
 class LabelOptions(Template, LabelField):
     labels: RowsLike | None = option(
         rows("PATH", repeatable=True), "POPE label files, for questions that have none, such as LLaVA's", default=None

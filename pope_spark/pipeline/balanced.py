@@ -85,9 +85,14 @@ def sample(task: Task) -> Sampled:
     per_object = np.zeros(len(names), np.int64)
     per_object[summary["object"].to_numpy()] = summary["pairs"].to_numpy()
     total = int(per_object.sum())
-    probes = Probes(worded, 2 * total, 2 * sum(summary["fallbacks"].to_pylist()), guessable=total)
-    digest = probes_digest(worded.withColumn("strategy", F.lit(BALANCED)))
-    return Sampled({BALANCED: probes}, digest, {BALANCED: _coverage(per_object, vocabulary, settings.pairs_per_object)})
+    probes = Probes(2 * total, 2 * sum(summary["fallbacks"].to_pylist()), guessable=total)
+    worded = worded.withColumn("strategy", F.lit(BALANCED))
+    return Sampled(
+        [worded],
+        {BALANCED: probes},
+        probes_digest(worded),
+        {BALANCED: _coverage(per_object, vocabulary, settings.pairs_per_object)},
+    )
 
 
 def _clue_strengths(

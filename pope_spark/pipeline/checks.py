@@ -1,4 +1,4 @@
-"""Checks on finished probes. They are plain queries, and share no code with the sampler."""
+"""Checks on probes: a screening, then plain queries on its suspects. They share no code with the sampler."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pope_spark.kernels.screening import CLAIMS, SUSPECTS, find_suspects, label_claims, probe_claims
 from pope_spark.kernels.tally import TALLY
 from pope_spark.kernels.texts import LABEL_SETS, digest_probes, list_labels
 from pope_spark.pipeline.vocabulary import Census
-from pope_spark.pipeline.workbench import Workbench, map_batches, totals, with_hash
+from pope_spark.pipeline.workbench import Workbench, map_batches, totals
 from pope_spark.rules.names import name_key
 from pope_spark.rules.settings import BALANCED
 
 _EXAMPLES = 5
+_CLAIMS_PER_TASK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,21 @@ class Finding:
 
 
 def probes_digest(probes: DataFrame) -> int:
-    return totals(map_batches(with_hash(probes.drop("batch")), digest_probes, TALLY)).digest("probes")
+    return totals(map_batches(probes, digest_probes, TALLY)).digest("probes")
+
+
+def screen(
+    bench: Workbench, probes: DataFrame, rows: DataFrame, census: Census, verified: bool, claims: int
+) -> tuple[DataFrame | None, int]:
+    """The `hash` of each image that may fail a check of images, or None if all pass; and the probes' digest."""
+    numbers = {key: number for number, key in enumerate(census.keys)}
+    both = [
+        map_batches(probes, probe_claims, CLAIMS, objects=numbers),
+        map_batches(rows, label_claims, CLAIMS, lexicon=census.lexicon, verified=verified),
+    ]
+    gathered, counts = bench.exchange(both, "hash", -(-claims // _CLAIMS_PER_TASK))
+    suspects = bench.keep(map_batches(gathered, find_suspects, SUSPECTS, verified=verified))
+    return None if suspects.isEmpty() else suspects, counts.digest("probes")
 
 
 def wrong_labels(bench: Workbench, probes: DataFrame, rows: DataFrame, census: Census, verified: bool) -> DataFrame:

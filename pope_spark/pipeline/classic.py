@@ -7,15 +7,25 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from pope_spark.kernels.classic import PENDING, PICKS, QUESTIONS, RANK_RANGE, Sampler, pick_objects, write_questions
+from pope_spark.kernels.classic import (
+    PENDING,
+    PICKS,
+    QUESTIONS,
+    RANK_RANGE,
+    Sampler,
+    list_skipped,
+    pick_objects,
+    write_questions,
+)
 from pope_spark.kernels.classic_slots import Order, Rankings
 from pope_spark.kernels.hashes import words
 from pope_spark.kernels.ragged import Ragged
 from pope_spark.kernels.tally import Totals
+from pope_spark.kernels.texts import SKIPPED_IMAGES
 from pope_spark.pipeline.facts import ImageError
 from pope_spark.pipeline.pairs import Cooccurrence, top_rankings
 from pope_spark.pipeline.probes import Probes, Sampled, Task
-from pope_spark.pipeline.workbench import Workbench, data_rows, map_batches, totals, with_hash
+from pope_spark.pipeline.workbench import Workbench, columns_of, map_batches, with_hash
 from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
 
 
@@ -48,6 +58,7 @@ def sample(task: Task) -> Sampled:
             f"leaves too few of the {len(sampler.by_name.objects):,} names to be its negatives ({exhausted:,} images "
             "in all).\nLower --pairs-per-image, or use --on-exhausted skip to leave such images out.",
         )
+    all_picks = [picks]
     if counts.count(PENDING):
         is_pending = F.col("reason").eqNullSafe(PENDING)
         deeper = _with_partners(picks.where(is_pending), cooccurrence, size, settings.verified)
@@ -56,29 +67,26 @@ def sample(task: Task) -> Sampled:
             complaint = "needs a ranking beyond where --max-rank cut the stored statistics."
             remedy = "Compute the statistics again with a higher --max-rank, or none."
             raise ImageError(rows, late_counts.example(PENDING), f"{complaint}\n{remedy}")
-        picks, counts = picks.where(~is_pending).unionByName(late_picks), counts + late_counts
+        all_picks, counts = [picks, late_picks], counts + late_counts
 
     texts = {"names": vocabulary.name_array(), "questions": pa.array(task.questions, pa.string())}
     yeses = counts.by_id("yes", size)
     probes = {}
     for strategy in settings.classic:
-        probed = picks.where(F.col("reason").isNull()).select("image", "positives", strategy, "fallback")
-        worded = map_batches(probed, write_questions, QUESTIONS, strategy=strategy, **texts)
         probes[strategy] = Probes(
-            worded.withColumns({"pair": F.lit(None), "context": F.lit(None)}),
             2 * int(yeses.sum()),
             counts.count("fallbacks") if strategy == "adversarial" else 0,
             int(np.maximum(yeses, counts.by_id(strategy, size)).sum()),
         )
-    skipped = picks.where(F.col("reason").isNotNull()).select("image", "reason")
+    worded = [map_batches(each, write_questions, QUESTIONS, strategies=settings.classic, **texts) for each in all_picks]
+    skipped = [map_batches(columns_of(each, *SKIPPED_IMAGES.names), list_skipped, SKIPPED_IMAGES) for each in all_picks]
     skipped_counts = {reason: counts.count(reason) for reason in (TOO_FEW_OBJECTS, TOO_FEW_NEGATIVES, BAD_ROW)}
     summary = {"images_probed": counts.count("probed"), "skipped": skipped_counts}
-    return Sampled(probes, counts.digest("probes"), summary, skipped)
+    return Sampled(worded, probes, counts.digest("probes"), summary, skipped if any(skipped_counts.values()) else [])
 
 
 def _pick(bench: Workbench, rows: DataFrame, sampler: Sampler) -> tuple[DataFrame, Totals]:
-    kept = bench.keep(map_batches(rows, pick_objects, PICKS, sampler=sampler))
-    return data_rows(kept), totals(kept)
+    return bench.keep_counted(map_batches(rows, pick_objects, PICKS, sampler=sampler))
 
 
 def _with_partners(pending: DataFrame, cooccurrence: Cooccurrence, size: int, verified: bool) -> DataFrame:

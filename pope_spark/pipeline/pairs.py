@@ -19,8 +19,7 @@ from pope_spark.pipeline.workbench import Workbench, map_batches
 #: The tops of all rankings together are sent to every task, so their size is fixed, whatever the images hold.
 TOP_ENTRIES = 1_500_000
 LEAST_DEPTH = 16
-_PAIRS_PER_TASK = 32_000_000
-_RANKED_IDS = pa.schema(dict.fromkeys(("anchor", "object", "rank"), pa.int32()))
+_PAIRS_PER_TASK = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,10 @@ def ranked_chunks(bench: Workbench, rows: DataFrame, vocabulary: Vocabulary, rea
     partial = map_batches(rows, pairs.count_pairs, pairs.PARTIAL_CHUNKS, lexicon=vocabulary.lexicon, read=read)
     most_pairs = min(vocabulary.pair_mentions, size**2)
     tasks = max(bench.parallelism if most_pairs > 100_000 else 1, -(-most_pairs // _PAIRS_PER_TASK))
-    return map_batches(partial.repartition(tasks, "anchor"), pairs.rank_pairs, pairs.CHUNKS, size=size)
+    return map_batches(bench.exchange([partial], "anchor", tasks)[0], pairs.rank_pairs, pairs.CHUNKS, size=size)
 
 
 def cooccurrence_table(chunks: DataFrame, vocabulary: Vocabulary, max_rank: int | None) -> DataFrame:
-    if max_rank is not None:
-        chunks = chunks.where(F.col("start") < max_rank)
     return map_batches(chunks, pairs.name_pairs, pairs.NAMED_PAIRS, names=vocabulary.name_array(), max_rank=max_rank)
 
 
@@ -64,11 +61,7 @@ def anchors_with_exactly(chunks: DataFrame, vocabulary: Vocabulary, partners: in
 
 def from_chunks(chunks: DataFrame, vocabulary: Vocabulary) -> Cooccurrence:
     def down_to(depth: int) -> DataFrame:
-        entries = chunks.where(F.col("start") < depth).select("anchor", "start", F.posexplode("objects"))
-        ranked = entries.select(
-            "anchor", F.col("col").alias("object"), (F.col("start") + F.col("pos") + 1).alias("rank")
-        )
-        return ranked.where(F.col("rank") <= depth)
+        return map_batches(chunks, pairs.top_entries, pairs.RANKED_IDS, depth=depth)
 
     return Cooccurrence(down_to, np.zeros(len(vocabulary.names), bool))
 
@@ -77,9 +70,9 @@ def from_table(table: DataFrame, vocabulary: Vocabulary, max_rank: int | None, w
     names = vocabulary.name_array()
 
     def down_to(depth: int) -> DataFrame:
-        top = table.where(F.col("rank") <= depth).select(*_RANKED_IDS.names)
+        top = table.where(F.col("rank") <= depth).select(*pairs.RANKED_IDS.names)
         columns = {column: (column, names) for column in ("anchor", "object")}
-        return map_batches(top, translate, _RANKED_IDS, output=_RANKED_IDS, tables=columns)
+        return map_batches(top, translate, pairs.RANKED_IDS, output=pairs.RANKED_IDS, tables=columns)
 
     full = [] if max_rank is None else table.where(F.col("rank") == max_rank).toArrow()["anchor"].to_pylist()
     is_cut = pc.is_in(names, pa.array(set(full) - set(whole), pa.string())).to_numpy(zero_copy_only=False)

@@ -30,9 +30,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Probes:
-    """The rows of one strategy, without `strategy` and `batch`, and what a summary says of them."""
+    """What a summary says of one strategy's rows."""
 
-    rows: DataFrame
     count: int
     fallbacks: int
     #: How many of them the best table from name to answer gets right.
@@ -41,12 +40,14 @@ class Probes:
 
 @dataclass(frozen=True)
 class Sampled:
+    #: The table's rows without `batch`. A column that they lack is null.
+    rows: list[DataFrame]
     probes: dict[str, Probes]
     digest: int
     #: What the step adds to the run's `counts`.
     counts: dict[str, Any]
     #: Rows of (image, reason), if the step accounts for every image.
-    skipped: DataFrame | None = None
+    skipped: list[DataFrame] | None = None
 
 
 def sample_steps(task: Task) -> Iterator[Sampled]:

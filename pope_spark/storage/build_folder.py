@@ -6,14 +6,14 @@ Readers go by that row, and see nothing of a run that died before it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 from deltalake import DeltaTable
 
-from pope_spark.engines import Engine
 from pope_spark.errors import InputError
 from pope_spark.failures import cause_of
 from pope_spark.files.delta_tables import check_path, open_table
@@ -22,6 +22,7 @@ from pope_spark.progress import log
 from pope_spark.storage import delta_log, run_log
 from pope_spark.storage.delta_log import ConflictError
 from pope_spark.storage.run_log import Record
+from pope_spark.storage.stores.store import Store
 from pope_spark.storage.table_io import write_table
 from pope_spark.storage.tables import DATA_TABLES, RUNS, Table
 from pope_spark.storage.workspace import WORK_FOLDER, running_jobs
@@ -34,14 +35,14 @@ _UNDO_ATTEMPTS = 5
 
 
 class RunWriter:
-    def __init__(self, engine: Engine, folder: Location, run_id: str, appending_to: Record | None) -> None:
-        self._engine, self._folder, self._run_id, self._base = engine, folder, run_id, appending_to
+    def __init__(self, store: Store, folder: Location, run_id: str, appending_to: Record | None) -> None:
+        self._store, self._folder, self._run_id, self._base = store, folder, run_id, appending_to
         self._versions: dict[str, int] = dict(appending_to["table_versions"]) if appending_to else {}
 
-    def write(self, table: Table, parts: Mapping[str | None, DataFrame], append: bool = False) -> None:
+    def write(self, table: Table, parts: Sequence[DataFrame | pa.Table], append: bool = False) -> None:
         append_to = self._versions[table.name] if append else None
         location = self._folder / table.name
-        self._versions[table.name] = write_table(self._engine, location, table, parts, self._run_id, append_to)
+        self._versions[table.name] = write_table(self._store, location, table, parts, self._run_id, append_to)
 
     def finish(self, record: Record) -> Record:
         for name, version in self._versions.items():
@@ -49,15 +50,15 @@ class RunWriter:
             is_inherited = self._base and self._base["table_versions"].get(name) == version
             if not is_inherited and delta_log.writer_of(self._folder / name, version) != self._run_id:
                 raise ConflictError(self._folder / name)
-        record = {**record, "run_id": self._run_id, "engine": self._engine.name, "table_versions": self._versions}
+        record = {**record, "run_id": self._run_id, "engine": self._store.engine.name, "table_versions": self._versions}
         run_log.record_run(self._folder, record, only_after=self._base["run_id"] if self._base else None)
         return next(each for each in run_log.finished_runs(self._folder) if each["run_id"] == self._run_id)
 
 
 @contextmanager
-def writing_run(engine: Engine, folder: Location, run_id: str, appending_to: Record | None) -> Iterator[RunWriter]:
+def writing_run(store: Store, folder: Location, run_id: str, appending_to: Record | None) -> Iterator[RunWriter]:
     try:
-        yield RunWriter(engine, folder, run_id, appending_to)
+        yield RunWriter(store, folder, run_id, appending_to)
     except Exception:
         show_last_run(folder, run_id)
         raise

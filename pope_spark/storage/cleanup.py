@@ -13,8 +13,7 @@ from pope_spark.files.location import Location
 from pope_spark.storage import delta_log, run_log, workspace
 from pope_spark.storage.build_folder import show_last_run
 from pope_spark.storage.run_log import Record
-from pope_spark.storage.table_io import RUN_FOLDER_PREFIX
-from pope_spark.storage.tables import DATA_TABLES, RUNS
+from pope_spark.storage.tables import DATA_TABLES, RUN_FOLDER_PREFIX, RUNS
 
 
 @dataclass

@@ -5,12 +5,11 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction
@@ -44,6 +43,7 @@ class DataFile:
     location: Location
     #: The value of the table's partition column, which the file itself does not hold.
     partition: str | None = None
+    size: int = field(default=0, compare=False)
 
 
 def is_table(location: Location) -> bool:
@@ -81,8 +81,10 @@ def data_files(location: Location, snapshot: DeltaTable) -> list[DataFile]:
         return []
     partitions = snapshot.metadata().partition_columns
     values = actions[f"partition.{partitions[0]}"].to_pylist() if partitions else [None] * actions.num_rows
-    found = zip(actions["path"].to_pylist(), values, strict=True)
-    return [DataFile(location / unquote(path), value) for path, value in sorted(found, key=lambda file: file[0])]
+    found = zip(actions["path"].to_pylist(), values, actions["size_bytes"].to_pylist(), strict=True)
+    return [
+        DataFile(location / unquote(path), value, size) for path, value, size in sorted(found, key=lambda file: file[0])
+    ]
 
 
 def same_content(location: Location, first: int, second: int) -> bool:
@@ -144,12 +146,10 @@ def vacuum(snapshot: DeltaTable, keep_hours: int, keep_versions: Collection[int]
     )
 
 
-def add_action(location: Location, table: Table, file: DataFile) -> AddAction:
-    with file.location.open() as source:
-        rows = pq.read_metadata(source).num_rows
+def add_action(location: Location, table: Table, file: DataFile, rows: int, size: int) -> AddAction:
     return AddAction(
         path=file.location.path[len(location.path) + 1 :],
-        size=file.location.size(),
+        size=size,
         partition_values={table.partition: file.partition} if table.partition else {},
         modification_time=int(time.time() * 1000),
         data_change=True,

@@ -16,6 +16,7 @@ from pope_spark.options.kinds import PathLike, TablesLike
 from pope_spark.storage import delta_log
 from pope_spark.storage.delta_log import DataFile
 from pope_spark.storage.run_log import Record, finished_runs, own_version
+from pope_spark.storage.stores.store import Store
 from pope_spark.storage.tables import DATA_TABLES, Table, chosen_columns, conformed
 
 if TYPE_CHECKING:
@@ -75,14 +76,14 @@ class Run:
     def dataframe(self, table: str, spark: SparkSession | None = None) -> DataFrame:
         """A table as a DataFrame of the given session, or of the active one."""
         from pope_spark.engines.choice import active_session, reader_for
-        from pope_spark.storage.table_io import read_table
+        from pope_spark.storage.table_io import files_as_frame
 
-        self._files(table)
+        files = self._files(table)
         spark = spark or active_session()
         if spark is None:
             raise InputError("No Spark session is active. Pass one, or use .arrow(), which needs none.")
         with reader_for(spark) as engine:
-            return read_table(engine, self.folder / table, self._table(table), self.record["table_versions"][table])
+            return files_as_frame(engine, self._table(table), files)
 
     def is_readable(self) -> bool:
         """Whether all its files are still there."""
@@ -147,3 +148,9 @@ def _read_file(file: DataFile, schema: pa.Schema, partition: str | None) -> Iter
             if partition:
                 batch = batch.append_column(partition, pa.repeat(pa.scalar(file.partition), batch.num_rows))
             yield conformed(batch, schema)
+
+
+def frame_of(run: Run, table: str, store: Store) -> DataFrame:
+    """A run's table, for a job."""
+    run.batches(table)  # fails at once if the run has none, or its files are gone
+    return store.read(run.folder / table, DATA_TABLES[table], run.record["table_versions"][table])

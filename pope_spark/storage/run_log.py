@@ -64,7 +64,7 @@ def record_run(folder: Location, record: Record, only_after: str | None = None) 
         file = location / f"{record['run_id']}-{latest.version()}.parquet"
         with file.create() as sink:
             pq.write_table(pa.Table.from_pylist([row], RUNS.schema), sink)
-        action = delta_log.add_action(location, RUNS, DataFile(file))
+        action = delta_log.add_action(location, RUNS, DataFile(file), 1, file.size())
         return delta_log.commit_files(latest, RUNS, [action], "append", record["run_id"])
 
     delta_log.on_latest(location, attempt)

@@ -11,6 +11,8 @@ from pope_spark.errors import InputError
 FORMAT_VERSION = 1
 #: The Delta table property that marks a table as ours, and says which it is.
 KIND_PROPERTY = "pope_spark.table"
+#: The `files` store puts a run's files in a subfolder of the table, with this prefix and the run's id.
+RUN_FOLDER_PREFIX = "run-"
 
 
 @dataclass(frozen=True)
@@ -88,3 +90,9 @@ def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         for item in schema
     ]
     return pa.record_batch(columns, schema=schema)
+
+
+def check_columns(table: Table, columns: Sequence[str]) -> None:
+    """Rows that would lose a column are a bug."""
+    if extra := set(columns) - set(table.schema.names):
+        raise ValueError(f"Rows for {table.name} have the extra columns {sorted(extra)}")

@@ -6,7 +6,7 @@ import pytest
 from pope_spark.annotations.inputs import open_sources, reading_options, record_batches
 from pope_spark.files.location import Location
 from pope_spark.options.groups import ReadOptions
-from pope_spark.storage.scratch import Scratch
+from pope_spark.storage.stores.choice import open_store
 
 
 @pytest.fixture
@@ -29,8 +29,8 @@ def open_on(tmp_path_factory):
     folder, numbers = tmp_path_factory.mktemp("scratch"), itertools.count()
 
     def open_source(engine, *inputs, **options):
-        scratch = Scratch(engine, Location.parse(folder / str(next(numbers))))
-        (source,) = open_sources(scratch, inputs, reading_options(ReadOptions(**options)))
+        store = open_store(engine, Location.parse(folder / str(next(numbers))))
+        (source,) = open_sources(store, inputs, reading_options(ReadOptions(**options)))
         return source
 
     return open_source

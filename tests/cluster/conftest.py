@@ -56,8 +56,10 @@ def launcher(tmp_path):
         yield started
 
 
-@pytest.fixture(params=["sail", "spark"])
-def engine_name(request):
-    if request.param == "spark":
-        request.getfixturevalue("java")
-    return request.param
+@pytest.fixture(params=["sail", "spark", "delta-spark"])
+def engine_words(request):
+    """Each engine with the `files` writer, and Spark with its own."""
+    if request.param == "sail":
+        return "--engine", "sail"
+    request.getfixturevalue("java")
+    return "--engine", "spark", "--writer", "files" if request.param == "spark" else request.param

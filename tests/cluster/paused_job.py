@@ -12,9 +12,11 @@ import time
 from pathlib import Path
 
 from pope_spark.cli.main import run_program
+from pope_spark.pipeline.workbench import map_batches, schema_of
 from pope_spark.storage import build_folder, delta_log, run_log
 
 point, gate, *words = sys.argv[1:]
+attempts = os.environ.get("ATTEMPTS")
 write_table, commit_files, record_run = build_folder.write_table, delta_log.commit_files, run_log.record_run
 
 
@@ -26,17 +28,31 @@ def reach(here):
 
 
 def hesitant(batches):
+    """With ATTEMPTS=first, only a task's first attempt waits; with ATTEMPTS=fail, that one fails instead."""
     for batch in batches:
-        yield batch
+        yield from [batch] if not attempts else spoiled(batch)
+        if not attempts:
+            reach(point)
+
+
+def spoiled(batch):
+    from pyspark import TaskContext
+
+    if TaskContext.get().attemptNumber() == TaskContext.get().partitionId() == 0:
+        # Enough wrong rows to make the writer open a file.
+        yield batch.take([0] * 100_000)
+        if attempts == "fail":
+            Path(gate, "failed").touch()
+            raise OSError("this attempt fails")
         reach(point)
+    yield batch
 
 
-def paused_write(engine, location, table, parts, *rest):
+def paused_write(store, location, table, parts, *rest):
     reach(f"before:{table.name}")
     if point == f"writing:{table.name}":
-        key, frame = list(parts.items())[-1]
-        parts = {**parts, key: frame.mapInArrow(hesitant, frame.schema)}
-    return write_table(engine, location, table, parts, *rest)
+        parts = [*parts[:-1], map_batches(parts[-1], hesitant, schema_of(parts[-1]))]
+    return write_table(store, location, table, parts, *rest)
 
 
 def paused_commit(snapshot, table, *rest):

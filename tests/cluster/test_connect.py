@@ -19,7 +19,7 @@ def remote(java, launcher, tmp_path):
         "spark.connect.grpc.binding.port": port,
         "spark.ui.enabled": "false",
     }
-    delta = jars.find_or_fetch(pyspark.__version__, None, {}, delta=True, s3=False)
+    delta = jars.find_or_fetch(pyspark.__version__, None, {}, [jars.DELTA])
     server = launcher.start(
         *(SPARK_BIN / "spark-submit", "--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
         *("--master", "local[2]", "--properties-file", ROOT / "conf/spark-cluster.conf"),

@@ -32,18 +32,19 @@ def fill(disk):
 
 
 @pytest.mark.parametrize(
-    ("engine_name", "point"),
+    ("engine_words", "point"),
     [
         ("sail", "before:probes"),
         ("sail", "committing:probes"),
         ("sail", "before:runs"),
         ("spark", "before:frequencies"),
+        ("delta-spark", "before:frequencies"),
     ],
-    indirect=["engine_name"],
+    indirect=["engine_words"],
 )
-def test_no_space_left(small_disk, launcher, yesterday, today, engine_name, point):
+def test_no_space_left(small_disk, launcher, yesterday, today, engine_words, point):
     folder = shutil.copytree(yesterday.folder, small_disk / "out")
-    job = launcher.paused_build(point, "--input", today.input, "--output", folder, "--engine", engine_name)
+    job = launcher.paused_build(point, "--input", today.input, "--output", folder, *engine_words)
     job.reached()
     ballast = fill(small_disk)
     assert job.resume().status() == 1

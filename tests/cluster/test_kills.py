@@ -83,8 +83,9 @@ def test_vacuum_clears_up_after_a_kill(launcher, folder, yesterday, today):
     assert data_files(folder) == data_files(yesterday.folder)
 
 
-def test_an_append_killed_and_retried_on_spark(java, launcher, folder, yesterday, appended):
-    words = ("--input", appended.input, "--output", folder, "--append", "--engine", "spark")
+@pytest.mark.parametrize("engine_words", ["spark", "delta-spark"], indirect=True)
+def test_an_append_killed_and_retried_on_spark(engine_words, launcher, folder, yesterday, appended):
+    words = ("--input", appended.input, "--output", folder, "--append", *engine_words)
     kill(launcher.paused_build("before:runs", *words))
     assert through_runs(folder) == yesterday.tables
     assert len(read_directly(folder)["probes"]) == len(appended.tables["probes"])  # so the retry has work to undo
@@ -101,8 +102,8 @@ def test_an_append_killed_and_retried_on_spark(java, launcher, folder, yesterday
         pytest.param(lambda pid: os.killpg(pid, signal.SIGINT), 130, id="Ctrl-C"),
     ],
 )
-def test_a_job_stopped_in_mid_write(launcher, folder, yesterday, today, engine_name, send, status):
-    words = ("--input", today.input, "--output", folder, "--engine", engine_name)
+def test_a_job_stopped_in_mid_write(launcher, folder, yesterday, today, engine_words, send, status):
+    words = ("--input", today.input, "--output", folder, *engine_words)
     job = launcher.paused_build("writing:cooccurrence", *words)
     job.reached()
     listening = [

@@ -23,10 +23,10 @@ def check_lost(job):
     assert "another job is writing here" in json.loads(job.out)["error"]
 
 
-def test_two_first_builds_at_once(launcher, tmp_path, yesterday, today, engine_name):
+def test_two_first_builds_at_once(launcher, tmp_path, yesterday, today, engine_words):
     folder = tmp_path / "new"
     jobs = [
-        launcher.paused_build("before:cooccurrence", "--input", each.input, "--output", folder, "--engine", engine_name)
+        launcher.paused_build("before:cooccurrence", "--input", each.input, "--output", folder, *engine_words)
         for each in (yesterday, today)
     ]
     statuses = released_together(jobs)

@@ -76,9 +76,9 @@ def check_no_keys(*texts):
     assert not [key for key in KEYS.values() for text in texts if key in text]
 
 
-def test_a_build_outlives_an_outage_and_shows_no_key(launcher, store, yesterday, today, engine_name):
+def test_a_build_outlives_an_outage_and_shows_no_key(launcher, store, yesterday, today, engine_words):
     pope_spark.build(store.upload(yesterday.input), store.output)
-    words = ("--input", store.upload(today.input), "--output", store.output, "--engine", engine_name, "--debug")
+    words = ("--input", store.upload(today.input), "--output", store.output, *engine_words, "--debug")
 
     failing = launcher.paused_build("writing:cooccurrence", *words)
     failing.reached()

@@ -7,11 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
+import pope_spark
 from tests.cluster.processes import JOB, LOOPBACK, ROOT, SPARK_BIN, Launcher, free_port
 from tests.cluster.pythons import driver_python, executor_python
-from tests.storage.scenes import read_directly, through_runs
+from tests.storage.scenes import read_directly, through_runs, write_scenes
 
 pytestmark = pytest.mark.cluster
 
@@ -30,16 +32,25 @@ def cluster(java, tmp_path_factory):
     variables = LOOPBACK | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
     with closing(Launcher(root)) as daemons:
 
-        def start(role, ready, *words):
-            command = (SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{role}", "--host", "127.0.0.1")
+        def start(role, ready, *words, host="127.0.0.1"):
+            command = (SPARK_BIN / "spark-class", f"org.apache.spark.deploy.{role}", "--host", host)
             daemon = daemons.start(*command, "--webui-port", free_port(), *words, **variables)
             daemon.wait_for(lambda: ready in daemon.out + daemon.err, f"{role} was up")
             return daemon
 
         start("master.Master", "New state: ALIVE", "--port", port)
         size = ("--cores", 1, "--memory", "1g")
+        # Spark speculates only on another host, so each worker has a loopback address of its own.
         workers = [
-            start("worker.Worker", "Successfully registered", *size, "--work-dir", root / f"work-{number}", url)
+            start(
+                "worker.Worker",
+                "Successfully registered",
+                *size,
+                "--work-dir",
+                root / f"work-{number}",
+                url,
+                host=f"127.0.0.{number + 1}",
+            )
             for number in range(2)
         ]
         settings = {
@@ -79,6 +90,23 @@ def test_the_exit_status_reaches_the_scheduler(cluster, launcher, tmp_path, pack
     job = launcher.start(*cluster.submit, "--py-files", package_zip, alone, *words, **LOOPBACK)
     assert job.status() == 2
     assert "pope-spark: error:" in job.out
+
+
+@pytest.mark.parametrize("attempts", ["fail", "first"])
+def test_only_a_successful_attempts_files_count(cluster, launcher, package_zip, tmp_path, attempts):
+    """A task's first attempt writes wrong rows. Then it fails, or it stalls until a speculative one has won."""
+    scenes = write_scenes(tmp_path / "many.jsonl", range(80_000))
+    expected = pope_spark.build(scenes, tmp_path / "expected", strategies="random")
+    speculation = {"": "true", ".quantile": "0.4", ".multiplier": "1.1", ".efficiency.enabled": "false"}
+    settings = [word for key, value in speculation.items() for word in ("--conf", f"spark.speculation{key}={value}")]
+    runner = (*cluster.submit, *settings * (attempts == "first"), "--py-files", package_zip)
+    words = ("--input", scenes, "--output", tmp_path / "out", "--strategies", "random")
+    job = launcher.paused_build("writing:probes", *words, runner=runner, ATTEMPTS=attempts, **LOOPBACK)
+    assert job.result()["probes_fingerprint"] == expected["probes_fingerprint"]
+    assert list(job.folder.glob("reached-*")) if attempts == "first" else (job.folder / "failed").exists()
+    files = list((tmp_path / "out/probes").glob("run-*/random/*"))
+    assert sum(pq.read_metadata(file).num_rows for file in files) == expected["counts"]["probes"]["random"]
+    assert pope_spark.verify(tables=tmp_path / "out", annotations=scenes)["passed"]
 
 
 def test_shipped_as_a_zip_and_a_worker_dies_in_mid_write(cluster, launcher, folder, package_zip, today):

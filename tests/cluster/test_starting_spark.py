@@ -18,7 +18,8 @@ from pyspark.sql import SparkSession
 
 spark = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
 try:
-    pope_spark.stats(sys.argv[1], sys.argv[2], spark=spark)
+    print(pope_spark.stats(sys.argv[1], sys.argv[2], spark=spark)["input"]["writer"])
+    pope_spark.stats(sys.argv[1], sys.argv[2] + "2", spark=spark, writer="delta-spark")
 except pope_spark.PopeSparkError as error:
     print(error)
 """
@@ -27,12 +28,14 @@ except pope_spark.PopeSparkError as error:
 def test_a_folder_of_jars(java, launcher, tmp_path, folder, today):
     given = tmp_path / "our jars"
     given.mkdir()
-    for jar in jars.find_or_fetch(pyspark.__version__, None, {}, delta=True, s3=False):
+    for jar in jars.find_or_fetch(pyspark.__version__, None, {}, [jars.DELTA]):
         (given / jar.name).symlink_to(jar)
     bare = {"HOME": tmp_path, "XDG_CACHE_HOME": tmp_path}
     bare["DEFAULT_ARTIFACT_REPOSITORY"] = f"http://127.0.0.1:{free_port()}/"
     command = (sys.executable, JOB, "--input", today.input, "--output", folder, "--json")
 
+    assert launcher.start(*command[:-2], tmp_path / "by-files", "--json", **bare).result()["input"]["writer"] == "files"
+    command += ("--writer", "delta-spark")
     without = launcher.start(*command, **bare)
     assert without.status() == 1
     assert "pass --delta-jars DIR" in without.err
@@ -47,4 +50,4 @@ def test_a_callers_session_that_has_no_delta(java, launcher, tmp_path, today):
     variables = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
     job = launcher.start(sys.executable, "-c", SESSION_WITHOUT_DELTA, today.input, tmp_path / "out", **variables)
     assert job.status() == 0
-    assert job.out.startswith("This Spark session has no Delta Lake.")
+    assert job.out.startswith("files\nThis Spark session has no Delta Lake.")

@@ -15,9 +15,12 @@ from pope_spark.commands.run_settings import settings_from
 from pope_spark.kernels import batches, pairs
 from pope_spark.options.commands import BuildOptions
 from pope_spark.pipeline import balanced as balancing
+from pope_spark.pipeline import checks
 from pope_spark.pipeline import pairs as statistics
 from pope_spark.rules import balanced
 from pope_spark.rules.oracle import build_probes
+from pope_spark.storage.stores import files as files_store
+from pope_spark.storage.stores import task_files
 from tests.support import probes_of, rows_of, write_csv
 
 STRATEGIES = ["random", "popular", "adversarial", "balanced"]
@@ -91,6 +94,9 @@ def check_case(engine, case, partitions, tiny):
         (balanced, "SAMPLE_IMAGES", 25),
         (balancing, "PAIRS_PER_BIN", 2),
         (type(engine), "rows_per_shuffle", 50),
+        (task_files, "_SCRATCH_FILE_BYTES", 500),
+        (files_store, "_LEAST_BYTES", 100),
+        (checks, "_CLAIMS_PER_TASK", 100),
     ]
     with tempfile.TemporaryDirectory() as temporary, pytest.MonkeyPatch.context() as patch:
         for owner, name, size in sizes if tiny else ():
@@ -131,15 +137,29 @@ def test_sail_writes_what_the_rules_give(sail, case, partitions, tiny):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("negatives", ["unannotated", "verified"])
-def test_spark_writes_what_the_rules_give(spark_engine, negatives):
+@pytest.mark.parametrize(
+    ("negatives", "writer"),
+    [
+        ("unannotated", "files"),
+        ("verified", "files"),
+        pytest.param("unannotated", "delta-spark", marks=pytest.mark.cluster),
+    ],
+)
+def test_spark_writes_what_the_rules_give(spark_engine, negatives, writer):
     chance = random.Random(5)
     names = PLAIN_NAMES + ODD_NAMES
     records = [
         {"image": f"i{chance.randrange(150)}", "objects": chance.sample(names, 3), "absent": chance.sample(names, 5)}
         for _ in range(200)
     ]
-    options = {"strategies": STRATEGIES, "negatives": negatives, "max_rank": None, "num_images": 30, "seed": 3}
+    options = {
+        "strategies": STRATEGIES,
+        "negatives": negatives,
+        "max_rank": None,
+        "num_images": 30,
+        "seed": 3,
+        "writer": writer,
+    }
     files = {"hierarchy": [("child", "parent"), ("cat", "eel")]}
     with (
         mock.patch.multiple(statistics, TOP_ENTRIES=1, LEAST_DEPTH=1),

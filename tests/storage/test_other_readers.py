@@ -17,7 +17,12 @@ ODD_NAME = "données [v2] #1 {a}~ 5%"
 def written_by_spark(spark_engine, _history, tmp_path_factory):
     """Sail's two runs, and on top of them the first input again."""
     folder = shutil.copytree(_history.folder, tmp_path_factory.mktemp("spark") / ODD_NAME)
-    assert pope_spark.build(_history.inputs[0], folder, spark=spark_engine.spark, engine="spark")["engine"] == "spark"
+    assert (
+        pope_spark.build(_history.inputs[0], folder, spark=spark_engine.spark, engine="spark", writer="delta-spark")[
+            "engine"
+        ]
+        == "spark"
+    )
     return folder
 
 
@@ -75,12 +80,12 @@ def test_vacuum_keeps_and_frees_sparks_files(written_by_spark, history, build, t
     folder = shutil.copytree(written_by_spark, tmp_path / ODD_NAME)
     pope_spark.vacuum(tables=folder, keep_days=0)
     assert through_runs(folder) == history.tables[0]
-    assert list(folder.rglob("*part-*"))
+    assert list(folder.rglob("*.snappy.parquet"))
 
     build(history.inputs[1], folder)
     pope_spark.vacuum(tables=folder, keep_days=0)
     assert through_runs(folder) == history.tables[1]
-    assert not list(folder.rglob("*part-*"))
+    assert not list(folder.rglob("*.snappy.parquet*"))
 
 
 @pytest.mark.spark

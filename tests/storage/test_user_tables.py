@@ -8,7 +8,7 @@ from pope_spark import InputError
 from pope_spark.engines.engine import connect_mode, environment
 from pope_spark.files.delta_tables import open_user_table, scan
 from pope_spark.files.location import Location
-from pope_spark.storage.scratch import Scratch
+from pope_spark.storage.stores.choice import open_store
 from pope_spark.storage.table_io import read_user_table
 from tests.storage.scenes import in_order
 
@@ -25,7 +25,7 @@ def read(sail, tmp_path):
         location = Location.parse(table)
         snapshot = open_user_table(location)
         with environment(connect_mode(True)):
-            frame = read_user_table(Scratch(sail, Location.parse(tmp_path / "scratch")), location, snapshot)
+            frame = read_user_table(open_store(sail, Location.parse(tmp_path / "scratch")), location, snapshot)
             rows = in_order(frame.toArrow())
         assert rows == in_order(pa.Table.from_batches(scan(location, snapshot, frame.columns)))
         return rows

@@ -18,7 +18,7 @@ from pope_spark.options.groups import ReadOptions
 
 if TYPE_CHECKING:
     from pope_spark.files.location import Location
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 
 class Delta(Format):
@@ -30,14 +30,12 @@ class Delta(Format):
     def claims_folder(self, folder: Location) -> bool:
         return is_delta_table(folder)
 
-    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+    def source(self, store: Store, found: Found, options: ReadOptions) -> Source:
         from pope_spark.files.delta_tables import open_user_table
         from pope_spark.storage.table_io import read_user_table
 
         snapshot = open_user_table(found.location)
-        source = frame_source(
-            read_user_table(scratch, found.location, snapshot), str(found.location), self.name, options
-        )
+        source = frame_source(read_user_table(store, found.location, snapshot), str(found.location), self.name, options)
 
         def diagnose() -> None:
             deque(self.batches(found, replace(options, where=None)), maxlen=0)

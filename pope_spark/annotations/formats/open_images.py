@@ -25,7 +25,7 @@ from pope_spark.files.rows.table import Block, Expected, Rows
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.csv_layout import find_layout
@@ -54,9 +54,9 @@ class OpenImages(Format):
     def own_files(self, files: list[Location]) -> list[Location]:
         return list(filter(_has_key_columns, files))  # its class lists lie beside the annotations
 
-    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+    def source(self, store: Store, found: Found, options: ReadOptions) -> Source:
         classes, files = _open(found, options)
-        parts = [table_source(scratch, tables.first.name, self.name, tables) for tables in files.values()]
+        parts = [table_source(store, tables.first.name, self.name, tables) for tables in files.values()]
         boxes = [part.records for part, decoder in zip(parts, files, strict=True) if decoder.has_boxes]
         labels = [part.records for part, decoder in zip(parts, files, strict=True) if not decoder.has_boxes]
         if options.min_area and not boxes:

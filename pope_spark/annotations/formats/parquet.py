@@ -19,6 +19,7 @@ from pope_spark.annotations.format import OWN_COLUMNS, Candidate, Format, Found
 from pope_spark.annotations.frames import project, union
 from pope_spark.annotations.own_columns import own_headers, own_tables
 from pope_spark.annotations.parquet_scan import scan
+from pope_spark.annotations.records import RECORD_SCHEMA
 from pope_spark.annotations.row_filter import apply_where, check_evaluation, column, mentioned
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.table_source import table_source
@@ -31,7 +32,7 @@ from pope_spark.options.groups import ReadOptions
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from pope_spark.storage.scratch import Scratch
+    from pope_spark.storage.stores.store import Store
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -43,10 +44,10 @@ class Parquet(Format):
     def claims(self, file: Candidate) -> bool:
         return is_parquet(file.location)
 
-    def source(self, scratch: Scratch, found: Found, options: ReadOptions) -> Source:
+    def source(self, store: Store, found: Found, options: ReadOptions) -> Source:
         if class_columns(first := parquet_rows(found.files[0], own_headers(options)), options):
-            return table_source(scratch, str(found.location), self.name, own_tables([first, *found.files[1:]], options))
-        return _Files(found.location, found.files, options).source(scratch)
+            return table_source(store, str(found.location), self.name, own_tables([first, *found.files[1:]], options))
+        return _Files(found.location, found.files, options).source(store)
 
     def batches(self, found: Found, options: ReadOptions) -> Iterator[pa.RecordBatch]:
         return (batch for file in _Files(found.location, found.files, options).on_driver() for batch in file.batches())
@@ -60,19 +61,24 @@ class _Files:
         self.files = files
         self.options = options
 
-    def source(self, scratch: Scratch) -> Source:
+    def source(self, store: Store) -> Source:
         name = str(self.location)
         groups = self._groups()
         available = list(dict.fromkeys(item for schema, _ in groups for item in schema.names))
         available += sorted({key for file in self.files for key in self._partition(file)}.difference(available))
         filtered = mentioned(self.options.where, available)
         numeric = {key for key in filtered if self._is_numeric_partition(key)}
-        frames, parts = [], []
+        frames, parts, plain = [], [], None
         for (schema, _), files in groups.items():
             columns, kinds = self._columns(files[0], schema)
             needed = dict.fromkeys([*filtered, *columns.values()])
             stored = pa.schema(item for item in schema if item.name in needed)
-            frame = scan(scratch, files, schema, stored, columns["image"])
+            is_plain = kinds["image"] == "text" and all(
+                kind == "list" for role, kind in kinds.items() if role != "image"
+            )
+            if is_plain and len(groups) == 1 and self.options.where is None and len(stored) == len(columns):
+                plain = pa.schema(RECORD_SCHEMA.field(role) for role in columns)
+            frame = scan(store, files, schema, stored, columns["image"])
             if added := [key for key in needed if key not in schema.names]:
                 frame = self._with_partition(frame, files[0], added, numeric)
             frames.append(frame)
@@ -91,7 +97,10 @@ class _Files:
         def locate(image: str | None) -> str | None:
             return next(filter(None, (file.locate(image) for file in self.on_driver())), None)
 
-        return Source(name, "parquet", union(parts), locate, diagnose)
+        records = (
+            union(parts) if plain is None else store.offer_files(parts[0], self.files, plain, list(columns.values()))
+        )
+        return Source(name, "parquet", records, locate, diagnose)
 
     def on_driver(self) -> Iterator[Tables]:
         options = replace(self.options, where=None)

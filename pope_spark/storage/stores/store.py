@@ -1,13 +1,14 @@
-"""Intermediate results, as Parquet files that every executor can reach.
+"""What both stores can do: keep intermediate results, and write and read a table.
 
-They are written, not cached: Sail and serverless Spark have no cache, and a lost cache block would be computed
+Intermediates are written, not cached: Sail and serverless Spark have no cache, and a lost cache block would be computed
 again from an input that may have changed since.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -15,6 +16,8 @@ import pyarrow.parquet as pq
 
 from pope_spark.engines import Engine
 from pope_spark.files.location import Location
+from pope_spark.kernels.tally import Totals
+from pope_spark.storage.tables import Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -23,8 +26,10 @@ _ROWS_PER_GROUP = 65_536
 _GROUPS_PER_FILE = 8
 
 
-class Scratch:
-    """It is also the pipeline's `Workbench`."""
+class Store(ABC):
+    """It is also the pipeline's `Workbench`. `location` is the job's scratch folder."""
+
+    name: str
 
     def __init__(self, engine: Engine, location: Location) -> None:
         self.engine = engine
@@ -34,13 +39,32 @@ class Scratch:
         self.from_arrow = engine.from_arrow
         self._numbers = itertools.count()
 
+    @abstractmethod
+    def keep(self, frame: DataFrame) -> DataFrame: ...
+
+    @abstractmethod
+    def keep_counted(self, frame: DataFrame, most: int | None = None) -> tuple[DataFrame, Totals]: ...
+
+    @abstractmethod
+    def exchange(self, frames: Sequence[DataFrame], key: str, shares: int) -> tuple[DataFrame, Totals]: ...
+
+    @abstractmethod
+    def commit(
+        self, location: Location, table: Table, parts: Sequence[DataFrame | pa.Table], mode: str, run_id: str
+    ) -> int:
+        """Write the rows in one commit that bears the run's id, and return its version. Lacking columns are null."""
+
+    @abstractmethod
+    def read(self, location: Location, table: Table, version: int) -> DataFrame: ...
+
+    def offer_files(
+        self, frame: DataFrame, files: Sequence[Location], schema: pa.Schema, stored_names: Sequence[str] = ()
+    ) -> DataFrame:
+        """The frame. Its rows are these columns of these Parquet files, which tasks may read for themselves."""
+        return frame
+
     def new_folder(self) -> Location:
         return self.location / f"step-{next(self._numbers)}"
-
-    def keep(self, frame: DataFrame) -> DataFrame:
-        """Compute a frame once, and return one that reads the result."""
-        files = self.engine.write_parquet(frame, self.new_folder())
-        return self.engine.read_parquet(files) if files else self.engine.spark.createDataFrame([], frame.schema)
 
     def spool(self, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> DataFrame:
         """Hand rows from the driver to the engine, holding one row group at a time."""
@@ -52,7 +76,7 @@ class Scratch:
             with files[-1].create() as sink, pq.ParquetWriter(sink, schema) as writer:
                 for group in itertools.chain([first], itertools.islice(groups, _GROUPS_PER_FILE - 1)):
                     writer.write_table(group)
-        return self.engine.read_parquet(files)
+        return self.offer_files(self.engine.read_parquet(files), files, schema)
 
 
 def _row_groups(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterable[pa.Table]:

@@ -1,0 +1,179 @@
+"""The `files` store: each task reads and writes files itself, and `deltalake` commits them."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+from deltalake.transaction import AddAction
+from pyspark.sql import DataFrame
+
+from pope_spark.engines import Engine
+from pope_spark.errors import PopeSparkError
+from pope_spark.files.delta_tables import open_table
+from pope_spark.files.folders import for_each
+from pope_spark.files.location import Location
+from pope_spark.files.rows.typed_rows import open_parquet
+from pope_spark.kernels.tally import TALLY, Totals
+from pope_spark.pipeline.workbench import Recipe, Work, map_batches, recipe_of, schema_of, totals
+from pope_spark.storage import delta_log
+from pope_spark.storage.delta_log import DataFile
+from pope_spark.storage.stores.store import Store
+from pope_spark.storage.stores.task_files import (
+    BATCHES_PER_FILE,
+    WRITTEN,
+    Loader,
+    Piece,
+    Place,
+    touch,
+    write_scratch,
+    write_table_files,
+)
+from pope_spark.storage.table_io import files_as_frame
+from pope_spark.storage.tables import PROBES, RUN_FOLDER_PREFIX, Table, check_columns
+
+#: Less than the first is not worth a second task. A share has about the second at most, unpacked.
+_LEAST_BYTES, _SHARE_BYTES = 1 << 20, 256 << 20
+#: A table's rows take about this many times more room when they are read than on disk.
+_PACKING = 8
+_CACHED_BYTES = 1 << 30
+
+
+class FilesStore(Store):
+    name = "files"
+
+    def __init__(self, engine: Engine, location: Location) -> None:
+        super().__init__(engine, location)
+        self._marker = location / "seen-by-the-driver"
+        self._marker.create().close()
+
+    def obstacle(self) -> str | None:
+        """Why executors cannot write here, if some cannot."""
+        tasks = self.engine.spark.range(0, self.parallelism, 1, self.parallelism)
+        tried = totals(map_batches(tasks, touch, TALLY, place=self._place(self.new_folder())))
+        return tried.example("failure") if tried.count("failure") else None
+
+    def keep(self, frame: DataFrame) -> DataFrame:
+        return self.keep_counted(frame)[0]
+
+    def keep_counted(self, frame: DataFrame, most: int | None = None) -> tuple[DataFrame, Totals]:
+        place, schema, counts = self._write_scratch([frame], None, 1, most)
+        pieces = [Piece(place.folder / row["text"], row["amount"]) for row in _written(counts)]
+        return self._recipe(Loader(place, self._shared_out(pieces), schema)).frame(), counts
+
+    def exchange(self, frames: Sequence[DataFrame], key: str, shares: int) -> tuple[DataFrame, Totals]:
+        if len(frames) == shares == recipe_of(frames[0]).shares == 1 and "tally" not in schema_of(frames[0]).names:
+            return frames[0], Totals(TALLY.empty_table())
+        place, schema, counts = self._write_scratch(frames, key, shares, None)
+        pieces: list[list[Piece]] = [[] for _ in range(shares)]
+        for row in _written(counts):
+            share, batch = divmod(row["key"], BATCHES_PER_FILE)
+            pieces[share].append(Piece(place.folder / row["text"], row["amount"], batch))
+        return self._recipe(Loader(place, pieces, schema)).frame(), counts
+
+    def offer_files(
+        self, frame: DataFrame, files: Sequence[Location], schema: pa.Schema, stored_names: Sequence[str] = ()
+    ) -> DataFrame:
+        if any(file.root != self.location.root for file in files):  # only the output's storage has been tried
+            return frame
+        pieces = [piece for groups in for_each(_row_groups, files) for piece in groups]
+        names = dict(zip(schema.names, stored_names or schema.names, strict=True))
+        return self._recipe(Loader(self._place(self.location), self._shared_out(pieces), schema, names)).behind(frame)
+
+    def commit(
+        self, location: Location, table: Table, parts: Sequence[DataFrame | pa.Table], mode: str, run_id: str
+    ) -> int:
+        actions = self.write_files(location, table, parts, run_id)
+        return delta_log.on_latest(
+            location, lambda latest: delta_log.commit_files(latest, table, actions, mode, run_id)
+        )
+
+    def write_files(
+        self, location: Location, table: Table, parts: Sequence[DataFrame | pa.Table], run_id: str
+    ) -> list[AddAction]:
+        place = self._place(location / f"{RUN_FOLDER_PREFIX}{run_id}")
+        try:
+            rows = {
+                place.folder / row["text"]: row for part in parts for row in _written(_write_part(part, place, table))
+            }
+            found = {file: file.size() for file in place.folder.walk()}
+            for file, row in rows.items():
+                if found.get(file) != row["amount"]:
+                    raise PopeSparkError(
+                        f"An executor wrote {file}, but the driver does not see it whole. Give both the same storage."
+                    )
+        except Exception:
+            with suppress(OSError):  # on a full disk, these files would leave no room to undo the earlier commits
+                place.folder.remove()
+            raise
+        for orphan in found.keys() - rows.keys():  # of an attempt that failed, or that a faster one overtook
+            with suppress(OSError):
+                orphan.remove()
+        return [
+            delta_log.add_action(
+                location,
+                table,
+                DataFile(file, file.parent.name if table.partition else None),
+                row["key"],
+                row["amount"],
+            )
+            for file, row in rows.items()
+        ]
+
+    def read(self, location: Location, table: Table, version: int) -> DataFrame:
+        files = delta_log.data_files(location, open_table(location, version))
+        pieces = [Piece(file.location, file.size * _PACKING, None, file.partition) for file in files]
+        names = {name: name for name in table.schema.names}
+        loader = Loader(self._place(location), self._shared_out(pieces), table.schema, names, table is PROBES)
+        return self._recipe(loader).behind(files_as_frame(self.engine, table, files))
+
+    def _place(self, folder: Location) -> Place:
+        return Place(folder, self._marker, folder.scheme.object_store_options())
+
+    def _write_scratch(
+        self, frames: Sequence[DataFrame], key: str | None, shares: int, most: int | None
+    ) -> tuple[Place, pa.Schema, Totals]:
+        is_small = self.engine.is_local and self.location.is_local and 0 < recipe_of(frames[0]).size < _CACHED_BYTES
+        place = replace(self._place(self.new_folder()), packs=not is_small)
+        whole = schema_of(frames[0])
+        schema = pa.schema(item for item in whole if "tally" not in whole.names or item.name not in TALLY.names)
+        how = {"place": place, "schema": schema, "key": key, "shares": shares}
+        counts = [totals(map_batches(frame, write_scratch, TALLY, **how), most) for frame in frames]
+        return place, schema, sum(counts[1:], counts[0])
+
+    def _shared_out(self, pieces: Sequence[Piece]) -> list[list[Piece]]:
+        """Neighbouring pieces in shares of about one size, as many as keep every core busy to the end."""
+        size = sum(piece.size for piece in pieces)
+        count = min(size // _LEAST_BYTES + 1, -(-size // (_SHARE_BYTES * self.parallelism)) * self.parallelism)
+        shares: dict[int, list[Piece]] = {}
+        before = 0
+        for piece in pieces:
+            shares.setdefault((before + piece.size // 2) * count // (size + 1), []).append(piece)
+            before += piece.size
+        return list(shares.values()) or [[]]
+
+    def _recipe(self, loader: Loader) -> Recipe:
+        count = len(loader.shares)
+        numbers = self.engine.spark.range(0, count, 1, min(count, self.engine.most_tasks or count))
+        size = sum(piece.size for share in loader.shares for piece in share)
+        return Recipe(numbers, Work(loader, loader.schema.names), loader.schema, count, size)
+
+
+def _write_part(part: DataFrame | pa.Table, place: Place, table: Table) -> Totals:
+    if isinstance(part, pa.Table):
+        return Totals(pa.Table.from_batches(write_table_files(part.to_batches(), place, table), TALLY))
+    check_columns(table, schema_of(part).names)
+    return totals(map_batches(part, write_table_files, TALLY, place=place, table=table))
+
+
+def _written(counts: Totals) -> list[dict[str, Any]]:
+    return list(counts.rows(WRITTEN).sort_by([("text", "ascending"), ("key", "ascending")]).to_pylist())
+
+
+def _row_groups(file: Location) -> list[Piece]:
+    with open_parquet(file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return [
+            Piece(file, 2 * group.total_byte_size + 32 * group.num_rows, number) for number, group in enumerate(groups)
+        ]
