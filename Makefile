@@ -5,7 +5,7 @@ USABLE := .venv/.usable
 SPARK_VERSIONS := 4.0 4.1 4.2
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-cluster test-versions test-lmms-eval lint generate bench dist lock
+.PHONY: help setup demo test test-cluster test-versions test-models test-lmms-eval lint generate bench dist lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -34,6 +34,14 @@ test-cluster: $(READY) dist ## Test on a Spark cluster, Spark Connect and an S3 
 
 test-versions: $(READY) $(SPARK_VERSIONS:%=.venv-spark-%/.ready) ## Test on Spark 4.0, 4.1 and 4.2
 	$(BIN)/python -m pytest -m versions $(ARGS)
+
+test-models: .venv-models/.ready ## Ask a real model, in the process and behind a server; it downloads PyTorch and 500 MB of weights
+	.venv-models/bin/python -m pytest -m models tests/models/test_real_model.py $(ARGS)
+
+.venv-models/.ready: $(READY) requirements/models.txt
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirement requirements/models.txt --editable ".[local,models]"
+	touch $@
 
 test-lmms-eval: $(READY) .venv-lmms-eval/.ready ## Run an export through the real lmms-eval
 	$(BIN)/python -m pytest -m harness $(ARGS)

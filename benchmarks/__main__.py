@@ -9,7 +9,7 @@ from benchmarks.contest import Contest, header
 from benchmarks.suites import SUITES, own_input
 
 #: Benchmarks that print tables of their own, with their size option and its full value.
-PROGRAMS = {"readers": ("--scale", 1.0), "scoring": ("--answers", 10_000_000)}
+PROGRAMS = {"readers": ("--scale", 1.0), "scoring": ("--answers", 10_000_000), "nights": ("--images", 1_000_000)}
 SMOKE_SUITES, SMOKE_SCALE = (
     ["sail-wide", "plain-python", "other-builds", "plain-pyspark", "growth-sail", *PROGRAMS],
     0.002,
@@ -53,6 +53,7 @@ def main() -> None:
         option, full = PROGRAMS[name]
         print(flush=True)
         size = [] if scale == 1 else [option, str(type(full)(full * scale))]
+        size += ["--nights", "7"] * (arguments.smoke and name == "nights")
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *size], check=True)
 
 

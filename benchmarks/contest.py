@@ -111,8 +111,7 @@ class Contest:
         return min(runs, key=lambda each: each.seconds)
 
     def _run(self, module: str, *arguments: object, code: Path = _REPOSITORY) -> Measurement:
-        # -P keeps the working folder, which may hold another version, off the path.
-        return measure([sys.executable, "-P", "-m", module, *arguments], self._timeout, {"PYTHONPATH": str(code)})
+        return measure([sys.executable, "-m", module, *arguments], self._timeout, {"PYTHONPATH": str(code)}, code)
 
     def _new_output(self) -> Path:
         return self._folder / "outputs" / str(next(self._numbers))

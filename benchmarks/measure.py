@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 
@@ -23,12 +24,19 @@ class Measurement:
     core_seconds: float
 
 
-def measure(argv: Sequence[object], timeout: float = 600, env: Mapping[str, str] | None = None) -> Measurement:
+def measure(
+    argv: Sequence[object], timeout: float = 600, env: Mapping[str, str] | None = None, folder: Path | None = None
+) -> Measurement:
     """Memory is the largest sampled sum of resident sizes over the process tree. A failed command raises."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(
-            list(map(str, argv)), stdout=out, stderr=err, env={**os.environ, **(env or {})}, start_new_session=True
+            list(map(str, argv)),
+            stdout=out,
+            stderr=err,
+            cwd=folder,
+            env={**os.environ, **(env or {})},
+            start_new_session=True,
         )
         peak, worked = 0, dict[int, float]()
         try:

@@ -13,6 +13,7 @@ __all__ = [
     "InputError",
     "PopeSparkError",
     "__version__",
+    "ask",
     "audit",
     "build",
     "compare",
@@ -20,7 +21,9 @@ __all__ = [
     "ingest",
     "open_run",
     "open_scores",
+    "remove",
     "report",
+    "review",
     "runs",
     "score",
     "stats",
@@ -30,6 +33,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` and the executors load no heavy library. Editors read `__init__.pyi`.
 _HOMES = {
+    "ask": "commands.asks",
     "audit": "commands.audits",
     "build": "commands.builds",
     "compare": "commands.comparisons",
@@ -37,7 +41,9 @@ _HOMES = {
     "ingest": "commands.ingestion",
     "open_run": "storage.run",
     "open_scores": "scoring.scores",
+    "remove": "commands.removal",
     "report": "commands.reports",
+    "review": "commands.reviews",
     "runs": "commands.upkeep",
     "score": "commands.scores",
     "stats": "commands.builds",

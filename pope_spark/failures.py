@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from pope_spark.errors import PopeSparkError
 
 _FOREIGN_PACKAGES = ("pyspark", "py4j", "grpc", "deltalake", "_internal", "pyarrow")
-_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "OPENAI_API_KEY", "HF_TOKEN")
 _SHORTEST_REAL_SECRET = 16
 NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
 _STACK_LINE = re.compile(r"\s|Traceback|JVM stacktrace|Driver stacktrace|An error occurred while calling|$")
@@ -67,3 +68,8 @@ def without_secrets(text: str) -> str:
         is_word = len(secret) < _SHORTEST_REAL_SECRET
         text = re.sub(rf"(?<![\w/.-]){re.escape(secret)}(?![\w/.-])" if is_word else re.escape(secret), "***", text)
     return re.sub(r"(token=)[^;\s]+", r"\1***", text)
+
+
+def require_modules(*modules: str) -> None:
+    if lacking := [module for module in modules if not find_spec(module)]:
+        raise PopeSparkError(f"This needs {' and '.join(lacking)}. Install pope-spark with the extra [models].")

@@ -4,7 +4,7 @@ import html
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -51,3 +51,23 @@ def notebook_progress() -> Iterator[None]:
         _bar.reset(before)
         if bar.display:
             bar.show(f"{'Done in' if share else 'Stopped after'} {time.monotonic() - started:.1f} s", share)
+
+
+@contextmanager
+def counting(title: str, total: int) -> Iterator[Callable[[], None]]:
+    """A stage of so many steps, which shows how far it is and how fast it goes. Call what it yields for each step."""
+    started = shown = time.monotonic()
+    done, pause = 0, 0.5 if sys.stderr.isatty() or _bar.get() else 30
+
+    def advance() -> None:
+        nonlocal done, shown
+        done += 1
+        if (now := time.monotonic()) - shown >= pause:
+            shown, text = now, f"{title}: {done:,} of {total:,}, {done / (now - started):,.1f} a second"
+            filled = 20 * done // total
+            log.info("[%s%s] %s", "#" * filled, "-" * (20 - filled), text, extra={"stage_begins": title})
+            if bar := _bar.get():
+                bar.show(text, done / total)
+
+    with stage(title):
+        yield advance

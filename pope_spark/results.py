@@ -53,6 +53,11 @@ class RunCounts(ReadingCounts):
     probes_added: NotRequired[dict[str, int]]
     images_already_probed: NotRequired[int]
     images_contradicted: NotRequired[int]
+    images_removed_earlier: NotRequired[int]
+    #: And only `replace` these.
+    images_added: NotRequired[int]
+    images_replaced: NotRequired[int]
+    images_unchanged: NotRequired[int]
 
 
 class _RunFacts(TypedDict):
@@ -94,6 +99,16 @@ class IngestResult(TypedDict):
     counts: ReadingCounts
 
 
+class RemoveResult(TypedDict):
+    run_id: str
+    unchanged: bool
+    images_listed: int
+    images_removed: int
+    probes_removed: int
+    statistics_kept: bool
+    probes_fingerprint: str
+
+
 class Check(TypedDict):
     passed: bool
     #: A check of rows has these two, and one of a fingerprint the other two.
@@ -113,6 +128,7 @@ class VacuumResult(TypedDict):
     tables: str
     files_removed: int
     bytes_freed: int
+    files_merged: int
 
 
 class ExcludedImages(TypedDict):
@@ -131,6 +147,16 @@ class ExportResult(TypedDict):
     balanced_left_out: int
 
 
+class AskResult(TypedDict):
+    output: str
+    questions: int
+    distinct: int
+    already_answered: int
+    asked: int
+    #: The request files of `batch`.
+    files: list[str]
+
+
 class Metrics(TypedDict):
     f1: float | None
     accuracy: float | None
@@ -146,6 +172,13 @@ class Metrics(TypedDict):
     unparsed: int
     missing: int
     pair_accuracy: float | None
+    #: The rest is there if answers carry a probability, and is about those that do.
+    n_probabilities: NotRequired[int]
+    auroc: NotRequired[float | None]
+    auroc_interval: NotRequired[Interval]
+    best_f1: NotRequired[float | None]
+    best_threshold: NotRequired[float]
+    calibration_error: NotRequired[float]
 
 
 class Hallucination(TypedDict):
@@ -174,6 +207,7 @@ class ScoreResult(TypedDict):
     hallucinated_pairs: list[Hallucination]
     unparsed_answers: list[UnparsedAnswer]
     questions_fingerprint: str
+    corrected: NotRequired[dict[str, int]]
     #: Only a stored score has these.
     model: NotRequired[str]
     score_id: NotRequired[str]
@@ -191,6 +225,10 @@ class Changes(TypedDict):
     f1: Change
     yes_ratio: Change
     pair_accuracy: Change
+    #: These are there if both models' answers carry probabilities.
+    auroc: NotRequired[Change]
+    best_f1: NotRequired[Change]
+    calibration_error: NotRequired[Change]
     fixed: int
     broken: int
 
@@ -256,6 +294,25 @@ class AnnotationMatches(TypedDict):
 class AuditResult(TypedDict):
     strategies: dict[str, StrategyAudit]
     annotations: NotRequired[AnnotationMatches]
+
+
+class Suspect(TypedDict):
+    image: str
+    object: str
+    question: str
+    label: str
+    #: Each model's yes or no.
+    votes: dict[str, str]
+    against: int
+
+
+class ReviewResult(TypedDict):
+    output: str | None
+    models: list[str]
+    #: How many labels some model contradicts.
+    contradicted: int
+    suspects: list[Suspect]
+    sample: list[Suspect]
 
 
 class ReportResult(TypedDict):

@@ -32,8 +32,10 @@ def commands_in(page):
 def test_the_examples_run(name, sail, cli, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    # Commands on the public data, which readers fetch themselves, are only parsed, by the next test.
-    commands = [words for words in commands_in(ROOT / name) if not any("coco" in word for word in words)]
+    # Commands on public data or the reader's own are only parsed, by the next test. `make test-models` runs the latter.
+    commands = [
+        words for words in commands_in(ROOT / name) if not any("coco" in word or "my-" in word for word in words)
+    ]
     for words in commands:
         outcome = cli(*words)
         assert outcome.status == 0, outcome.err

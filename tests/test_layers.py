@@ -24,7 +24,7 @@ LAYERS = [
     "files",
     "engines",
 ]
-LAYERS += ["storage", "questions", "annotations", "scoring", "audits", "reports", "commands", "cli"]
+LAYERS += ["storage", "questions", "annotations", "models", "scoring", "audits", "reports", "commands", "cli"]
 
 
 def imports_of(layer):

@@ -34,3 +34,10 @@ def span_area(points: Iterable[Any]) -> float:
 def _coordinates(points: Iterable[Any]) -> tuple[list[float], list[float]]:
     pairs = [(float(x), float(y)) for x, y in points]
     return [x for x, _ in pairs], [y for _, y in pairs]
+
+
+def shares(sides: Iterable[Any], width: Any, height: Any) -> tuple[float, ...]:
+    """Left, top, right and bottom in pixels, as shares of the picture."""
+    if not picture_area(width, height):
+        raise ValueError("a box needs the size of its picture, and that is missing")
+    return tuple(float(side) / float(size) for side, size in zip(sides, (width, height) * 2, strict=True))

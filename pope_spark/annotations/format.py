@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from pope_spark.annotations.columns import wanted_columns
+from pope_spark.annotations.records import Box
 from pope_spark.annotations.source import Source
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import array_items, open_json
@@ -73,6 +74,9 @@ class Format(ABC):
     @abstractmethod
     def batches(self, found: Found, options: ReadOptions) -> Iterator[pa.RecordBatch]:
         """The records, without an engine."""
+
+    def boxes(self, found: Found, options: ReadOptions) -> Iterator[Box]:
+        raise InputError(f"{found.location} is {self.name}, whose boxes cannot be read. Give COCO, LVIS, VOC or YOLO.")
 
 
 @cache

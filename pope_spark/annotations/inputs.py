@@ -15,7 +15,7 @@ from pope_spark.annotations.discovery import discover
 from pope_spark.annotations.format import OWN_COLUMNS, Found, all_formats
 from pope_spark.annotations.frames import catalog_source, frame_source
 from pope_spark.annotations.own_columns import own_headers, own_tables
-from pope_spark.annotations.records import RECORD_SCHEMA
+from pope_spark.annotations.records import RECORD_SCHEMA, Box
 from pope_spark.annotations.separators import parted_batch, parted_frame
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.table_source import table_source
@@ -67,6 +67,13 @@ def record_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[pa.R
         yield from (
             parted_batch(_in_record_schema(batch), options.separator if _is_table(item) else None) for batch in batches
         )
+
+
+def boxes_in(inputs: Sequence[Any], options: ReadOptions) -> Iterator[Box]:
+    for name, item in _discovered(inputs, options):
+        if not isinstance(item, Found):
+            raise InputError(f"{name} has no boxes. Give COCO, LVIS, VOC or YOLO.")
+        yield from item.format.boxes(item, options)
 
 
 def _is_table(item: Any) -> bool:

@@ -29,6 +29,13 @@ class Record(NamedTuple):
     problem: str | None = None
 
 
+class Box(NamedTuple):
+    image: str
+    name: str
+    #: Left, top, right and bottom, as shares of the picture.
+    sides: tuple[float, ...]
+
+
 @dataclass
 class Parsed:
     """Annotations that the driver reads. The other fields are those of `Source`."""

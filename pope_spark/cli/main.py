@@ -6,7 +6,6 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import NoReturn
 
 import pope_spark
 from pope_spark.cli.console import showing_progress
@@ -36,10 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _report(error, arguments)
 
 
-def run_program(argv: Sequence[str] | None = None) -> NoReturn:
+def run_program(argv: Sequence[str] | None = None) -> None:
     """`main` as a whole process, which also ends promptly on Ctrl-C and SIGTERM."""
     with ending_on_signals():
-        sys.exit(main(argv))
+        if status := main(argv):  # some platforms count even `sys.exit(0)` as a failure
+            sys.exit(status)
 
 
 def _run(arguments: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ from pope_spark.audits.asked import Asked, asked_in_files, asked_in_run
 from pope_spark.audits.name_shortcut import Tally
 from pope_spark.audits.summary import audit_names
 from pope_spark.commands.public import command
+from pope_spark.commands.question_choice import questions_from
 from pope_spark.commands.run_settings import restored
 from pope_spark.engines import Engine, start_engine
 from pope_spark.errors import InputError
@@ -16,7 +17,6 @@ from pope_spark.files.rows.sources import existing
 from pope_spark.options.commands import AuditOptions
 from pope_spark.options.groups import EngineOptions
 from pope_spark.progress import stage
-from pope_spark.questions.reader import read_questions
 from pope_spark.results import AuditResult
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.run import Run, open_run
@@ -30,10 +30,7 @@ def audit(options: AuditOptions) -> AuditResult:
     annotations = [] if options.annotations is None else existing(options.annotations, "--annotations")
     settings = Settings()
     if options.tables is None:
-        questions = read_questions(
-            options.questions, options.labels, options.template, options.max_record_bytes, options.label_field
-        )
-        asked = asked_in_files(questions, options.template)
+        asked = asked_in_files(questions_from(options), options.template)
         result = audit_names(asked)
     else:
         source = open_run(options.tables, options.run)

@@ -11,20 +11,22 @@ from pope_spark.commands.job import Job
 from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import as_hex
 from pope_spark.kernels.images import Selection, counted_images
+from pope_spark.kernels.revisions import ImageSet
 from pope_spark.kernels.texts import SKIPPED_IMAGES, list_bad_images
 from pope_spark.options.groups import Limits
-from pope_spark.pipeline import increment, pairs
+from pope_spark.pipeline import increment, pairs, revisions
 from pope_spark.pipeline.facts import Staged
 from pope_spark.pipeline.images import choose_images
 from pope_spark.pipeline.pairs import Cooccurrence
 from pope_spark.pipeline.probes import Probes, Task, sample_steps
 from pope_spark.pipeline.vocabulary import Census, Vocabulary, recounted, trimmed
-from pope_spark.pipeline.workbench import map_batches, with_texts
+from pope_spark.pipeline.workbench import columns_of, map_batches, with_texts
 from pope_spark.progress import log, stage
 from pope_spark.rules import wording
 from pope_spark.rules.images import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.run import Run, frame_of
+from pope_spark.storage.run_log import revised_counts
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Plan:
     counts: dict[str, Any] = field(default_factory=dict)
     whole_rankings: list[str] = field(default_factory=list)
     probes_fingerprint: str | None = None
+    #: The images whose stored probes go first.
+    stale: ImageSet | None = None
 
 
 def vocabulary_for(job: Job, census: Census, settings: Settings, limits: Limits, lender: Run | None) -> Vocabulary:
@@ -58,10 +62,23 @@ def plan_run(
     with_probes: bool,
     lender: Run | None,
     base: Run | None,
+    removed: ImageSet,
+    replaces: bool,
 ) -> Plan:
     """`lender` is the run whose statistics are used instead of this input's, and `base` the run to append to."""
     plan = Plan()
-    rows = _new_rows(plan, job, staged, census, settings, base) if base else staged.rows
+    rows = staged.rows
+    if removed.hashes:
+        plan.counts["images_removed_earlier"] = revisions.filtered(
+            columns_of(rows, "image"), removed, inside=True
+        ).count()
+        rows = (
+            job.store.keep(revisions.filtered(rows, removed, inside=False))
+            if plan.counts["images_removed_earlier"]
+            else rows
+        )
+    if base and not replaces:
+        rows = _new_rows(plan, job, rows, census, settings, base)
     selection = choose_images(rows, vocabulary, settings)
 
     if lender:
@@ -94,7 +111,7 @@ def plan_run(
         if name in plan.tables:
             plan.tables[name] = [with_texts(frame, batch=batch) for frame in plan.tables[name]]
     if base:
-        _add_to(base, plan, job, rows)
+        _add_to(base, plan, job, rows, replaces)
     elif with_probes and not any(plan.counts["probes"].values()):
         raise InputError(f"{job.place}: no usable image. {_why_no_probes(plan.counts, settings)}")
     return plan
@@ -109,9 +126,9 @@ def _compute_statistics(
     max_rank: int | None,
     will_sample: bool,
 ) -> Cooccurrence:
-    chunks = pairs.ranked_chunks(job.store, rows, vocabulary, partial(counted_images, scope=scope))
-    if will_sample or max_rank:  # else they are read once, straight into the table
-        with stage("Counting pairs"):
+    with stage("Counting pairs"):
+        chunks = pairs.ranked_chunks(job.store, rows, vocabulary, partial(counted_images, scope=scope))
+        if will_sample or max_rank:  # else they are read once, straight into the table
             chunks = job.store.keep(chunks)
     if max_rank:
         plan.whole_rankings = pairs.anchors_with_exactly(chunks, vocabulary, max_rank)
@@ -152,10 +169,10 @@ def _sample(plan: Plan, task: Task) -> None:
     }
 
 
-def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Settings, base: Run) -> DataFrame:
+def _new_rows(plan: Plan, job: Job, rows: DataFrame, census: Census, settings: Settings, base: Run) -> DataFrame:
     with stage("Finding the new images"):
         probes = frame_of(base, "probes", job.store)
-        found = increment.find_new_images(job.store, staged.rows, probes, census, settings)
+        found = increment.find_new_images(job.store, rows, probes, census, settings)
     contradicted = found.contradicted
     if contradicted.count:
         examples = ", ".join(f"{each['image']!r} ({each['object']})" for each in contradicted.examples)
@@ -168,20 +185,44 @@ def _new_rows(plan: Plan, job: Job, staged: Staged, census: Census, settings: Se
     return found.new_rows
 
 
-def _add_to(base: Run, plan: Plan, job: Job, new_rows: DataFrame) -> None:
+def _add_to(base: Run, plan: Plan, job: Job, new_rows: DataFrame, replaces: bool) -> None:
     """The record of an append describes the whole `probes` table."""
     earlier, again = increment.split_skipped(frame_of(base, "skipped", job.store), new_rows)
-    if again:
+    if again and not replaces:
         log.warning(
             "%d skipped images came again. They are judged by this input alone, so it must have all their rows.", again
         )
     plan.tables["skipped"].append(earlier)
+    if replaces:
+        _replace_in(base, plan, job, new_rows)
+        return
     plan.probes_fingerprint = as_hex(
         int(plan.probes_fingerprint or "0", 16) + int(base.record["probes_fingerprint"], 16)
     )
     plan.counts |= {"probes_added": plan.counts["probes"], "name_only_ceiling": dict.fromkeys(plan.counts["probes"])}
     for name in ("probes", "fallbacks"):
         plan.counts[name] = {key: count + base.record["counts"][name][key] for key, count in plan.counts[name].items()}
+
+
+def _replace_in(base: Run, plan: Plan, job: Job, rows: DataFrame) -> None:
+    with stage("Finding the changed images"):
+        stored = frame_of(base, "probes", job.store)
+        found = revisions.find_replacement(rows, stored, plan.tables["probes"])
+        coming, record = revisions.counted(found.fresh), base.record
+        if found.replaced:
+            plan.stale = found.stale
+            record = revised_counts(
+                record, revisions.counted([revisions.filtered(stored, found.stale, inside=True)]), -1
+            )
+    record = revised_counts(record, coming, +1)
+    plan.tables["probes"], plan.probes_fingerprint = found.fresh, record["probes_fingerprint"]
+    plan.counts |= {
+        **{name: record["counts"][name] for name in ("probes", "fallbacks", "name_only_ceiling")},
+        "probes_added": {strategy: coming.count(f"probes {strategy}") for strategy in plan.counts["probes"]},
+        "images_added": found.added,
+        "images_replaced": found.replaced,
+        "images_unchanged": found.unchanged,
+    }
 
 
 def _why_no_probes(counts: dict[str, Any], settings: Settings) -> str:

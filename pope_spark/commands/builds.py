@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from pope_spark.commands import run_settings
@@ -11,14 +12,23 @@ from pope_spark.commands.job import Job, default_negatives, read_annotations, re
 from pope_spark.commands.public import command
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
+from pope_spark.kernels.revisions import ImageSet
 from pope_spark.options.commands import BuildOptions, StatsOptions
 from pope_spark.options.groups import Limits
 from pope_spark.progress import log, stage
 from pope_spark.results import BuildResult
 from pope_spark.rules.settings import Settings
 from pope_spark.storage import delta_log, tables
-from pope_spark.storage.build_folder import check_output, show_last_run, writing_run
-from pope_spark.storage.run import Run, open_run
+from pope_spark.storage.build_folder import (
+    check_output,
+    foreign_changes,
+    settle_foreign_changes,
+    show_last_run,
+    writing_run,
+)
+from pope_spark.storage.removed_images import removed_images, without_their_corrections
+from pope_spark.storage.rewrites import without_images
+from pope_spark.storage.run import Run, changed_by, open_run, required_version
 from pope_spark.storage.run_log import Record, finished_runs
 
 if TYPE_CHECKING:
@@ -55,6 +65,7 @@ def _run(command: str, options: StatsOptions) -> BuildResult:
     folder, limits = Location.parse(options.output), options.part(Limits)
     settings = run_settings.settings_from(options)
     last, base, lender = _earlier_runs(folder, settings, options)
+    replaces = isinstance(options, BuildOptions) and options.replace
 
     with start_job(options.input, folder, options, options, [lender.folder] if lender else []) as job:
         from pope_spark.commands.build_steps import plan_run, vocabulary_for
@@ -62,8 +73,11 @@ def _run(command: str, options: StatsOptions) -> BuildResult:
         if isinstance(options, BuildOptions):
             settings = _with_negatives(settings, options.negatives, job)
         stored_settings = run_settings.stored_form(settings)
-        if base:
-            _check_same_settings(folder, base, stored_settings, job)
+        removed = removed_images(base) if base else ImageSet({})
+        kept_settings = without_their_corrections(stored_settings, removed)
+        if base and isinstance(options, BuildOptions):
+            _check_same_settings(folder, base, kept_settings, job)
+            settle_foreign_changes(base, options.restore, job.run_id)
         stored_names = lender.arrow("frequencies")["object"].to_pylist() if lender else ()
         staged, census = read_annotations(job, settings, limits, bool(base), stored_names)
         _check_side_files(job, staged, census, settings, is_append=bool(base))
@@ -73,18 +87,36 @@ def _run(command: str, options: StatsOptions) -> BuildResult:
         # An append of what a build already covered must get that build's batch, so both hash the same things.
         lent_by = borrowed["id"] if borrowed and (not base or borrowed["id"] != base.record["batches"][0]) else None
         # A folder that was built before leftovers were barred has the same facts, and must not count as up to date.
-        rules = ["leftovers"] if len(census.lexicon.leftovers.values) else []
+        rules = ["leftovers"] * bool(len(census.lexicon.leftovers.values)) + ["replace"] * replaces
         batch = run_settings.digest(command, census.fingerprint, stored_settings, lent_by, *rules)
-        is_done = last and (batch in last.record["batches"] if base else last.record["batches"] == [batch])
-        if last and is_done and last.is_readable():
+        batches = last.record["batches"] if last else []
+        # A replacement that later runs came after may have been undone by them.
+        is_done = batch in (batches[-1:] if replaces else batches) if base else batches == [batch]
+        is_untouched = _warn_of_losses(last) if last and not base else True
+        if last and is_done and is_untouched and last.is_readable():
             log.info("The facts and settings are those of run %s, so nothing is written", last.id)
             show_last_run(folder, job.run_id)
             return _summary(folder, last.record, unchanged=True)
 
-        plan = plan_run(job, staged, census, settings, vocabulary, batch, command == "build", lender, base)
+        plan = plan_run(
+            job, staged, census, settings, vocabulary, batch, command == "build", lender, base, removed, replaces
+        )
+        if (
+            base
+            and replaces
+            and batch in batches
+            and not (plan.counts["images_added"] or plan.counts["images_replaced"])
+        ):
+            return _summary(folder, base.record, unchanged=True)
         if command == "stats" and not census.bad_rows and not delta_log.is_table(folder / tables.SKIPPED.name):
             del plan.tables[tables.SKIPPED.name]
-        with writing_run(job.store, folder, job.run_id, base.record if base else None) as writer:
+        with writing_run(job.store, folder, job.run_id, base) as writer:
+            if plan.stale:
+                with stage("Taking out the replaced probes"):
+                    writer.exchange_files(
+                        tables.PROBES,
+                        partial(without_images, job.store, folder / "probes", tables.PROBES, job.run_id, plan.stale),
+                    )
             for name, parts in plan.tables.items():
                 with stage(f"Writing {name}"):
                     writer.write(tables.DATA_TABLES[name], parts, append=bool(base) and name == tables.PROBES.name)
@@ -92,7 +124,7 @@ def _run(command: str, options: StatsOptions) -> BuildResult:
             record = writer.finish(
                 {
                     "command": command,
-                    "settings": stored_settings,
+                    "settings": kept_settings,
                     "input": {**job.description(), "limits": limits.values()},
                     "counts": {**reading_counts(job, staged, census, plan.counts["objects"]), **plan.counts},
                     "statistics": statistics if base else {**statistics, "written_by": job.run_id},
@@ -109,7 +141,7 @@ def _earlier_runs(
 ) -> tuple[Run | None, Run | None, Run | None]:
     """The folder's last run, the run that this one appends to, and the run whose statistics it uses."""
     check_output(folder)
-    last = next((Run(folder, record) for record in reversed(finished_runs(folder))), None)
+    last = next((Run(folder, record, is_last=True) for record in finished_runs(folder, 1)), None)
     if not isinstance(options, BuildOptions):
         if delta_log.is_table(folder / tables.PROBES.name):
             raise InputError(f"{folder} holds probes, which new statistics would not match. Choose another --output.")
@@ -126,7 +158,19 @@ def _earlier_runs(
         raise InputError(f"{folder} has no finished build to append to. Run `build` without --append first.")
     if lender and lender.record["statistics"]["id"] != last.record["statistics"]["id"]:
         raise InputError(f"--append uses the statistics in {folder}, and --stats-from names others. Leave it out.")
+    for name in last.record["table_versions"]:
+        required_version(last, name)
     return last, last, last
+
+
+def _warn_of_losses(last: Run) -> bool:
+    """Of what a new build undoes. Returns whether the last run's tables are as it left them."""
+    if tables.REMOVED.name in last.record["table_versions"]:
+        log.warning("A new build forgets which images `remove` took out. Keep them out of its input.")
+    changes = foreign_changes(last)
+    for name, commit in changes.items():
+        log.warning("%s. This build replaces them.", changed_by(last.folder / name, commit))
+    return not changes
 
 
 def _check_same_settings(folder: Location, base: Run, settings: Mapping[str, Any], job: Job) -> None:

@@ -59,6 +59,21 @@ def default_negatives(job: Job) -> str:
 
 
 @contextmanager
+def start_store(
+    folder: Location, options: JobOptions, reads: Iterable[Location] = (), reads_delta: bool = False
+) -> Iterator[tuple[str, Store]]:
+    """A new run's id, and a store on a started engine. `folder` gets the scratch space."""
+    writer = options.writer
+    delta: DeltaNeed = "yes" if reads_delta or writer == "delta-spark" else "on a cluster" if writer == "auto" else "no"
+    starting = start_engine(options, [*reads, folder], delta)
+    # The engine stops first, so that no task is still writing when the scratch space is removed.
+    with open_workspace(folder) as work, starting as engine:
+        from pope_spark.storage.stores.choice import open_store
+
+        yield work.run_id, open_store(engine, work.location, writer)
+
+
+@contextmanager
 def start_job(
     given: Any,
     folder: Location,
@@ -81,18 +96,12 @@ def start_job(
     if frames := list(filter(is_spark_frame, inputs)):
         engine_options = replace(engine_options.part(JobOptions), spark=frames[0].sparkSession)
 
-    writer = engine_options.writer
-    needs_delta = writer == "delta-spark" or options.input_table or any(map(is_delta_table, paths))
-    delta: DeltaNeed = "yes" if needs_delta else "on a cluster" if writer == "auto" else "no"
-    starting = start_engine(engine_options, [*paths, folder, *also_reads], delta)
-    # The engine stops first, so that no task is still writing when the scratch space is removed.
-    with open_workspace(folder) as work, starting as engine:
+    reads_delta = bool(options.input_table) or any(map(is_delta_table, paths))
+    with start_store(folder, engine_options, [*paths, *also_reads], reads_delta) as (run_id, store):
         from pope_spark.pipeline.facts import ImageError
-        from pope_spark.storage.stores.choice import open_store
 
-        store = open_store(engine, work.location, writer)
         with stage("Opening the annotations"):
-            job = Job(work.run_id, store, open_sources(store, inputs, options), options)
+            job = Job(run_id, store, open_sources(store, inputs, options), options)
         try:
             yield job
         except ImageError as error:

@@ -1,11 +1,10 @@
 """`report`: one HTML file about a build, stored scores, or both."""
 
 from pope_spark.commands.public import command
-from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.options.commands import ReportOptions
 from pope_spark.reports.build_section import build_section
-from pope_spark.reports.page import write_page
+from pope_spark.reports.page import html_file, write_report
 from pope_spark.reports.score_sections import score_sections
 from pope_spark.results import ReportResult
 from pope_spark.scoring.score_folder import require_scores
@@ -13,9 +12,7 @@ from pope_spark.scoring.score_folder import require_scores
 
 @command(ReportOptions)
 def report(options: ReportOptions) -> ReportResult:
-    target = Location.parse(options.output)
-    if target.is_dir() or not target.name.lower().endswith((".html", ".htm")):
-        raise InputError(f"--output must name an HTML file, such as report.html, not {target}.")
+    target = html_file(options.output)
     stored = [] if options.scores is None else require_scores(Location.parse(options.scores))
     sections, run_id = score_sections(stored), None
     if options.tables is not None:
@@ -23,5 +20,5 @@ def report(options: ReportOptions) -> ReportResult:
 
         opened = open_run(options.tables, options.run)
         sections, run_id = [*sections, build_section(opened)], opened.id
-    write_page(target, sections)
+    write_report(target, sections)
     return {"output": str(target), "run": run_id, "models": list(dict.fromkeys(score.model for score in stored))}

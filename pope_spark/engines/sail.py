@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
+from pope_spark.engines.closed_port import close_to_newcomers
 from pope_spark.engines.engine import Engine, connect_mode, environment, grpc_settings, parquet_files, usable_cores
 from pope_spark.engines.odd_names import under_a_plain_name
 from pope_spark.errors import InputError, PopeSparkError
@@ -71,14 +72,20 @@ def start() -> Iterator[Engine]:
         server.start()
         try:
             port = server.listening_address[1]
-            log.info("Engine: Sail, listening on 127.0.0.1:%d until this job ends", port)
             channel = DefaultChannelBuilder(f"sc://127.0.0.1:{port}")
             channel.setChannelOption("grpc.enable_http_proxy", 0)  # a proxy in the environment would hang the client
+            channel.setChannelOption("grpc.client_idle_timeout_ms", 2**31 - 1)  # it could not connect again
             session = ConnectSession(channel)
             session.client.set_retry_policies([])  # Sail stops on Ctrl-C, and the client would wait ten minutes for it
             spark = cast("SparkSession", session)
             spark.conf.set(_SESSION_MARK, "sail")
             try:
+                if close_to_newcomers(port):
+                    log.info("Engine: Sail, on 127.0.0.1:%d, which is closed to other processes", port)
+                else:
+                    log.warning(
+                        "Sail listens on 127.0.0.1:%d until this job ends. Any user here can connect to it.", port
+                    )
                 yield Sail(spark, is_local=True)
             finally:
                 spark.stop()

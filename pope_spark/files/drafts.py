@@ -1,5 +1,6 @@
 """The one way in which a file or a new folder appears whole or not at all."""
 
+import ctypes
 import os
 import secrets
 import shutil
@@ -41,3 +42,12 @@ def publish(draft: Location, target: Location) -> None:
         return
     with draft.open() as file, target.create() as upload:
         shutil.copyfileobj(file, upload, 1 << 23)
+
+
+def exchange(first: Location, second: Location) -> bool:
+    """Swap two local folders in one step, where the system and the disk can."""
+    library = ctypes.CDLL(None) if os.name == "posix" else None
+    paths = os.fsencode(first.path), os.fsencode(second.path)
+    if hasattr(library, "renameat2"):  # Linux: AT_FDCWD and RENAME_EXCHANGE
+        return bool(library and library.renameat2(-100, paths[0], -100, paths[1], 2) == 0)
+    return bool(library and hasattr(library, "renamex_np") and library.renamex_np(*paths, 2) == 0)  # macOS: RENAME_SWAP

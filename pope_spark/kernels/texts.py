@@ -11,7 +11,7 @@ from pope_spark.kernels.facts import read_images
 from pope_spark.kernels.hashes import column_words, fallback_words, mix, number_words
 from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.lexicon import Lexicon
-from pope_spark.kernels.ragged import Ragged, list_of
+from pope_spark.kernels.ragged import Array, Ragged, list_of
 from pope_spark.kernels.tally import TALLY, Tally
 from pope_spark.rules.images import BAD_ROW
 
@@ -61,10 +61,16 @@ def digest_probes(batches: Batches) -> Iterator[pa.RecordBatch]:
     """The fingerprint of finished rows."""
     tally = Tally()
     for batch in batches:
-        sums = image_hashes(batch["image"]).view(np.uint64)
-        for column in ("strategy", "object", "label", "question", "anchor", "context"):
-            sums += column_words(batch[column], column)
-        numbers = pc.coalesce(batch["slot"].cast(pa.int64()), batch["pair"], -1).to_numpy()
-        fallback = batch["fallback"].cast(pa.int64()).fill_null(2**32).to_numpy()
-        tally.add_digests("probes", mix(sums + number_words(numbers) + fallback_words(fallback)))
+        tally.add_digests("probes", probe_digests(batch))
     yield from tally.batches(TALLY)
+
+
+def probe_digests(rows: pa.RecordBatch) -> Array:
+    """A column that the rows lack is null."""
+    has = rows.schema.names
+    sums = image_hashes(rows["image"]).view(np.uint64)
+    for column in filter(has.__contains__, ("strategy", "object", "label", "question", "anchor", "context")):
+        sums += column_words(rows[column], column)
+    numbers = pc.coalesce(*(rows[name].cast(pa.int64()) for name in ("slot", "pair") if name in has), -1).to_numpy()
+    fallback = rows["fallback"].cast(pa.int64()).fill_null(2**32).to_numpy()
+    return mix(sums + number_words(numbers) + fallback_words(fallback))

@@ -13,11 +13,12 @@ from pope_spark.options.groups import (
     ImageMatch,
     InputOptions,
     JobOptions,
-    LabelOptions,
     Limits,
+    PictureOptions,
     ProbeOptions,
+    QuestionOptions,
     ReadOptions,
-    RecordLimit,
+    Restore,
     RunChoice,
     VocabularyOptions,
 )
@@ -41,7 +42,6 @@ from pope_spark.rules.settings import CLASSIC
 PARSERS = ("default", "pope", "opera", "lmms-eval", "vlmevalkit", "vcd")
 _SHARE = "a fraction from 0 to below 1, such as 0.01"
 _SCORES_HELP = "the folder that stores scores"
-_QUESTIONS_HELP = "an export, or question files or folders; repeatable"
 
 
 class IngestOptions(InputOptions, ReadOptions, Limits, JobOptions):
@@ -52,14 +52,17 @@ class StatsOptions(VocabularyOptions, IngestOptions):
     """Compute the statistics alone."""
 
 
-class BuildOptions(ProbeOptions, StatsOptions, title="Earlier runs"):
+class BuildOptions(ProbeOptions, StatsOptions, Restore, title="Earlier runs"):
     """Compute statistics and write probes."""
 
     append: bool = option(SWITCH, "add probes for new images to the last run, with its statistics", default=False)
+    replace: bool = option(SWITCH, "with --append, also renew the probes of images that have some", default=False)
     stats_from: TablesLike | None = option(RUN_FOLDER, "sample with the statistics in this folder", default=None)
     run: str | None = option(text("ID"), "the run of --stats-from to use, if not its last", default=None)
 
     def problems(self) -> Iterator[str]:
+        if (self.replace or self.restore) and not self.append:
+            yield f"{flag('replace' if self.replace else 'restore')} goes with --append."
         if self.run and not self.stats_from:
             yield "--run chooses a run of the --stats-from folder, and none is given."
         if self.stats_from and (self.max_rank or self.stats_scope != "all"):
@@ -68,7 +71,7 @@ class BuildOptions(ProbeOptions, StatsOptions, title="Earlier runs"):
             yield f"--append cannot extend `{matched[0]}` probes, whose pairs span all images. Build again instead."
 
 
-class ExportOptions(RunChoice, ImageMatch):
+class ExportOptions(RunChoice, PictureOptions, ImageMatch):
     """Write question files for a harness, or training data. It starts no engine."""
 
     tables: TablesLike = option(RUN_FOLDER, TABLES_HELP, kw_only=False)
@@ -82,18 +85,33 @@ class ExportOptions(RunChoice, ImageMatch):
     strategies: str | Sequence[str] | None = option(some_of(STRATEGIES), "export only these", default=None)
     num_images: int | None = option(whole(1), "export a seeded choice of this many images", default=None)
     seed: int = option(whole(), "seeds the order, --num-images and --holdout", default=0)
-    image_root: PathLike | None = option(path(), "the pictures' folder; each picture must be there", default=None)
-    image_pattern: str = option(text(), "a picture's file name, such as `{image}.jpg`", default="{image}")
     exclude_images: RowsLike | None = option(rows(), "ids, or a question file: these images are left out", default=None)
     holdout: float | None = option(
         number(_SHARE, 1), "the share of a training set's images that is held out", default=None
     )
 
 
-class ScoreOptions(LabelOptions, ImageMatch, RecordLimit):
+class AskOptions(QuestionOptions, PictureOptions, EngineOptions):
+    """Ask a model each distinct question once. The same command resumes, and an engine spreads the work."""
+
+    model: str = option(text("NAME", "a name", str.strip), "the server's name for it; or a Hugging Face name or folder")
+    output: PathLike = option(path("FILE"), "the JSON lines to add the answers to; with --batch, a folder")
+    base_url: str | None = option(
+        text("URL", "like http://127.0.0.1:8000/v1", re.compile(r"https?://[^/@\s]+(/\S*)?").fullmatch),
+        "an OpenAI-compatible server, whose key is in `OPENAI_API_KEY`; without one, the model runs in the process",
+        default=None,
+    )
+    instruction: str | None = option(text(), "a line to add to each question", default=None)
+    max_tokens: int = option(whole(1), "the longest answer, thoughts included", default=32)
+    concurrency: int = option(whole(1), "the most requests in flight; on an engine, for each task", default=8)
+    retries: int = option(whole(0), "of a request after a rate limit, a server error or a time-out", default=5)
+    timeout: float = option(number(), "seconds to wait for a reply", default=300)
+    batch: bool = option(SWITCH, "write request files for a batch API, and ask nothing", default=False)
+
+
+class ScoreOptions(QuestionOptions, ImageMatch):
     """Score a model's answers by strategy, pooled, and as the mean F1."""
 
-    questions: RowsLike = option(rows("PATH", repeatable=True), _QUESTIONS_HELP)
     answers: RowsLike = option(rows("PATH", repeatable=True), "the model's answers: files or folders; repeatable")
     answer_field: str | None = option(
         text("NAME"), "the field with the model's words; a dot leads into an object", default=None
@@ -102,6 +120,10 @@ class ScoreOptions(LabelOptions, ImageMatch, RecordLimit):
     image_field: str | None = option(text("NAME"), "the answers' field with the image", default=None)
     question_field: str | None = option(
         text("NAME"), "the answers' field with the question or the prompt", default=None
+    )
+    probability_field: str | None = option(text("NAME"), "the answers' field with the probability of yes", default=None)
+    corrections: RowsLike | None = option(
+        rows(), "rows of image, object and label, which override the questions' labels", default=None
     )
     parser: str = option(choice(*PARSERS), "read and count answers as another evaluator does", default="default")
     allow_missing: bool = option(SWITCH, "score the answered questions, and report the rest as missing", default=False)
@@ -131,10 +153,9 @@ class CompareOptions(Options):
     max_flips: int = option(whole(0), "list at most this many flipped questions", default=10_000)
 
 
-class AuditOptions(RunChoice, LabelOptions, ImageMatch, FileOptions, EngineOptions):
+class AuditOptions(QuestionOptions, ImageMatch, FileOptions, EngineOptions):
     """Measure how far questions can be answered without looking."""
 
-    questions: RowsLike | None = option(rows("PATH", repeatable=True), _QUESTIONS_HELP, default=None)
     annotations: RowsLike | None = option(
         rows("PATH", repeatable=True),
         "adds the context-only guesser and a check of the labels; repeatable",
@@ -143,10 +164,6 @@ class AuditOptions(RunChoice, LabelOptions, ImageMatch, FileOptions, EngineOptio
     seed: int = option(whole(), "seeds the guesser's sample of a large set", default=0)
 
     def problems(self) -> Iterator[str]:
-        if (self.questions is None) == (self.tables is None):
-            yield "Give either --questions or --tables."
-        if self.labels is not None and self.questions is None:
-            yield "--labels is for --questions. A build's probes have their own labels."
         for name in self.changed(FileOptions) if self.annotations is None else ():
             if name != "max_record_bytes":
                 yield f"{flag(name)} says how to read --annotations, but none is given."
@@ -161,6 +178,23 @@ class ReportOptions(RunChoice):
     def problems(self) -> Iterator[str]:
         if self.tables is None and self.scores is None:
             yield "Give --tables, --scores or both: there is nothing to report on."
+
+
+class ReviewOptions(PictureOptions, ImageMatch, FileOptions):
+    """Rank the labels that the stored models contradict, and write a page on which a person can check them."""
+
+    scores: PathLike = option(path(), _SCORES_HELP)
+    output: PathLike | None = option(path("FILE.html"), "the page to write, which needs --image-root", default=None)
+    top: int = option(whole(0), "list at most this many suspects", default=300)
+    sample: int = option(whole(0), "mix in this many random questions, to estimate the labels' error rate", default=0)
+    seed: int = option(whole(), "seeds --sample and the page's order", default=0)
+    annotations: RowsLike | None = option(
+        rows("PATH", repeatable=True), "COCO, LVIS, VOC or YOLO, for the boxes", default=None
+    )
+
+    def problems(self) -> Iterator[str]:
+        if self.image_root is not None and self.output is None:
+            yield "--image-root is for the page, so it needs --output."
 
 
 class RunsOptions(Options):
@@ -178,8 +212,15 @@ class VerifyOptions(RunChoice, ReadOptions, JobOptions):
     )
 
 
-class VacuumOptions(RunsOptions):
-    """Free the space of old runs, but never that of the last one, or of one in progress."""
+class RemoveOptions(ImageMatch, Restore, JobOptions):
+    """Make a new run without some images. The statistics stay, and later appends leave the images out."""
+
+    tables: TablesLike = option(RUN_FOLDER, TABLES_HELP)
+    images: RowsLike = option(rows(), "ids, or a question file")
+
+
+class VacuumOptions(RunsOptions, Restore):
+    """Merge small files, and free the space of old runs. The last run stays, and so does one in progress."""
 
     keep_days: float = option(
         number("a number from 0 to 36,500", 36_500, or_equal=True), "keep the runs of this many days", default=7
@@ -192,11 +233,14 @@ COMMANDS: dict[str, type[Options]] = {
     "stats": StatsOptions,
     "ingest": IngestOptions,
     "export": ExportOptions,
+    "ask": AskOptions,
     "score": ScoreOptions,
     "compare": CompareOptions,
     "audit": AuditOptions,
     "report": ReportOptions,
+    "review": ReviewOptions,
     "runs": RunsOptions,
     "verify": VerifyOptions,
+    "remove": RemoveOptions,
     "vacuum": VacuumOptions,
 }

@@ -78,6 +78,10 @@ class LabelField(Options):
     )
 
 
+class Restore(Options):
+    restore: bool = option(SWITCH, "undo other people's changes to the last run's rows", default=False)
+
+
 class RecordLimit(Options, title="Limits"):
     max_record_bytes: int = option(
         whole(1), "the most bytes in a record, such as a JSON line or a CSV row", default=16 << 20
@@ -243,3 +247,20 @@ class LabelOptions(Template, LabelField):
     labels: RowsLike | None = option(
         rows("PATH", repeatable=True), "POPE label files, for questions that have none, such as LLaVA's", default=None
     )
+
+
+class QuestionOptions(RunChoice, LabelOptions, RecordLimit):
+    questions: RowsLike | None = option(
+        rows("PATH", repeatable=True), "an export, or question files or folders; repeatable", default=None
+    )
+
+    def problems(self) -> Iterator[str]:
+        if (self.questions is None) == (self.tables is None):
+            yield "Give either --questions or --tables."
+        if self.labels is not None and self.questions is None:
+            yield "--labels is for --questions. A build's probes have their own labels."
+
+
+class PictureOptions(Options):
+    image_root: PathLike | None = option(path(), "the pictures' folder; each picture must be there", default=None)
+    image_pattern: str = option(text(), "a picture's file name, such as `{image}.jpg`", default="{image}")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pope_spark.errors import InputError
+from pope_spark.files.drafts import drafted
 from pope_spark.files.location import Location
 from pope_spark.files.text import read_whole
 
@@ -66,7 +67,7 @@ def find_manifest(location: Location) -> Manifest | None:
     return None
 
 
-def read_manifest(folder: Location) -> Manifest | None:
+def read_manifest(folder: Location, may_be_unfinished: bool = False) -> Manifest | None:
     location = folder / MANIFEST_FILE
     try:
         if not location.exists():
@@ -82,7 +83,12 @@ def read_manifest(folder: Location) -> Manifest | None:
                 f"{location} has format version {content['format_version']}, but this release reads up to "
                 f"{FORMAT_VERSION}.\nUpgrade pope-spark."
             )
-        files = {folder / path: strategy for path, strategy in content["files"].items()}
+        if content.get("unfinished") and not may_be_unfinished:
+            raise InputError(f"The export to {folder} was stopped halfway, or is still running. Export again.")
+        files = {
+            folder / path: strategy
+            for path, strategy in ({} if content.get("unfinished") else content["files"]).items()
+        }
         return Manifest(folder, files, tuple(content.get("strategies", ())), frozenset(content.get("written", ())))
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise InputError(f"{location} is damaged ({error!r}). Export the questions again.") from error
@@ -106,3 +112,10 @@ def write_manifest(folder: Path, facts: Mapping[str, Any]) -> dict[str, Any]:
     manifest = {"format_version": FORMAT_VERSION, **facts, "written": sorted({*written, MANIFEST_FILE})}
     (folder / MANIFEST_FILE).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
     return manifest
+
+
+def mark_unfinished(folder: Location, written: Collection[str]) -> None:
+    with drafted(folder / MANIFEST_FILE) as draft, draft.create() as file:
+        file.write(
+            json.dumps({"format_version": FORMAT_VERSION, "unfinished": True, "written": sorted(written)}).encode()
+        )

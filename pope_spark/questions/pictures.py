@@ -26,6 +26,8 @@ class Pictures:
     pattern: str
     #: Whether paths include the root. They don't for a harness that has its own flag for the pictures' folder.
     absolute: bool
+    #: Whether a picture may also lie in a subfolder.
+    searches: bool = True
 
     def __post_init__(self) -> None:
         if not _PLACEHOLDER.search(self.pattern):
@@ -72,6 +74,6 @@ class Pictures:
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
         found = defaultdict(list)
-        for file in visible_files(self.root) if self.root else ():
+        for file in visible_files(self.root) if self.root and self.searches else ():
             found[file.name].append("/".join(relative_parts(file, cast(Location, self.root))))
         return found

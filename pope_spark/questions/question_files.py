@@ -58,7 +58,7 @@ def question_sources(given: Any, flag: str, expected: Expected) -> QuestionSourc
         if is_delta_table(path / "runs"):
             raise InputError(
                 f"{path} is a build's folder, whose questions have no numbers yet.\n"
-                "Give the folder that `pope-spark export` wrote."
+                "Give the folder that `pope-spark export` wrote, or give this one to --tables."
             )
     tables = [(open_rows(file, expected), named) for file, named in table_files(paths).items() if not is_exported(file)]
     tables += [(rows, True) for rows in tables_in_memory(items, expected, flag)]

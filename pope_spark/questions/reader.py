@@ -1,11 +1,12 @@
 """From the paths given to `--questions` and `--labels` to one set of labelled questions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
 from pope_spark.files.rows.sources import names_of
@@ -32,15 +33,30 @@ def read_questions(
     template: str = DEFAULT_TEMPLATE,
     max_record_bytes: int = Expected.max_record_bytes,
     label_field: str | None = None,
+    needs_labels: bool = True,
 ) -> QuestionSet:
     """`labels` replaces whatever labels the questions have. `template` finds the object where a file names none."""
     expected = Expected((*QUESTION_HEADERS, *filter(None, [label_field])), max_record_bytes)
-    questions = _read(given, "--questions", expected, template, label_field, needs_labels=labels is None)
+    questions = _read(
+        given, "--questions", expected, template, label_field, needs_labels=needs_labels and labels is None
+    )
     if labels is not None:
         questions = _relabelled(
             questions, _read(labels, "--labels", expected, template, label_field, needs_labels=True)
         )
     return questions
+
+
+def probes_as_questions(probes: Iterable[pa.RecordBatch], source: str) -> QuestionSet:
+    """They have no numbers, and no order."""
+    tables = (pa.table(batch) for batch in probes)
+    parts = [
+        _part(each.drop_columns("label").append_column("label", pc.equal(each["label"], "yes")), source, UNNAMED)
+        for each in tables
+    ]
+    if not parts:
+        raise InputError(f"{source} has no probes.")
+    return QuestionSet.concat(parts)
 
 
 def _read(

@@ -72,6 +72,25 @@ def strategy_lines(names: Sequence[str], series: Mapping[str, Values], unit: str
     return figure
 
 
+def curves(lines: Mapping[str, tuple[Sequence[float], Sequence[float]]], across: str, upwards: str) -> Figure:
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "lines",
+            "name": _plain(name),
+            "x": list(x),
+            "y": list(y),
+            "line": {"color": _COLORS[index % len(_COLORS)]},
+        }
+        for index, (name, (x, y)) in enumerate(lines.items())
+    ]
+    figure = _figure(
+        traces, 380, *({**_value_axis(unit), "tickformat": ".0%", "range": [0, 1]} for unit in (across, upwards))
+    )
+    figure["layout"].update(showlegend=True, legend={"x": 1, "y": 0, "xanchor": "right"})
+    return figure
+
+
 def heat_map(names: Sequence[str], shares: Sequence[Values], hovers: Sequence[Sequence[str]]) -> Figure:
     trace = {
         "type": "heatmap",

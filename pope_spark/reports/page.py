@@ -1,16 +1,29 @@
-"""The page itself: one file that holds its own charting library."""
+"""A page: one file that holds all that it needs."""
 
 import jinja2
-from plotly.offline import get_plotlyjs
 
-from pope_spark.errors import PopeSparkError
+from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.drafts import drafted
 from pope_spark.files.location import Location
+from pope_spark.options.kinds import PathLike
 from pope_spark.reports.parts import Section
 from pope_spark.version import __version__
 
 
-def write_page(target: Location, sections: list[Section]) -> None:
+def html_file(output: PathLike) -> Location:
+    target = Location.parse(output)
+    if target.is_dir() or not target.name.lower().endswith((".html", ".htm")):
+        raise InputError(f"--output must name an HTML file, such as report.html, not {target}.")
+    return target
+
+
+def write_report(target: Location, sections: list[Section]) -> None:
+    from plotly.offline import get_plotlyjs
+
+    write_page(target, "report.html", sections=sections, plotly=get_plotlyjs())
+
+
+def write_page(target: Location, template: str, **content: object) -> None:
     """An earlier page stays in place until the new one is whole."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pope_spark", "reports"),
@@ -19,7 +32,7 @@ def write_page(target: Location, sections: list[Section]) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(sections=sections, plotly=get_plotlyjs(), version=__version__)
+    page = environment.get_template(template).render(**content, version=__version__)
     try:
         with drafted(target) as draft, draft.create() as stream:
             stream.write(page.encode())

@@ -4,9 +4,14 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, cast
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from pope_spark.reports import charts
 from pope_spark.reports.parts import Panel, Section, Table, percent
 from pope_spark.results import Hallucination
+from pope_spark.scoring.probabilities import roc_curve
 from pope_spark.scoring.score_folder import StoredScore
 
 _MOST_VERSIONS = 40
@@ -32,6 +37,7 @@ def _section(history: list[StoredScore]) -> Section:
         _leaderboard(ranked, list(sizes)),
         _across_versions(recent, list(sizes), "f1", "F1"),
         _across_versions(recent, list(sizes), "yes_ratio", "Yes ratio"),
+        *filter(None, (_roc_curves(ranked, name) for name in sizes)),
         *_mistakes(newest),
         _worst_by_model(ranked),
     ]
@@ -85,6 +91,25 @@ def _across_versions(history: list[StoredScore], strategies: list[str], metric: 
     series = {name: [_figure(score.result["strategies"][name], metric) for score in history] for name in strategies}
     note = f"The last {len(history)} scores, in the order in which they were stored." if len(history) > 1 else ""
     return Panel(f"{title} across versions", note, charts.strategy_lines(names, series, title))
+
+
+def _roc_curves(ranked: list[StoredScore], strategy: str) -> Panel | None:
+    lines = {}
+    for score in ranked:
+        if (auroc := score.result["strategies"][strategy].get("auroc")) is not None:
+            own = (pc.field("strategy") == strategy) & pc.field("p_yes").is_valid()
+            rows = pa.concat_tables(
+                pa.table(batch).filter(own) for batch in score.outcomes(["strategy", "label", "p_yes"])
+            )
+            lines[f"{_name(score)} ({percent(auroc)})"] = roc_curve(
+                rows["p_yes"].to_numpy(), np.asarray(pc.equal(rows["label"], "yes"))
+            )
+    chart = charts.curves(lines, "yes to absent objects", "yes to present objects")
+    return (
+        Panel(f"ROC, {strategy}", "At every threshold on the probability of yes, with the AUROC in percent.", chart)
+        if lines
+        else None
+    )
 
 
 def _mistakes(score: StoredScore) -> list[Panel]:

@@ -17,7 +17,7 @@ from pope_spark.scoring.parsers.column import default_verdicts
 from pope_spark.scoring.parsers.verdict import UNPARSED
 
 #: The option that names the field of each role.
-FIELD_OPTIONS = {"text": "answer", "question_id": "id", "image": "image", "prompt": "question"}
+FIELD_OPTIONS = {"text": "answer", "question_id": "id", "image": "image", "prompt": "question", "p_yes": "probability"}
 NAME_THEM = "--answer-field, --id-field, --image-field and --question-field name the fields."
 
 _ONLY_ANSWERS = ("prediction", "response", "model_answer", "model_output", "output", "pred", "generated_text")
@@ -60,10 +60,12 @@ def answer_fields(rows: Rows, named: Mapping[str, str]) -> dict[str, FieldPath] 
 
     `named` has the user's own choice for some of these roles.
     """
-    chosen = {role: _named_field(rows, name) for role, name in named.items()}
+    chosen = {role: _named_field(rows, name) for role, name in named.items() if (role, name) != ("p_yes", "none")}
     if None in chosen.values():
         return None
     fields = _lmms_eval_fields(rows) | chosen if "filtered_resps" in rows.columns else _flat_fields(rows, chosen)
+    if "p_yes" not in named:
+        fields["p_yes"] = rows.find("p_yes", "probs_yes")
     return {role: path for role, path in fields.items() if path} if fields["text"] else None
 
 

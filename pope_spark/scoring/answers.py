@@ -18,8 +18,11 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Coded, Ints, alike_ids, compact_ids, trimmed
 from pope_spark.questions.manifest import find_manifest
 from pope_spark.questions.question_files import label_numbers, one_row_per_strategy
+from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.strategy_names import strategy_spelling
 from pope_spark.scoring.answer_fields import FIELD_NAMES, FIELD_OPTIONS, NAME_THEM, answer_fields, may_be_labels
+from pope_spark.scoring.batch_results import BatchResults
+from pope_spark.scoring.bootstrap import Floats
 
 _TEXT_COLUMNS = ("text", "strategy", "prompt", "image")
 #: VLMEvalKit's working copy of the predictions, which may be left from an earlier run.
@@ -52,6 +55,8 @@ class Answers:
     image: Coded
     #: The label as the harness knew it: 1 for yes.
     label: Ints
+    #: NaN where there is none.
+    p_yes: Floats
 
     def __len__(self) -> int:
         return len(self.number)
@@ -65,6 +70,7 @@ class Answers:
         names = {
             option: dict.fromkeys(".".join(file.fields[role]) for file in self.files if role in file.fields)
             for role, option in FIELD_OPTIONS.items()
+            if role != "p_yes"
         }
         return {option: ", ".join(found) or None for option, found in names.items()}
 
@@ -80,8 +86,11 @@ class Answers:
         return f"{self.place(row)} ({', '.join(filter(None, known))})".removesuffix(" ()")
 
 
-def read_answers(given: Any, max_record_bytes: int, field_names: Mapping[str, str]) -> Answers:
-    """`field_names` has the fields that the user named, by role."""
+def read_answers(
+    given: Any, max_record_bytes: int, field_names: Mapping[str, str], questions: QuestionSet | None = None
+) -> Answers:
+    """`field_names` has the fields that the user named, by role. Batch results need the `questions`."""
+    batch_results = BatchResults(questions)
     headers = (*FIELD_NAMES, *field_names.values())
     expected, items = Expected(headers, max_record_bytes, wrapper="logs"), existing(given, "--answers")
     tables = [
@@ -91,6 +100,7 @@ def read_answers(given: Any, max_record_bytes: int, field_names: Mapping[str, st
     ]
     files, parts, start = [], [], 0
     for rows, named in [*tables, *((rows, True) for rows in tables_in_memory(items, expected, "--answers"))]:
+        rows = batch_results.unwrapped(rows)
         if (fields := _fields(rows, named, field_names)) and (read := list(_parts(rows, fields))):
             in_doubt = "text" not in field_names and may_be_labels(rows, fields)
             files.append(AnswerFile(rows, slice(start, start + sum(map(len, read))), fields, in_doubt))
@@ -110,6 +120,7 @@ def read_answers(given: Any, max_record_bytes: int, field_names: Mapping[str, st
         prompt=texts["prompt"].distinct(),
         image=texts["image"],
         label=np.concatenate([part.label for part in parts]),
+        p_yes=np.concatenate([part.p_yes for part in parts]),
     )
 
 
@@ -180,4 +191,21 @@ def _part(table: pa.Table, records: Rows) -> Answers:
         prompt=text("prompt"),
         image=text("image"),
         label=label_numbers(text("label")).astype(np.int8),
+        p_yes=_probabilities(table, records),
     )
+
+
+def _probabilities(table: pa.Table, records: Rows) -> Floats:
+    if "p_yes" not in table.column_names:
+        return np.full(len(table), np.nan, np.float32)
+    texts = pc.replace_substring(trimmed(table["p_yes"]), ",", ".")
+    is_number = pc.match_substring_regex(texts, r"^([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$")
+    values = np.asarray(pc.if_else(is_number, texts, None).cast(pa.float64()).to_numpy(), np.float64)
+    is_bad = ~(values <= 1) & ~np.asarray(pc.is_in(pc.utf8_lower(texts), pa.array([None, "nan", "null", "none", "na"])))
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        raise InputError(
+            f"{records.where} {table['number'][row]}: the probability is {table['p_yes'][row].as_py()!r:.60}, not a "
+            "number from 0 to 1. Mend it, or give --probability-field: another field, or `none`."
+        )
+    return values

@@ -15,6 +15,7 @@ from pope_spark.results import Change, Changes, CompareResult, Flip, Metrics
 from pope_spark.scoring.bootstrap import Floats, interval, resampled_counts
 from pope_spark.scoring.metrics import CELLS, Confusion, cell_numbers, confusion
 from pope_spark.scoring.parsers.verdict import NAMES
+from pope_spark.scoring.probabilities import resampled_auroc
 from pope_spark.scoring.score_folder import StoredScore
 
 _FLIP_COLUMNS = ["strategy", "question_id", "image", "question", "label", "answer"]
@@ -24,6 +25,8 @@ _FLIP_COLUMNS = ["strategy", "question_id", "image", "question", "label", "answe
 class _Answered:
     cell: Ints
     is_right: Mask
+    is_yes: Mask
+    p_yes: Floats
 
 
 def choose_scores(scores: list[StoredScore], base: str, new: str) -> tuple[StoredScore, StoredScore]:
@@ -62,7 +65,7 @@ def compare_scores(base: StoredScore, new: StoredScore, max_flips: int, max_drop
     def differences(rows: Mask, before: Metrics, after: Metrics) -> Changes:
         # The same seed and images give both models the same resamples, which is what pairs the intervals.
         first, second = (confusion(resampled_counts(image[rows], s.cell[rows], CELLS), parser) for s in (old, young))
-        return {
+        changes: Changes = {
             "n": after["n"],
             "f1": _change(before["f1"], after["f1"], second.f1 - first.f1),
             "yes_ratio": _change(before["yes_ratio"], after["yes_ratio"], second.yes_ratio - first.yes_ratio),
@@ -70,6 +73,15 @@ def compare_scores(base: StoredScore, new: StoredScore, max_flips: int, max_drop
             "fixed": int(is_fixed[rows].sum()),
             "broken": int(is_broken[rows].sum()),
         }
+        if "auroc" in before and "auroc" in after:
+            both = rows & ~np.isnan(old.p_yes + young.p_yes)
+            aurocs = [
+                resampled_auroc(each.p_yes[both], each.is_yes[both], image[both]) for each in (old, young) if both.any()
+            ]
+            changes["auroc"] = _change(before["auroc"], after["auroc"], aurocs[1] - aurocs[0] if aurocs else None)
+            changes["best_f1"] = _change(before["best_f1"], after["best_f1"], None)
+            changes["calibration_error"] = _change(before["calibration_error"], after["calibration_error"], None)
+        return changes
 
     def by_strategy(answered: _Answered) -> Confusion:
         counts = resampled_counts(image, strategy * CELLS + answered.cell, len(names) * CELLS)
@@ -129,12 +141,12 @@ def _column(score: StoredScore, name: str) -> Coded:
 
 
 def _answered(score: StoredScore) -> _Answered:
-    cells, rights = [], []
-    for batch in score.outcomes(["label", "verdict"]):
+    parts = []
+    for batch in score.outcomes(["label", "verdict", "p_yes"]):
         is_yes, verdict = np.asarray(pc.equal(batch["label"], "yes")), positions(batch["verdict"], pa.array(NAMES))
-        cells.append(cell_numbers(is_yes, verdict.astype(np.int8)))
-        rights.append(verdict == is_yes)
-    return _Answered(np.concatenate(cells), np.concatenate(rights))
+        p_yes = batch["p_yes"].to_numpy(zero_copy_only=False)
+        parts.append((cell_numbers(is_yes, verdict.astype(np.int8)), verdict == is_yes, is_yes, p_yes))
+    return _Answered(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _change(before: float | None, after: float | None, resampled: Floats | None) -> Change:

@@ -25,6 +25,7 @@ from pope_spark.questions.coded import NONE, Coded
 from pope_spark.results import ScoreResult
 from pope_spark.scoring.joins.outcomes import Outcomes
 from pope_spark.scoring.parsers.verdict import MISSING, NAMES
+from pope_spark.storage.tables import conformed
 from pope_spark.version import __version__
 
 FORMAT_VERSION = 1
@@ -39,6 +40,10 @@ METRICS = pa.schema(
         *((name, pa.float64()) for name in ("f1", "f1_low", "f1_high", "accuracy", "precision", "recall", "yes_ratio")),
         *((name, pa.float64()) for name in ("pair_accuracy", "mean_f1")),
         *((name, pa.int64()) for name in ("n", "tp", "fp", "tn", "fn", "unparsed", "missing")),
+        *(
+            (name, pa.float64())
+            for name in ("auroc", "auroc_low", "auroc_high", "best_f1", "best_threshold", "calibration_error")
+        ),
     ]
 )
 #: One row is a question of a score. Two scores with one fingerprint list their questions in the same order.
@@ -48,6 +53,7 @@ OUTCOMES = pa.schema(
         *((name, pa.string()) for name in ("object", "anchor", "label", "answer", "verdict")),
         ("pair", pa.int64()),
         ("correct", pa.bool_()),
+        ("p_yes", pa.float64()),
     ]
 )
 
@@ -80,7 +86,9 @@ class StoredScore:
 
     def batches(self, table: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
         with _reading(self.folder / table / f"{self.id}.parquet") as file:
-            yield from file.iter_batches(_BATCH_ROWS, columns=columns)
+            schema = pa.schema(map((METRICS if table == "metrics" else OUTCOMES).field, columns))
+            stored = [name for name in file.schema_arrow.names if name in (*columns, "score_id")]
+            yield from (conformed(batch, schema) for batch in file.iter_batches(_BATCH_ROWS, columns=stored))
 
 
 def stored_scores(folder: Location) -> list[StoredScore]:
@@ -131,6 +139,7 @@ def _metric_rows(result: ScoreResult, now: datetime) -> list[dict[str, Any]]:
     for strategy, metrics in [*result["strategies"].items(), (None, result["pooled"])]:
         low, high = metrics["f1_interval"] or (None, None)
         rows.append({**common, **metrics, "strategy": strategy, "f1_low": low, "f1_high": high})
+        rows[-1]["auroc_low"], rows[-1]["auroc_high"] = metrics.get("auroc_interval") or (None, None)
     return rows
 
 
@@ -151,6 +160,7 @@ def _outcome_tables(score_id: str, model: str, outcomes: Outcomes) -> Iterator[p
             "verdict": Coded(verdict, names).to_arrow(),
             "pair": pa.array(pair, mask=pair == NONE),
             "correct": pa.array(verdict == is_yes, mask=verdict == MISSING),
+            "p_yes": pa.array(outcomes.p_yes[rows], from_pandas=True),
         }
         yield pa.table(columns).select(OUTCOMES.names).cast(OUTCOMES)
 

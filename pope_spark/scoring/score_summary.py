@@ -12,6 +12,7 @@ from pope_spark.scoring.bootstrap import interval, resampled_counts
 from pope_spark.scoring.joins.outcomes import Outcomes
 from pope_spark.scoring.metrics import CELLS, cell_numbers, confusion, figure
 from pope_spark.scoring.parsers.verdict import MISSING, UNPARSED, YES
+from pope_spark.scoring.probabilities import probability_metrics
 
 LISTED = 10
 _LONGEST_QUOTE = 200
@@ -57,6 +58,10 @@ def _metrics(outcomes: Outcomes, cell: Ints, members: Mask, parser: str) -> Metr
         "missing": int(members.sum() - scored.sum()),
         "pair_accuracy": _pair_accuracy(outcomes, np.flatnonzero(scored & (outcomes.questions.pair != NONE))),
     }
+    if not np.isnan(outcomes.p_yes).all():
+        metrics |= probability_metrics(
+            outcomes.p_yes[scored], outcomes.questions.is_yes[scored], outcomes.questions.image.codes[scored]
+        )
     return cast(Metrics, metrics)
 
 

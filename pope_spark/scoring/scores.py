@@ -11,7 +11,7 @@ from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.options.kinds import PathLike
 from pope_spark.scoring.score_folder import METRICS, OUTCOMES, require_scores
-from pope_spark.storage.tables import chosen_columns, conformed
+from pope_spark.storage.tables import chosen_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,7 +41,7 @@ class Scores:
             if model in (None, score.model)
             for batch in score.batches(table, schema.names)
         )
-        return pa.Table.from_batches((conformed(batch, schema) for batch in batches), schema)
+        return pa.Table.from_batches(batches, schema)
 
     def pandas(self, table: str, columns: Sequence[str] | None = None, model: str | None = None) -> pd.DataFrame:
         """The same as a pandas frame."""

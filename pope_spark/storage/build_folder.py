@@ -6,13 +6,14 @@ Readers go by that row, and see nothing of a run that died before it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from deltalake import DeltaTable
+from deltalake.transaction import AddAction, RemoveAction
 
 from pope_spark.errors import InputError
 from pope_spark.failures import cause_of
@@ -20,7 +21,9 @@ from pope_spark.files.delta_tables import check_path, open_table
 from pope_spark.files.location import Location
 from pope_spark.progress import log
 from pope_spark.storage import delta_log, run_log
-from pope_spark.storage.delta_log import ConflictError
+from pope_spark.storage.delta_log import ConflictError, DataFile
+from pope_spark.storage.history import Commit
+from pope_spark.storage.run import Run, changed_by, history_of, required_version, whole_version
 from pope_spark.storage.run_log import Record
 from pope_spark.storage.stores.store import Store
 from pope_spark.storage.table_io import write_table
@@ -32,33 +35,65 @@ if TYPE_CHECKING:
 
 
 _UNDO_ATTEMPTS = 5
+_RUNS_AT_ONCE = 50
 
 
 class RunWriter:
-    def __init__(self, store: Store, folder: Location, run_id: str, appending_to: Record | None) -> None:
-        self._store, self._folder, self._run_id, self._base = store, folder, run_id, appending_to
-        self._versions: dict[str, int] = dict(appending_to["table_versions"]) if appending_to else {}
+    """`base` is the run that this one continues. It must still be the last when this one is recorded."""
+
+    def __init__(self, store: Store | None, folder: Location, run_id: str, base: Run | None) -> None:
+        self._store, self._folder, self._run_id, self._base = store, folder, run_id, base
+        self._versions: dict[str, int] = dict(base.record["table_versions"]) if base else {}
+        #: The version that each continued table has reached.
+        self._reached: dict[str, int] = {}
 
     def write(self, table: Table, parts: Sequence[DataFrame | pa.Table], append: bool = False) -> None:
-        append_to = self._versions[table.name] if append else None
-        location = self._folder / table.name
-        self._versions[table.name] = write_table(self._store, location, table, parts, self._run_id, append_to)
+        assert self._store
+        append_to = self._continued(table) if append else None
+        version = write_table(self._store, self._folder / table.name, table, parts, self._run_id, append_to)
+        self._versions[table.name] = self._reached[table.name] = version
+
+    def exchange_files(
+        self, table: Table, rewrite: Callable[[list[DataFile]], Sequence[AddAction | RemoveAction]]
+    ) -> None:
+        """Continue a table by one commit of the actions that `rewrite` makes of its files."""
+        location, start = self._folder / table.name, self._continued(table)
+        actions = rewrite(delta_log.data_files(location, open_table(location, start)))
+        delta_log.restore(location, start, self._run_id)
+
+        def attempt(latest: DeltaTable) -> int:
+            if not delta_log.same_content(location, latest.version(), start):
+                raise ConflictError(location)
+            return delta_log.commit_files(latest, table, actions, "append", self._run_id)
+
+        self._versions[table.name] = self._reached[table.name] = delta_log.on_latest(location, attempt)
 
     def finish(self, record: Record) -> Record:
-        for name, version in self._versions.items():
+        for name, version in self._reached.items():
             # Spark cannot lock a log on S3 or a local disk, so another driver's commit may have replaced ours.
-            is_inherited = self._base and self._base["table_versions"].get(name) == version
-            if not is_inherited and delta_log.writer_of(self._folder / name, version) != self._run_id:
+            if delta_log.writer_of(self._folder / name, version) != self._run_id:
                 raise ConflictError(self._folder / name)
-        record = {**record, "run_id": self._run_id, "engine": self._store.engine.name, "table_versions": self._versions}
-        run_log.record_run(self._folder, record, only_after=self._base["run_id"] if self._base else None)
-        return next(each for each in run_log.finished_runs(self._folder) if each["run_id"] == self._run_id)
+        for name in self._versions:
+            delta_log.mend_properties(self._folder / name, self._run_id)
+        engine = {"engine": self._store.engine.name} if self._store else {}
+        record = {**record, **engine, "run_id": self._run_id, "table_versions": self._versions}
+        run_log.record_run(self._folder, record, only_after=self._base.id if self._base else None)
+        runs = run_log.finished_runs(self._folder, _RUNS_AT_ONCE)
+        return next(each for each in runs if each["run_id"] == self._run_id)
+
+    def _continued(self, table: Table) -> int:
+        assert self._base
+        return (
+            self._reached[table.name]
+            if table.name in self._reached
+            else required_version(self._base, table.name, newest=True)
+        )
 
 
 @contextmanager
-def writing_run(store: Store, folder: Location, run_id: str, appending_to: Record | None) -> Iterator[RunWriter]:
+def writing_run(store: Store | None, folder: Location, run_id: str, base: Run | None) -> Iterator[RunWriter]:
     try:
-        yield RunWriter(store, folder, run_id, appending_to)
+        yield RunWriter(store, folder, run_id, base)
     except Exception:
         show_last_run(folder, run_id)
         raise
@@ -68,7 +103,7 @@ def writing_run(store: Store, folder: Location, run_id: str, appending_to: Recor
 def show_last_run(folder: Location, run_id: str) -> None:
     """For those who read a table directly: undo what a failed or an overtaken run put on top of the last one."""
     try:
-        records = run_log.finished_runs(folder)
+        records = run_log.finished_runs(folder, 1)
         for name, version in records[-1]["table_versions"].items() if records else ():
             if delta_log.is_table(folder / name) and open_table(folder / name).version() != version:
                 delta_log.on_latest(folder / name, partial(_undo_unfinished, folder, name, run_id))
@@ -81,16 +116,36 @@ def _undo_unfinished(folder: Location, name: str, run_id: str, latest: DeltaTabl
     for _ in range(_UNDO_ATTEMPTS):
         # In this order, a job that finishes meanwhile is seen as running or as finished, never as neither.
         running = set(running_jobs(folder)) - {run_id}
-        records = run_log.finished_runs(folder)
+        records = run_log.finished_runs(folder, _RUNS_AT_ONCE)
         unfinished = running - {record["run_id"] for record in records}
         is_being_written = delta_log.writer_of(location, latest.version()) in unfinished
-        version = run_log.own_version(folder, records[-1], name)
-        if is_being_written or version is None or delta_log.same_content(location, latest.version(), version):
+        last = Run(folder, records[-1], is_last=True)
+        history = history_of(last, name)
+        if is_being_written or history.foreign or latest.version() in history.alike:
+            return latest.version()
+        version = whole_version(last, name, newest=True)
+        if version is None or delta_log.same_content(location, latest.version(), version):
             return latest.version()
         # Then look again: another run may have finished since `runs` was read.
         delta_log.commit_restore(latest, version, run_id)
         latest = open_table(location)
     raise ConflictError(location)
+
+
+def foreign_changes(last: Run) -> dict[str, Commit]:
+    return {name: commit for name in last.record["table_versions"] if (commit := history_of(last, name).foreign)}
+
+
+def settle_foreign_changes(last: Run, restore: bool, run_id: str) -> None:
+    """Other people's changes of rows are undone only on request."""
+    for name, commit in foreign_changes(last).items():
+        if not restore:
+            raise InputError(
+                f"{changed_by(last.folder / name, commit)}.\nTo take images out, give them to `pope-spark remove`. "
+                "Else build again without --append, or undo that commit with --restore."
+            )
+        log.warning("%s. That is now undone.", changed_by(last.folder / name, commit))
+        delta_log.restore(last.folder / name, required_version(last, name, newest=True), run_id)
 
 
 def check_output(folder: Location) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties
 from deltalake.exceptions import CommitFailedError, DeltaError
-from deltalake.transaction import AddAction
+from deltalake.transaction import AddAction, RemoveAction
 
 from pope_spark.errors import PopeSparkError
 from pope_spark.files.delta_tables import open_table
@@ -23,6 +23,8 @@ _COMMIT_ATTEMPTS = 20
 _PROPERTIES = {
     # A run names old versions, so the log must outlive Delta's 30 days.
     "delta.enableExpiredLogCleanup": "false",
+    # Delta refuses to read a version that is older than this, even if its files are there. `vacuum` has its own limit.
+    "delta.deletedFileRetentionDuration": "interval 36500 days",
     # Files hold images in no order, so their ranges skip nothing, and Spark pays for them on every row.
     "delta.dataSkippingNumIndexedCols": "0",
 }
@@ -75,6 +77,20 @@ def ensure_table(location: Location, table: Table, properties: Mapping[str, str]
             raise
 
 
+def mend_properties(location: Location, run_id: str) -> None:
+    """Give a table of an earlier release the properties that new ones get."""
+
+    def attempt(snapshot: DeltaTable) -> int:
+        if lacking := {
+            key: value for key, value in _PROPERTIES.items() if key not in snapshot.metadata().configuration
+        }:
+            stamp = _stamp(f"{run_id}/properties")
+            snapshot.alter.set_table_properties(lacking, commit_properties=stamp, post_commithook_properties=_KEEP_LOG)
+        return snapshot.version()
+
+    on_latest(location, attempt)
+
+
 def data_files(location: Location, snapshot: DeltaTable) -> list[DataFile]:
     actions = pa.table(snapshot.get_add_actions(flatten=True))
     if not actions.num_rows:
@@ -93,7 +109,9 @@ def same_content(location: Location, first: int, second: int) -> bool:
     return data_files(location, open_table(location, first)) == data_files(location, open_table(location, second))
 
 
-def commit_files(snapshot: DeltaTable, table: Table, actions: Sequence[AddAction], mode: str, run_id: str) -> int:
+def commit_files(
+    snapshot: DeltaTable, table: Table, actions: Sequence[AddAction | RemoveAction], mode: str, run_id: str
+) -> int:
     """Commit directly on top of `snapshot`, or raise CommitFailedError. Returns the new version."""
     version = snapshot.version() + 1
     snapshot.create_write_transaction(
@@ -146,24 +164,37 @@ def vacuum(snapshot: DeltaTable, keep_hours: int, keep_versions: Collection[int]
     )
 
 
-def add_action(location: Location, table: Table, file: DataFile, rows: int, size: int) -> AddAction:
+def add_action(
+    location: Location, table: Table, file: DataFile, rows: int, size: int, changes_rows: bool = True
+) -> AddAction:
     return AddAction(
         path=file.location.path[len(location.path) + 1 :],
         size=size,
         partition_values={table.partition: file.partition} if table.partition else {},
         modification_time=int(time.time() * 1000),
-        data_change=True,
+        data_change=changes_rows,
         stats=json.dumps({"numRecords": rows}),
     )
 
 
-def writer_of(location: Location, version: int) -> str | None:
-    """The run that made a commit, by the commit's own metadata."""
+def remove_action(location: Location, table: Table, file: DataFile, changes_rows: bool = True) -> RemoveAction:
+    partition = {table.partition: file.partition} if table.partition else {}
+    return RemoveAction(
+        file.location.path[len(location.path) + 1 :], changes_rows, int(time.time() * 1000), file.size, partition
+    )
+
+
+def actions_of(location: Location, version: int) -> list[dict[str, Any]] | None:
     entry = location / "_delta_log" / f"{version:020d}.json"
     if not entry.exists():
         return None
     with entry.open() as source:
-        actions: list[dict[str, Any]] = [json.loads(line) for line in source.read().splitlines() if line]
+        return [json.loads(line) for line in source.read().splitlines() if line]
+
+
+def writer_of(location: Location, version: int) -> str | None:
+    """The run that made a commit, by the commit's own metadata."""
+    actions = actions_of(location, version) or ()
     return next((action["commitInfo"].get("userMetadata") for action in actions if "commitInfo" in action), None)
 
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from pope_spark.errors import InputError
 
-#: Raise this when an older release could misread a folder, and add a migration.
-FORMAT_VERSION = 1
+#: Raise this when an older release could misread a folder. A run bears 2 only if it has the table `removed`.
+FORMAT_VERSION = 2
 #: The Delta table property that marks a table as ours, and says which it is.
 KIND_PROPERTY = "pope_spark.table"
 #: The `files` store puts a run's files in a subfolder of the table, with this prefix and the run's id.
@@ -51,6 +51,8 @@ PROBES = _table(
 )
 #: One row is an image that could not be probed.
 SKIPPED = _table("skipped", image=_TEXT, reason=_TEXT, batch=_TEXT)
+#: One row is an id that `remove` was given, as the hash of its key under that `match`.
+REMOVED = _table("removed", hash=_LONG, match=_TEXT)
 #: One row is a finished run. `settings`, `input`, `counts` and `statistics` are JSON.
 RUNS = _table(
     "runs",
@@ -73,7 +75,7 @@ RUNS = _table(
 #: What `ingest` writes. One row is an image.
 ANNOTATIONS = _table("annotations", image=_TEXT, objects=_NAMES, unfit=_NAMES, absent=_NAMES)
 
-DATA_TABLES = {table.name: table for table in (FREQUENCIES, COOCCURRENCE, PROBES, SKIPPED)}
+DATA_TABLES = {table.name: table for table in (FREQUENCIES, COOCCURRENCE, PROBES, SKIPPED, REMOVED)}
 
 
 def chosen_columns(table: str, schema: pa.Schema, columns: Sequence[str] | None) -> pa.Schema:

@@ -16,6 +16,7 @@ from pope_spark.pipeline.workbench import map_batches, schema_of
 from pope_spark.storage import build_folder, delta_log, run_log
 
 point, gate, *words = sys.argv[1:]
+committed = set()
 attempts = os.environ.get("ATTEMPTS")
 write_table, commit_files, record_run = build_folder.write_table, delta_log.commit_files, run_log.record_run
 
@@ -57,6 +58,9 @@ def paused_write(store, location, table, parts, *rest):
 
 def paused_commit(snapshot, table, *rest):
     reach(f"committing:{table.name}")
+    if point == f"committing again:{table.name}" and table.name in committed:
+        reach(point)
+    committed.add(table.name)
     return commit_files(snapshot, table, *rest)
 
 

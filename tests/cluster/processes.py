@@ -127,6 +127,9 @@ class Launcher:
     def paused_build(self, point, *words, runner=(sys.executable,), **variables):
         return self.start(*runner, PAUSED_JOB, point, self._next_folder(), "build", "--json", *words, **variables)
 
+    def paused(self, point, *words):
+        return self.start(sys.executable, PAUSED_JOB, point, self._next_folder(), *words)
+
     def close(self):
         for process in reversed(self._started):
             process.end()

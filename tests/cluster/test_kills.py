@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import shutil
 import signal
 
 import psutil
@@ -9,7 +10,8 @@ import pytest
 
 import pope_spark
 from tests.cluster.processes import is_alive, wait_until
-from tests.storage.scenes import read_directly, run_ids, through_runs
+from tests.storage.scenes import read_directly, run_ids, through_runs, write_scenes
+from tests.support import write_jsonl
 
 pytestmark = pytest.mark.cluster
 
@@ -121,3 +123,33 @@ def test_a_job_stopped_in_mid_write(launcher, folder, yesterday, today, engine_w
     assert "Traceback" not in job.err
     assert through_runs(folder) == yesterday.tables
     check_retry(folder, today)
+
+
+@pytest.mark.parametrize(
+    ("job", "points"),
+    [
+        ("remove", ["committing:probes", "committing:removed", "committing:runs"]),
+        ("replace", ["committing:skipped", "committing again:probes", "committing:runs"]),
+        ("compact", ["committing:probes", "committing:runs"]),
+    ],
+)
+def test_a_revision_killed_between_its_commits(launcher, cli, folder, yesterday, tmp_path, job, points):
+    images = sorted({row["image"] for row in yesterday.tables["probes"]})[:2]
+    changed = write_jsonl(
+        tmp_path / "a.jsonl", [{"image": each, "objects": ["thing a", "thing b", "thing c"]} for each in images]
+    )
+    for start in range(200, 240, 10) if job == "compact" else ():
+        pope_spark.build(write_scenes(tmp_path / "more.jsonl", range(start, start + 10)), folder, append=True)
+    words = {
+        "remove": lambda tables: ("remove", "--images", changed, "--tables", tables),
+        "replace": lambda tables: ("build", "--append", "--replace", "--input", changed, "--output", tables),
+        "compact": lambda tables: ("vacuum", "--keep-days", 0, "--tables", tables),
+    }[job]
+    before, undisturbed = through_runs(folder), shutil.copytree(folder, tmp_path / "undisturbed")
+    assert cli(*words(undisturbed)).status == 0
+    for number, point in enumerate(points):
+        copy = shutil.copytree(folder, tmp_path / str(number))
+        kill(launcher.paused(point, *words(copy)))
+        assert through_runs(copy) == before
+        assert cli(*words(copy)).status == 0
+        assert through_runs(copy) == read_directly(copy) == through_runs(undisturbed)

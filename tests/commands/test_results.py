@@ -3,6 +3,7 @@
 import inspect
 import json
 
+from PIL import Image
 from typeguard import CollectionCheckStrategy, check_type
 
 import pope_spark
@@ -37,9 +38,15 @@ def test_results_match_their_types(sail, tmp_path):
     lazy = [json.loads(line) | {"answer": "Perhaps"} for line in ANSWERS.read_text().splitlines()]
     for model, answers in (("a", ANSWERS), ("b", lazy)):
         call("score", questions=tmp_path / "questions", answers=answers, model=model, scores=scores)
+    call("review", scores=scores, sample=2)
+    Image.new("RGB", (1, 1)).save(tmp_path / "a.png")
+    one = [{"image": "a.png", "text": "Is there a dog?"}]
+    call("ask", questions=one, image_root=tmp_path, model="m", output=tmp_path / "batch", batch=True)
     call("compare", "a", "b", scores=scores, max_drop=0.1)
     call("report", output=tmp_path / "report.html", tables=tables, scores=scores)
     call("build", [{"image": "new", "objects": ["dog", "cat", "fork"]}], tables, append=True, **engine)
+    call("remove", tables=tables, images=["new"], **engine)
+    call("build", ANNOTATIONS, tables, append=True, replace=True, **engine)
     call("runs", tables=tables)
     call("vacuum", tables=tables)
     assert called == set(COMMANDS)

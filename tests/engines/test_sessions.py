@@ -18,6 +18,7 @@ from pyspark.sql import SparkSession
 from pope_spark import InputError, PopeSparkError
 from pope_spark.engines import start_engine
 from pope_spark.engines.choice import active_session
+from pope_spark.engines.closed_port import close_to_newcomers
 from pope_spark.engines.engine import environment
 from pope_spark.options.groups import EngineOptions
 from tests.storage.scenes import write_scenes
@@ -162,3 +163,22 @@ def test_a_jvm_that_does_not_start_shows_its_last_words(java, tmp_path):
         done = subprocess.run([sys.executable, "-m", "pope_spark", *words], capture_output=True, text=True)
     assert done.returncode == 1
     assert re.search(r"(?s)JVM did not start. Its last words:.*Too small maximum heap", done.stderr)
+
+
+def test_sails_port_is_closed_to_other_processes(caplog):
+    with caplog.at_level(logging.INFO, "pope_spark"), start_engine(EngineOptions(engine="sail")) as engine:
+        port = re.search(r"127\.0\.0\.1:(\d+)", caplog.text)[1]
+        knock = f"import socket; socket.create_connection(('127.0.0.1', {port}), timeout=2)"
+        assert "timed out" in subprocess.run([sys.executable, "-c", knock], capture_output=True, text=True).stderr
+        assert engine.spark.range(3).count() == 3  # after idling for as long
+
+
+def test_a_process_that_came_first_stops_the_job():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        stay = f"import socket; s = socket.create_connection(('127.0.0.1', {port})); print(flush=True); input()"
+        with subprocess.Popen([sys.executable, "-c", stay], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+            other.stdout.readline()
+            with pytest.raises(PopeSparkError, match="Another process connected"):
+                close_to_newcomers(port)
+            other.communicate(b"\n")

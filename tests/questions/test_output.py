@@ -5,8 +5,11 @@ from moto.server import ThreadedMotoServer
 from pyarrow.fs import S3FileSystem
 
 from pope_spark.errors import InputError
+from pope_spark.files.drafts import publish
 from pope_spark.files.location import Location
+from pope_spark.questions import destination
 from pope_spark.questions.formats.pope import PopeWriter
+from pope_spark.questions.reader import read_questions
 from tests.questions.reading import contents, json_lines
 
 
@@ -118,3 +121,32 @@ def test_an_export_to_an_object_store_replaces_and_refuses_alike(export, bucket)
     assert uploaded == contents(export("llava"))
     with pytest.raises(InputError, match="holds 'team a'"):
         export("llava", output=str(bucket))
+
+
+class Killed(BaseException):
+    pass
+
+
+def test_a_replacement_that_stops_halfway(export, monkeypatch):
+    """Where folders cannot be swapped, as in an object store."""
+    folder = export("pope")
+
+    def publish_one(draft, target):
+        publish(draft, target)
+        raise Killed
+
+    monkeypatch.setattr(destination, "exchange", lambda *_: False)
+    with monkeypatch.context() as dying:
+        dying.setattr(destination, "publish", publish_one)
+        with pytest.raises(Killed):
+            export("pope", num_images=3)
+    for given in (folder, folder / "coco_pope_random.json"):
+        with pytest.raises(InputError, match="stopped halfway"):
+            read_questions(given)
+    assert len(read_questions(export("pope", num_images=3, strategies="random"))) == 18
+
+
+def test_a_local_export_is_replaced_in_one_step(export, monkeypatch):
+    export("pope")
+    monkeypatch.delattr(destination, "mark_unfinished")
+    assert len(read_questions(export("pope", num_images=3, strategies="random"))) == 18

@@ -1,7 +1,5 @@
 """The report, as headless Chromium shows it with the network off."""
 
-import shutil
-
 import pytest
 
 import pope_spark
@@ -10,37 +8,6 @@ from tests.scoring.samples import write_case, write_lines
 
 MARKED_UP = '<b>dog</b> & <a href="x">%{x}'
 MODEL = "</script><i>v2</i> &amp; {{ 1 }}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if chromium is None:
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=chromium)
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def show(browser):
-    context = browser.new_context(offline=True)
-    context.set_default_timeout(0)  # a busy machine is no failure; pytest-timeout still ends a hang
-    problems = []
-
-    def open_page(path):
-        page = context.new_page()
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
-        page.goto(path.as_uri())
-        page.wait_for_selector("body.drawn")
-        return page
-
-    yield open_page
-    context.close()
-    assert problems == []
 
 
 def panel(page, title):

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pope_spark.annotations.areas import large_enough, picture_area
+from pope_spark.annotations.areas import large_enough, picture_area, shares
 from pope_spark.annotations.class_lists import class_table
 from pope_spark.annotations.documents import Document
-from pope_spark.annotations.format import Candidate
+from pope_spark.annotations.format import Candidate, Found
 from pope_spark.annotations.records import (
     MALFORMED,
+    Box,
     Parsed,
     Record,
     id_text,
     malformed,
     name_text,
+    reading,
     record_of,
     shared_names,
 )
@@ -54,9 +56,15 @@ class Coco(Document):
             shared_names=shared_names(document.real_names()),
         )
 
+    def boxes(self, found: Found, options: ReadOptions) -> Iterator[Box]:
+        for file in found.files:
+            document = CocoDocument(file, options.max_record_bytes, with_annotations=False)
+            yield from document.boxes(options.max_record_bytes)
+
 
 class Picture(NamedTuple):
     file_name: str
+    size: tuple[Any, Any]
     area: float | None
     absent: tuple[str, ...] | None
     #: Present, though not every instance is marked.
@@ -107,6 +115,20 @@ class CocoDocument:
             found = zip(classes[rows].tolist(), areas[rows].tolist(), strict=True)
             yield picture, [(categories[index], None if math.isnan(area) else area) for index, area in found]
 
+    def boxes(self, limit: int) -> Iterator[Box]:
+        """A second pass over the file."""
+        with open_json(self.location, limit) as stream, reading(str(self.location)):
+            for key in stream.keys():  # noqa: SIM118 (not a dict)
+                if key != "annotations":
+                    stream.skip()
+                    continue
+                for entry in stream.items():
+                    picture = self.pictures[id_text(entry["image_id"])]
+                    for each in (each for each in entry.get("segments_info", [entry]) if each.get("bbox")):
+                        left, top, width, height = each["bbox"][:4]
+                        sides = shares((left, top, left + width, top + height), *picture.size)
+                        yield Box(picture.file_name, self.names[id_text(each["category_id"])], sides)
+
     def _read(self, readers: dict[str, Callable[[Any], None]], limit: int) -> set[str]:
         sections = set()
         with open_json(self.location, limit) as stream:
@@ -136,6 +158,7 @@ class CocoDocument:
         absent = entry.get("neg_category_ids")
         self.pictures[image] = Picture(
             file_name,
+            (entry.get("width"), entry.get("height")),
             picture_area(entry.get("width"), entry.get("height")),
             None if absent is None else tuple(map(id_text, absent)),
             tuple(map(id_text, entry.get("not_exhaustive_category_ids") or ())),

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pope_spark.annotations.areas import large_enough
+from pope_spark.annotations.areas import large_enough, shares
 from pope_spark.annotations.documents import Document
-from pope_spark.annotations.format import Candidate
+from pope_spark.annotations.format import Candidate, Found
 from pope_spark.annotations.picture_ids import PictureIds
-from pope_spark.annotations.records import Parsed, Record, reading, record_of
+from pope_spark.annotations.records import Box, Parsed, Record, reading, record_of
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import shown
@@ -36,6 +36,16 @@ class Voc(Document):
                 f"every XML file was read, and some may mark only people; for one split, pass a list in {splits}"
             )
         return Parsed(_records(files, options), notes=notes)
+
+    def boxes(self, found: Found, options: ReadOptions) -> Iterator[Box]:
+        ids = PictureIds("<filename>", options.ids_from)
+        for file in _split_files(found.location) if _is_split_file(found.location) else found.files:
+            root = _parse(file, options.max_record_bytes)
+            image, size = ids.of(file, _text(root, "filename")), (_text(root, "size/width"), _text(root, "size/height"))
+            with reading(str(file)):
+                for thing in root.findall("object"):
+                    sides = (_text(thing, f"bndbox/{side}") for side in ("xmin", "ymin", "xmax", "ymax"))
+                    yield Box(image, _text(thing, "name"), shares(sides, *size))
 
 
 def _is_split_file(file: Location) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pope_spark.annotations.areas import outline_area
 from pope_spark.annotations.class_lists import class_source
 from pope_spark.annotations.documents import Document
-from pope_spark.annotations.format import Candidate
+from pope_spark.annotations.format import Candidate, Found
 from pope_spark.annotations.formats.yolo_dataset import (
     DESCRIPTION_SUFFIXES,
     LABEL_ROW,
@@ -17,7 +17,7 @@ from pope_spark.annotations.formats.yolo_dataset import (
     find_dataset,
     is_description,
 )
-from pope_spark.annotations.records import MALFORMED, Parsed, malformed, record_of, shared_names
+from pope_spark.annotations.records import MALFORMED, Box, Parsed, malformed, reading, record_of, shared_names
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.text import numbered_lines
@@ -51,6 +51,26 @@ class Yolo(Document):
             shared_names=shared_names(dataset.names.values()),
             notes=notes,
         )
+
+    def boxes(self, found: Found, options: ReadOptions) -> Iterator[Box]:
+        dataset = find_dataset(found.location, found.files, class_source(options.categories))
+        ids = [item.picture.name for item in dataset.items]
+        for image, item in zip(
+            ids if len(set(ids)) == len(ids) else _relative_paths(dataset.items), dataset.items, strict=True
+        ):
+            for number, line in numbered_lines(item.labels, options.max_record_bytes) if item.labels else ():
+                with reading(f"{item.labels}, line {number}"):
+                    if line:
+                        yield Box(
+                            image, _instance(line, dataset)[0], _sides(list(map(float, line.split()[1:])), dataset)
+                        )
+
+
+def _sides(numbers: list[float], dataset: Dataset) -> tuple[float, ...]:
+    if len(numbers) == 4 or len(numbers) % 2 or dataset.has_keypoints:
+        x, y, width, height = numbers[:4]
+        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
 
 
 def _relative_paths(items: Sequence[Item]) -> list[str]:

@@ -49,6 +49,10 @@ def reading_lines(result: dict[str, Any]) -> list[str]:
         "images_corrected": "corrected",
         "images_already_probed": "already probed",
         "images_contradicted": "contradicting their probes",
+        "images_removed_earlier": "left out by `remove`",
+        "images_added": "added",
+        "images_replaced": "replaced",
+        "images_unchanged": "unchanged",
         "images_probed": "probed",
         "bad_rows": "bad rows left out",
     }

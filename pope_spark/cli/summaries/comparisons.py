@@ -17,10 +17,12 @@ def render_comparison(result: dict[str, Any]) -> str:
         for name, scope in result["strategies"].items()
         if scope["pair_accuracy"]["new"] is not None
     ]
+    auroc_rows = [[name, *_cells(scope["auroc"])] for name, scope in scopes if "auroc" in scope]
     blocks = [
         printable(f"Base: {result['base']['model']}. New: {result['new']['model']}. Parser: {result['parser']}."),
         table(["F1", *header, "fixed", "broken"], [*f1_rows, ["mean", *_cells(result["mean_f1"]), None, None]]),
         table(["yes ratio", *header], [[name, *_cells(scope["yes_ratio"])] for name, scope in scopes]),
+        table(["AUROC", *header], auroc_rows) if auroc_rows else "",
         table(["pairs right", *header[:3]], pair_rows) if pair_rows else "",
         _flips(result),
         _gate(result),

@@ -21,6 +21,10 @@ def render_score(result: dict[str, Any]) -> str:
     )
     blocks = [
         table(["strategy", "F1", "95% interval", *columns.values()], rows),
+        _probabilities(scopes),
+        "Corrections flipped {flipped:,} labels, and dropped {dropped:,}.".format(**result["corrected"])
+        if "corrected" in result
+        else "",
         f"Mean F1 over strategies: {mean}. Parser: {result['parser']}.",
         printable(
             "Fields: " + ", ".join(f"{role} from `{name}`" for role, name in result["fields"].items() if name) + "."
@@ -37,6 +41,19 @@ def render_score(result: dict[str, Any]) -> str:
         f"Stored as {printable(result['model'])} (score {result['score_id']})." if "score_id" in result else "",
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def _probabilities(scopes: list[tuple[str, Any]]) -> str:
+    columns = {
+        "best_f1": "best F1",
+        "best_threshold": "at",
+        "calibration_error": "calibration error",
+        "n_probabilities": "n",
+    }
+    rows = [
+        [name, m["auroc"], _interval(m["auroc_interval"]), *map(m.get, columns)] for name, m in scopes if "auroc" in m
+    ]
+    return table(["strategy", "AUROC", "95% interval", *columns.values()], rows) if rows else ""
 
 
 def _interval(ends: list[float] | None) -> str | None:

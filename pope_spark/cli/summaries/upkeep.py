@@ -1,8 +1,9 @@
-"""The summary of `runs`, `verify` and `vacuum`."""
+"""The summary of `runs`, `verify`, `remove` and `vacuum`."""
 
 from typing import Any
 
 from pope_spark.cli.text import printable, table
+from pope_spark.results import RemoveResult
 
 _CHECKS = {
     "labels": "Every label agrees with the annotations",
@@ -18,7 +19,7 @@ def render_runs(result: dict[str, Any]) -> str:
         [
             run["run_id"],
             run["finished_at"],
-            "append" if len(run["batches"]) > 1 else run["command"],
+            "append" if run["command"] == "build" and len(run["batches"]) > 1 else run["command"],
             run["counts"]["images"],
             sum(run["counts"]["probes"].values()) if "probes" in run["counts"] else None,
             run["probes_fingerprint"],
@@ -45,4 +46,15 @@ def render_checks(result: dict[str, Any]) -> str:
 
 def render_vacuum(result: dict[str, Any]) -> str:
     freed = f"{result['files_removed']:,} files ({result['bytes_freed'] / 1e6:,.1f} MB)"
-    return printable(f"Removed {freed} from {result['tables']}.")
+    merged = f" Merged {result['files_merged']:,} small files." * bool(result["files_merged"])
+    return printable(f"Removed {freed} from {result['tables']}.{merged}")
+
+
+def render_removal(result: RemoveResult) -> str:
+    if result["unchanged"]:
+        return f"Nothing written: run {result['run_id']} is already without these images."
+    return (
+        f"Run {result['run_id']} is without {result['images_removed']:,} of the {result['images_listed']:,} listed "
+        f"images, and their {result['probes_removed']:,} probes.\n"
+        "The statistics stay as they were. Earlier runs hold the images until `pope-spark vacuum --keep-days 0`."
+    )

@@ -12,6 +12,7 @@ from pope_spark.questions.question_files import label_numbers
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.scoring.answer_fields import NAME_THEM
 from pope_spark.scoring.answers import Answers
+from pope_spark.scoring.bootstrap import Floats
 from pope_spark.scoring.joins.evidence import FOREIGN, Evidence
 from pope_spark.scoring.joins.pairer import Pairer
 from pope_spark.scoring.joins.strategy_choice import NAME_IT, Pairing
@@ -31,6 +32,7 @@ class Outcomes:
     #: Answers that belong to none of the questions.
     extra: int
     fields: dict[str, str | None]
+    p_yes: Floats
 
 
 def join_answers(
@@ -65,8 +67,9 @@ def join_answers(
     if not shared and (repeats := len(found) - int(is_answered.sum())):
         log.warning("%s answers repeat an earlier one and agree with it. Each question counts once.", f"{repeats:,}")
     answer = Coded(np.where(is_answered, answers.text.codes[rows[chosen]], NONE), answers.text.values)
+    p_yes = np.where(is_answered, answers.p_yes[rows[chosen]], np.nan)
     return Outcomes(
-        questions, answer, np.where(is_answered, verdicts[chosen], MISSING), len(extra), answers.fields_taken()
+        questions, answer, np.where(is_answered, verdicts[chosen], MISSING), len(extra), answers.fields_taken(), p_yes
     )
 
 

@@ -3,9 +3,10 @@
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from pope_spark.errors import InputError
-from pope_spark.questions.coded import NONE, Ints, Mask
+from pope_spark.questions.coded import NONE, Ints, Mask, positions
 from pope_spark.scoring.answer_fields import NAME_THEM
 from pope_spark.scoring.answers import AnswerFile
 from pope_spark.scoring.joins import keys
@@ -29,6 +30,8 @@ class Pairer:
         if has_id.all() and not self._questions.question_id.null_count:
             return pair_by_key(file, self._by_id, evidence, key_is_content=False)
         if has_prompt.all() and has_image.all():
+            if (everywhere := self._for_every_strategy(file)) is not None:
+                return everywhere
             return self._with_twins(pair_by_key(file, self._by_content[0], evidence, key_is_content=True))
         if has_id.any() and not has_id.all():
             raise self._gap(file, has_id, "id")
@@ -64,6 +67,20 @@ class Pairer:
         for twin in np.flatnonzero(first != np.arange(len(first))).tolist():
             twins.setdefault(int(first[twin]), []).append(twin)
         return twins
+
+    def _for_every_strategy(self, file: AnswerFile) -> Pairing | None:
+        """A file that answers each distinct question once, or that `ask` began, serves all strategies that ask it."""
+        contents, firsts = np.unique(self._evidence.content[file.rows], return_index=True)
+        asked = self._questions.content
+        is_each_once = len(contents) == file.rows.stop - file.rows.start and np.isin(asked, contents).all()
+        if "asked_with" not in file.table.columns and (not is_each_once or "strategy" in file.fields):
+            return None
+        questions = np.flatnonzero(np.isin(asked, contents))
+        rows = firsts[np.searchsorted(contents, asked[questions])]
+        others = np.setdiff1d(np.arange(file.rows.stop - file.rows.start), rows)
+        # A repeat is held against the first answer, and an answer to no question is extra.
+        repeated = positions(pa.array(self._evidence.content[file.rows][others]), pa.array(asked))
+        return Pairing(file.rows.start + np.append(rows, others), np.append(questions, repeated))
 
     def _with_twins(self, pairing: Pairing) -> Pairing:
         """Hand a repeated question's answers to its copies in turn."""

@@ -1,24 +1,22 @@
 """The `files` store: each task reads and writes files itself, and `deltalake` commits them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from deltalake.transaction import AddAction
 from pyspark.sql import DataFrame
 
-from pope_spark.engines import Engine
-from pope_spark.errors import PopeSparkError
 from pope_spark.files.delta_tables import open_table
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
 from pope_spark.files.rows.typed_rows import open_parquet
+from pope_spark.kernels.batches import Batches
 from pope_spark.kernels.tally import TALLY, Totals
 from pope_spark.pipeline.workbench import Recipe, Work, map_batches, recipe_of, schema_of, totals
 from pope_spark.storage import delta_log
-from pope_spark.storage.delta_log import DataFile
+from pope_spark.storage.rewrites import added_files
 from pope_spark.storage.stores.store import Store
 from pope_spark.storage.stores.task_files import (
     BATCHES_PER_FILE,
@@ -26,12 +24,13 @@ from pope_spark.storage.stores.task_files import (
     Loader,
     Piece,
     Place,
+    table_loader,
     touch,
     write_scratch,
     write_table_files,
 )
 from pope_spark.storage.table_io import files_as_frame
-from pope_spark.storage.tables import PROBES, RUN_FOLDER_PREFIX, Table, check_columns
+from pope_spark.storage.tables import RUN_FOLDER_PREFIX, Table, check_columns
 
 #: Less than the first is not worth a second task. A share has about the second at most, unpacked.
 _LEAST_BYTES, _SHARE_BYTES = 1 << 20, 256 << 20
@@ -43,15 +42,10 @@ _CACHED_BYTES = 1 << 30
 class FilesStore(Store):
     name = "files"
 
-    def __init__(self, engine: Engine, location: Location) -> None:
-        super().__init__(engine, location)
-        self._marker = location / "seen-by-the-driver"
-        self._marker.create().close()
-
     def obstacle(self) -> str | None:
         """Why executors cannot write here, if some cannot."""
         tasks = self.engine.spark.range(0, self.parallelism, 1, self.parallelism)
-        tried = totals(map_batches(tasks, touch, TALLY, place=self._place(self.new_folder())))
+        tried = totals(map_batches(tasks, touch, TALLY, place=self.place(self.new_folder())))
         return tried.example("failure") if tried.count("failure") else None
 
     def keep(self, frame: DataFrame) -> DataFrame:
@@ -79,63 +73,47 @@ class FilesStore(Store):
             return frame
         pieces = [piece for groups in for_each(_row_groups, files) for piece in groups]
         names = dict(zip(schema.names, stored_names or schema.names, strict=True))
-        return self._recipe(Loader(self._place(self.location), self._shared_out(pieces), schema, names)).behind(frame)
+        return self._recipe(Loader(self.place(self.location), self._shared_out(pieces), schema, names)).behind(frame)
 
     def commit(
         self, location: Location, table: Table, parts: Sequence[DataFrame | pa.Table], mode: str, run_id: str
     ) -> int:
-        actions = self.write_files(location, table, parts, run_id)
-        return delta_log.on_latest(
-            location, lambda latest: delta_log.commit_files(latest, table, actions, mode, run_id)
-        )
-
-    def write_files(
-        self, location: Location, table: Table, parts: Sequence[DataFrame | pa.Table], run_id: str
-    ) -> list[AddAction]:
-        place = self._place(location / f"{RUN_FOLDER_PREFIX}{run_id}")
+        place = self.place(location / f"{RUN_FOLDER_PREFIX}{run_id}")
+        earlier = set(place.folder.walk())
         try:
-            rows = {
-                place.folder / row["text"]: row for part in parts for row in _written(_write_part(part, place, table))
-            }
-            found = {file: file.size() for file in place.folder.walk()}
-            for file, row in rows.items():
-                if found.get(file) != row["amount"]:
-                    raise PopeSparkError(
-                        f"An executor wrote {file}, but the driver does not see it whole. Give both the same storage."
-                    )
+            actions = [
+                action
+                for part in parts
+                for action in added_files(location, table, place, _write_part(part, place, table))
+            ]
         except Exception:
             with suppress(OSError):  # on a full disk, these files would leave no room to undo the earlier commits
                 place.folder.remove()
             raise
-        for orphan in found.keys() - rows.keys():  # of an attempt that failed, or that a faster one overtook
-            with suppress(OSError):
+        for orphan in set(place.folder.walk()) - earlier - {location / action.path for action in actions}:
+            with suppress(OSError):  # it is of an attempt that failed, or that a faster one overtook
                 orphan.remove()
-        return [
-            delta_log.add_action(
-                location,
-                table,
-                DataFile(file, file.parent.name if table.partition else None),
-                row["key"],
-                row["amount"],
-            )
-            for file, row in rows.items()
-        ]
+        return delta_log.on_latest(
+            location, lambda latest: delta_log.commit_files(latest, table, actions, mode, run_id)
+        )
+
+    def each(self, work: Callable[[int], Batches], count: int) -> Totals:
+        numbers = self.engine.spark.range(
+            0, count, 1, max(1, min(count, self.engine.most_tasks or 4 * self.parallelism))
+        )
+        return totals(Recipe(numbers, Work(lambda number, _: work(number)), TALLY, count).frame())
 
     def read(self, location: Location, table: Table, version: int) -> DataFrame:
         files = delta_log.data_files(location, open_table(location, version))
         pieces = [Piece(file.location, file.size * _PACKING, None, file.partition) for file in files]
-        names = {name: name for name in table.schema.names}
-        loader = Loader(self._place(location), self._shared_out(pieces), table.schema, names, table is PROBES)
+        loader = table_loader(self.place(location), table, self._shared_out(pieces))
         return self._recipe(loader).behind(files_as_frame(self.engine, table, files))
-
-    def _place(self, folder: Location) -> Place:
-        return Place(folder, self._marker, folder.scheme.object_store_options())
 
     def _write_scratch(
         self, frames: Sequence[DataFrame], key: str | None, shares: int, most: int | None
     ) -> tuple[Place, pa.Schema, Totals]:
         is_small = self.engine.is_local and self.location.is_local and 0 < recipe_of(frames[0]).size < _CACHED_BYTES
-        place = replace(self._place(self.new_folder()), packs=not is_small)
+        place = replace(self.place(self.new_folder()), packs=not is_small)
         whole = schema_of(frames[0])
         schema = pa.schema(item for item in whole if "tally" not in whole.names or item.name not in TALLY.names)
         how = {"place": place, "schema": schema, "key": key, "shares": shares}

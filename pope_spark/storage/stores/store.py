@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -16,7 +16,9 @@ import pyarrow.parquet as pq
 
 from pope_spark.engines import Engine
 from pope_spark.files.location import Location
-from pope_spark.kernels.tally import Totals
+from pope_spark.kernels.batches import Batches
+from pope_spark.kernels.tally import TALLY, Totals
+from pope_spark.storage.stores.task_files import Place
 from pope_spark.storage.tables import Table
 
 if TYPE_CHECKING:
@@ -38,6 +40,8 @@ class Store(ABC):
         self.rows_per_shuffle = engine.rows_per_shuffle
         self.from_arrow = engine.from_arrow
         self._numbers = itertools.count()
+        self._marker = location / "seen-by-the-driver"
+        self._marker.create().close()
 
     @abstractmethod
     def keep(self, frame: DataFrame) -> DataFrame: ...
@@ -62,6 +66,13 @@ class Store(ABC):
     ) -> DataFrame:
         """The frame. Its rows are these columns of these Parquet files, which tasks may read for themselves."""
         return frame
+
+    def each(self, work: Callable[[int], Batches], count: int) -> Totals:
+        """The tallies of some work on files, for each number below `count`. The driver does it unless tasks can."""
+        return Totals(pa.Table.from_batches((batch for number in range(count) for batch in work(number)), TALLY))
+
+    def place(self, folder: Location) -> Place:
+        return Place(folder, self._marker, folder.scheme.object_store_options())
 
     def new_folder(self) -> Location:
         return self.location / f"step-{next(self._numbers)}"

@@ -19,11 +19,14 @@ import pyarrow.parquet as pq
 
 from pope_spark.files.location import Location
 from pope_spark.kernels.batches import CODED_ROWS, Batches, batch_of, coded, constant
+from pope_spark.kernels.revisions import ImageSet, filter_images
 from pope_spark.kernels.tally import TALLY
-from pope_spark.storage.tables import Table
+from pope_spark.storage.tables import PROBES, Table
 
 #: The tally that names a written file.
 WRITTEN = "written file"
+#: The tally that numbers a file which a new one replaces.
+REPLACED = "replaced file"
 #: In such a tally's key, a share's number lies above that of a batch.
 BATCHES_PER_FILE = 1 << 24
 _SCRATCH_FILE_BYTES = 16 << 20
@@ -156,6 +159,19 @@ def write_table_files(batches: Batches, place: Place, table: Table) -> Iterator[
         yield _report(place, file, [count], [file.size()])
 
 
+def table_loader(place: Place, table: Table, shares: Sequence[Sequence[Piece]]) -> Loader:
+    return Loader(place, shares, table.schema, {name: name for name in table.schema.names}, table == PROBES)
+
+
+def rewrite_without(share: int, loader: Loader, table: Table, images: ImageSet) -> Iterator[pa.RecordBatch]:
+    deciding = ["image", "strategy", "object", "pair"] if len(images.pairs) and table == PROBES else ["image"]
+    if any(images.covers(batch).any() for batch in loader(share, deciding)):
+        yield from write_table_files(
+            filter_images(loader(share, table.schema.names), images, inside=False), loader.place, table
+        )
+        yield batch_of(TALLY, {"tally": [REPLACED], "key": [share], "text": [""], "amount": [1]})
+
+
 def touch(batches: Batches, place: Place) -> Iterator[pa.RecordBatch]:
     """Tries whether this task can write there. It returns what went wrong."""
     list(batches)
@@ -224,7 +240,9 @@ def _column(batch: pa.RecordBatch, item: pa.Field) -> pa.Array:
     if not pa.types.is_dictionary(column.type):
         return column.cast(pa.string()).dictionary_encode()
     # The whole dictionary is written with each row group, so it must hold nothing that the rows do not.
-    if len(column.dictionary) > 2 and not column.null_count:
+    if column.null_count:
+        return column.dictionary_decode().dictionary_encode()
+    if len(column.dictionary) > 1:
         ids, is_used = column.indices.to_numpy(), np.zeros(len(column.dictionary), bool)
         is_used[ids] = True
         if not is_used.all():

@@ -1,0 +1,86 @@
+"""A year of nights: an append each night, and a correction, a removal and a vacuum each week."""
+
+import argparse
+import logging
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import pope_spark
+from benchmarks.workloads import SHAPES
+from pope_spark.engines import start_engine
+from pope_spark.options.groups import EngineOptions
+
+#: Of the first night's images, the share that each later night adds; and the images that a week corrects and removes.
+NIGHTLY_SHARE, WEEKLY_IMAGES = 0.001, 10
+
+
+def _images(count: int, first: int) -> pa.Table:
+    return pa.concat_tables(SHAPES["narrow"](count, first))
+
+
+def _fastest(job: Callable[[int], object]) -> float:
+    seconds = []
+    for attempt in range(3):
+        started = time.perf_counter()
+        job(attempt)
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=1_000_000)
+    parser.add_argument("--nights", type=int, default=365)
+    arguments = parser.parse_args()
+    logging.getLogger("pope_spark").setLevel(logging.ERROR)
+    nightly = max(20, int(arguments.images * NIGHTLY_SHARE))
+    with tempfile.TemporaryDirectory() as temporary, start_engine(EngineOptions(engine="sail")) as engine:
+        old, fresh, spark = Path(temporary, "old"), Path(temporary, "fresh"), engine.spark
+        current = _images(arguments.images, 0)
+        pope_spark.build(current, old, spark=spark)
+        for night in range(1, arguments.nights + 1):
+            new = _images(nightly, arguments.images + night * nightly)
+            pope_spark.build(new, old, append=True, spark=spark)
+            current = pa.concat_tables([current, new])
+            if night % 7 == 0 or night == arguments.nights:
+                ids = current["image"][night * 2 * WEEKLY_IMAGES // 7 :][: 2 * WEEKLY_IMAGES]
+                corrected = _images(WEEKLY_IMAGES, night).set_column(0, "image", ids[:WEEKLY_IMAGES])
+                pope_spark.build(corrected, old, append=True, replace=True, spark=spark)
+                pope_spark.remove(tables=old, images=ids[WEEKLY_IMAGES:], spark=spark)
+                pope_spark.vacuum(tables=old, keep_days=0)
+                current = pa.concat_tables([current.filter(pc.invert(pc.is_in(current["image"], ids))), corrected])
+        if not pope_spark.verify(tables=old, annotations=current, spark=spark)["passed"]:
+            raise AssertionError("verify failed")
+        if (
+            pope_spark.build(current, fresh, stats_from=old, spark=spark)["probes_fingerprint"]
+            != pope_spark.open_run(old).record["probes_fingerprint"]
+        ):
+            raise AssertionError("a fresh build has other rows")
+
+        def figures(folder: Path) -> dict[str, float]:
+            return {
+                "MB on disk": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6,
+                "`open_run`, seconds": _fastest(lambda _: pope_spark.open_run(folder)),
+                "scan of `probes`, seconds": _fastest(
+                    lambda _: sum(map(len, pope_spark.open_run(folder).batches("probes")))
+                ),
+                "append, seconds": _fastest(
+                    lambda n: pope_spark.build(_images(nightly, 10**9 + n * nightly), folder, append=True, spark=spark)
+                ),
+            }
+
+        print(
+            f"| {arguments.images:,} images | After {arguments.nights} nights | Fresh | Ratio |"
+            "\n| --- | ---: | ---: | ---: |"
+        )
+        for (name, aged), young in zip(figures(old).items(), figures(fresh).values(), strict=True):
+            print(f"| {name} | {aged:.3f} | {young:.3f} | {aged / young:.2f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,14 @@
+"""Any `pope-spark` command for `spark-submit`, such as `verify`, `remove` or `vacuum`. The first word names it."""
+
+import os
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+if __name__ == "__main__":
+    if not find_spec("pope_spark"):  # run from a checkout that is not installed
+        sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+    from pope_spark.cli.main import run_program
+
+    os.environ.setdefault("POPE_SPARK_ENGINE", "spark")
+    run_program(sys.argv[1:])

@@ -1,0 +1,58 @@
+"""Closing a listening port of this process to newcomers, on Linux. Sail has no authentication of its own."""
+
+import ctypes
+import os
+import socket
+import struct
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from pope_spark.errors import PopeSparkError
+
+_SO_ATTACH_FILTER = 26
+#: A socket filter of one instruction: accept none of a packet's bytes.
+_DROP_EVERYTHING = struct.pack("HBBI", 0x06, 0, 0, 0)
+
+
+def close_to_newcomers(port: int) -> bool:
+    """Whether that could be done. Connections that exist go on, so each of them must be this process's own."""
+    if sys.platform != "linux":
+        return False
+    program = ctypes.create_string_buffer(_DROP_EVERYTHING)
+    is_closed, own_ports = False, set()
+    for each in _own_sockets():
+        with each, suppress(OSError):
+            if not each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                own_ports |= {each.getsockname()[1]} if each.getpeername()[1] == port else set()
+            elif each.getsockname()[1] == port:
+                each.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(program)))
+                is_closed = True
+    if is_closed and _peers_of(port) - own_ports:
+        raise PopeSparkError(
+            f"Another process connected to Sail's port {port} before it was closed. The job has stopped."
+        )
+    return is_closed
+
+
+def _own_sockets() -> Iterator[socket.socket]:
+    for name in os.listdir("/proc/self/fd"):
+        with suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
+                # A copy shares the original's flags, and a default time-out would change them.
+                blocks = os.get_blocking(int(name))
+                copy = socket.socket(fileno=os.dup(int(name)))
+                os.set_blocking(copy.fileno(), blocks)
+                if copy.family in (socket.AF_INET, socket.AF_INET6):
+                    yield copy
+                else:
+                    copy.close()
+
+
+def _peers_of(port: int) -> set[int]:
+    """The kernel's table also has the connections that the server has not accepted yet."""
+    rows = [line.split() for line in Path("/proc/self/net/tcp").read_text().splitlines()[1:]]
+    is_gone_or_listening = ("06", "0A")
+    ends = [(row[1], row[2]) for row in rows if row[3] not in is_gone_or_listening]
+    return {int(peer.partition(":")[2], 16) for own, peer in ends if own.endswith(f":{port:04X}")}

@@ -1,0 +1,45 @@
+"""Pictures, turned upright."""
+
+import base64
+import io
+from typing import Any
+
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
+
+_ORIENTATION = 0x0112
+
+
+def open_picture(path: str) -> Any:
+    """A PIL image in RGB."""
+    return _upright(path, _content(path))[0]
+
+
+def picture_url(path: str, longest_side: int | None = None) -> str:
+    """The picture within a `data:` URL: its own bytes, unless it must be turned, shrunk or converted."""
+    content = _content(path)
+    picture, kind = _upright(path, content)
+    if longest_side and max(picture.size) > longest_side:
+        picture.thumbnail((longest_side, longest_side))
+        kind = None
+    if kind not in ("JPEG", "PNG"):
+        picture.save(buffer := io.BytesIO(), "JPEG", quality=85 if longest_side else 95)
+        content, kind = buffer.getvalue(), "JPEG"
+    return f"data:image/{kind.lower()};base64,{base64.b64encode(content).decode()}"
+
+
+def _content(path: str) -> bytes:
+    with Location.parse(path).open_input() as file:
+        return bytes(file.read())
+
+
+def _upright(path: str, content: bytes) -> tuple[Any, str | None]:
+    """The picture, and the format of its bytes if those show it upright."""
+    from PIL import Image, ImageOps
+
+    try:
+        picture = Image.open(io.BytesIO(content))
+        kind = picture.format if picture.getexif().get(_ORIENTATION, 1) == 1 and picture.mode != "CMYK" else None
+        return ImageOps.exif_transpose(picture).convert("RGB"), kind
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is no picture that can be read ({error}). Copy it again.") from error

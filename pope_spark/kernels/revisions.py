@@ -1,0 +1,87 @@
+"""Taking images out of finished tables, and telling whether their probes have changed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.kernels.batches import Batches, batch_of
+from pope_spark.kernels.hashes import combined, text_hashes
+from pope_spark.kernels.image_hashes import image_hashes
+from pope_spark.kernels.image_ids import image_keys
+from pope_spark.kernels.ragged import Array, is_among
+from pope_spark.kernels.tally import TALLY, Tally
+from pope_spark.kernels.texts import probe_digests
+
+#: An image's hash, and a number that depends on the kernel. An image may have several rows.
+MARKS = pa.schema({"hash": pa.int64(), "mark": pa.int64()})
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    #: For each `--match-images`, the sorted hashes of some ids' keys.
+    hashes: Mapping[str, Array]
+    #: Sorted marks of pairs that span images, and go whole.
+    pairs: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def has(self, images: pa.Array) -> Array:
+        encoded = images.dictionary_encode()
+        found = np.zeros(len(encoded.dictionary) + 1, bool)
+        for match, hashes in self.hashes.items():
+            found[:-1] |= is_among(key_hashes(encoded.dictionary, match), hashes)
+        return np.asarray(found[encoded.indices.fill_null(len(found) - 1).to_numpy()])
+
+    def covers(self, rows: pa.RecordBatch) -> Array:
+        is_covered = self.has(rows["image"])
+        if len(self.pairs) and "pair" in rows.schema.names and rows["pair"].null_count < len(rows):
+            is_covered |= is_among(_pair_marks(rows), self.pairs)
+        return is_covered
+
+
+def key_hashes(images: pa.Array, match: str) -> Array:
+    return image_hashes(image_keys(images, match))
+
+
+def filter_images(batches: Batches, images: ImageSet, inside: bool) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield batch.filter(images.covers(batch) == inside)
+
+
+def mark_pairs(batches: Batches, images: ImageSet) -> Iterator[pa.RecordBatch]:
+    """Each of these images' rows, marked by the pair that it shares with another image, or else 0."""
+    for batch in filter(len, filter_images(batches, images, inside=True)):
+        has_pairs = "pair" in batch.schema.names and batch["pair"].null_count < len(batch)
+        marks = _pair_marks(batch) if has_pairs else np.zeros(len(batch), np.int64)
+        yield batch_of(MARKS, {"hash": image_hashes(batch["image"]), "mark": marks})
+
+
+def mark_content(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """Marks that add up to the digest of an image's probes."""
+    for batch in filter(len, batches):
+        hashes = image_hashes(batch["image"])
+        starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+        yield batch_of(
+            MARKS, {"hash": hashes[starts], "mark": np.add.reduceat(probe_digests(batch), starts).view(np.int64)}
+        )
+
+
+def count_probes(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """What these rows add to a run's fingerprint and to its counts."""
+    tally = Tally()
+    for batch in filter(len, batches):
+        tally.add_digests("probes", probe_digests(batch))
+        strategies = batch["strategy"].cast(pa.string())
+        for name, some in (("probes", strategies), ("fallbacks", strategies.filter(batch["fallback"]))):
+            for each in pc.value_counts(some).to_pylist():
+                tally.add(f"{name} {each['values']}", each["counts"])
+    yield from tally.batches(TALLY)
+
+
+def _pair_marks(rows: pa.RecordBatch) -> Array:
+    pairs = rows["pair"].fill_null(-1).to_numpy()
+    marks = combined(text_hashes(rows["object"]) + text_hashes(rows["strategy"]), pairs.astype(np.uint64))
+    return np.where(pairs < 0, 0, marks.view(np.int64))

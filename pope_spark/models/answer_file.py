@@ -1,0 +1,75 @@
+"""The output of `ask`: a line for each answer, added as it arrives, so that a killed job loses at most one line."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import BinaryIO
+
+from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.models.replies import Reply, Setup
+from pope_spark.options.declaration import flag
+
+#: Every line starts so.
+_START = b'{"image": '
+
+
+class AnswerLines:
+    def __init__(self, path: Path, file: BinaryIO, setup: Setup) -> None:
+        self._path, self._file, self._setup = path, file, asdict(setup)
+
+    def answered(self) -> Iterator[tuple[str, str]]:
+        """Each stored image and question. A torn last line is cut off."""
+        self._file.seek(0)
+        whole = 0
+        for number, line in enumerate(self._file, start=1):
+            if not line.endswith(b"\n") and _START.startswith(line[: len(_START)].rstrip(b"\0")):
+                self._file.truncate(whole)
+                return
+            whole += len(line)
+            if line.strip():
+                yield self._checked(line, f"{self._path}, line {number}")
+
+    def add(self, reply: Reply) -> None:
+        record: dict[str, object] = {
+            "image": reply.image,
+            "question": reply.question,
+            "answer": reply.answer,
+            "p_yes": reply.p_yes,
+        }
+        record |= {"model": self._setup["model"], "asked_with": self._setup}
+        self._file.write(
+            json.dumps({key: value for key, value in record.items() if value is not None}).encode() + b"\n"
+        )
+        self._file.flush()
+
+    def _checked(self, line: bytes, place: str) -> tuple[str, str]:
+        try:
+            record = json.loads(line)
+            asked, setup = (str(record["image"]), str(record["question"])), dict(record["asked_with"])
+        except (ValueError, TypeError, KeyError):
+            raise InputError(
+                f"{place} is not an answer that `ask` wrote. Mend it, or choose another --output."
+            ) from None
+        for name in (name for name, value in self._setup.items() if setup.get(name) != value):
+            raise InputError(
+                f"{place} was asked with {flag(name)} {setup.get(name)!r}, not {self._setup[name]!r}. "
+                "Give the same, or choose another --output."
+            )
+        return asked
+
+
+@contextmanager
+def answer_lines(path: Path, setup: Setup) -> Iterator[AnswerLines]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b") as file:
+        if os.name == "posix":
+            import fcntl
+
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise PopeSparkError(f"Another `ask` is writing to {path}. Run this again when it has ended.") from None
+        yield AnswerLines(path, file, setup)

@@ -1,0 +1,63 @@
+"""The results of a batch API or of `vllm run-batch`, as plain answers."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pope_spark.files.rows.table import RecordRows, Rows, as_record
+from pope_spark.progress import log
+from pope_spark.questions.completions import REQUEST_PREFIX, read_completion, request_id
+from pope_spark.questions.question_set import QuestionSet
+
+
+class BatchResults:
+    def __init__(self, questions: QuestionSet | None) -> None:
+        self._questions = questions
+
+    def unwrapped(self, rows: Rows) -> Rows:
+        is_batch = isinstance(rows, RecordRows) and {"custom_id", "response"} <= set(rows.columns)
+        return (
+            _Unwrapped(rows, self)
+            if isinstance(rows, RecordRows) and is_batch and not isinstance(rows.first(("response",)), str)
+            else rows
+        )
+
+    def asked(self, custom_id: Any) -> dict[str, Any]:
+        """An id that `ask` made stands for an image and a question. Any other is the question's own."""
+        if not str(custom_id).startswith(REQUEST_PREFIX):
+            return {"question_id": custom_id}
+        image, question = self._requests.get(custom_id, (custom_id, "(a request for other questions)"))
+        return {"image": image, "question": question, "asked_with": {}}
+
+    @cached_property
+    def _requests(self) -> dict[str, tuple[str, str]]:
+        if (questions := self._questions) is None:
+            return {}
+        rows = np.unique(questions.content, return_index=True)[1]
+        asked = zip(
+            *(column.take(rows).to_arrow().to_pylist() for column in (questions.image, questions.question)), strict=True
+        )
+        return {request_id(*each): each for each in asked}
+
+
+class _Unwrapped(RecordRows):
+    def __init__(self, rows: RecordRows, results: BatchResults) -> None:
+        super().__init__(rows.location or rows.name, rows.expected)
+        self.format, self.unit = rows.format, rows.unit
+        self._rows, self._results, self._has_warned = rows, results, False
+
+    def numbered(self) -> Iterator[tuple[int, Any]]:
+        failed = 0
+        for number, value in self._rows.numbered():
+            record = as_record(value, (), self.where, number)
+            response = record.get("response")
+            text, p_yes = read_completion(response.get("body", response) if isinstance(response, dict) else None)
+            if record.get("error") or not (text and text.strip()):
+                failed += 1
+            else:
+                yield number, {**self._results.asked(record.get("custom_id")), "response": text, "p_yes": p_yes}
+        if failed and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s: %s requests failed or got an empty reply, and count as missing.", self.name, f"{failed:,}")

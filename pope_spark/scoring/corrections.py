@@ -1,0 +1,43 @@
+"""`score --corrections`: old answers against mended labels."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.errors import InputError
+from pope_spark.questions.coded import NONE
+from pope_spark.rules.names import image_key, name_key
+from pope_spark.scoring.joins.outcomes import Outcomes
+
+
+def corrected(
+    outcomes: Outcomes, corrections: Iterable[tuple[str, str, str]], match: str
+) -> tuple[Outcomes, dict[str, int]]:
+    """A question whose label is `unknown` is dropped. Also gives how many were flipped and dropped."""
+    questions = outcomes.questions
+    labels = {(image_key(image, match), name_key(name)): label for image, name, label in corrections}
+    images, names = questions.image.map(lambda image: image_key(image, match)), questions.object.map(name_key)
+    near = np.flatnonzero(images.positions_in(pa.array({image for image, _ in labels}, images.values.type)) != NONE)
+    found = {row: label for row in near.tolist() if (label := labels.get((str(images[row]), str(names[row]))))}
+    if not found:
+        raise InputError(
+            f"--corrections: none of its {len(labels):,} rows is about one of the questions. "
+            "Check --match-images and --template."
+        )
+    is_yes, is_kept = questions.is_yes.copy(), np.ones(len(questions), bool)
+    for row, label in found.items():
+        is_yes[row], is_kept[row] = label == "yes", label != "unknown"
+    if not is_kept.any():
+        raise InputError("--corrections leaves no question to score.")
+    counts = {
+        "flipped": int(np.count_nonzero((is_yes != questions.is_yes) & is_kept)),
+        "dropped": int(np.count_nonzero(~is_kept)),
+    }
+    kept = {
+        "answer": outcomes.answer.take(is_kept),
+        "verdict": outcomes.verdict[is_kept],
+        "p_yes": outcomes.p_yes[is_kept],
+    }
+    return replace(outcomes, questions=replace(questions, is_yes=is_yes).take(is_kept), **kept), counts

@@ -1,0 +1,38 @@
+"""The images that `remove` took out of a folder. Only hashes of their ids are stored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pope_spark.kernels.image_ids import image_keys
+from pope_spark.kernels.revisions import ImageSet
+from pope_spark.storage.run import Run
+from pope_spark.storage.tables import REMOVED
+
+
+def removed_images(run: Run) -> ImageSet:
+    if REMOVED.name not in run.record["table_versions"]:
+        return ImageSet({})
+    rows = run.arrow(REMOVED.name)
+    matches = pc.unique(rows["match"]).to_pylist()
+    return ImageSet(
+        {match: np.unique(rows["hash"].filter(pc.equal(rows["match"], match)).to_numpy()) for match in matches}
+    )
+
+
+def as_table(images: ImageSet) -> pa.Table:
+    parts = [
+        pa.table({"hash": hashes, "match": pa.repeat(match, len(hashes))}) for match, hashes in images.hashes.items()
+    ]
+    return pa.concat_tables(parts)
+
+
+def without_their_corrections(settings: Mapping[str, Any], images: ImageSet) -> dict[str, Any]:
+    """Stored settings hold the ids of corrected images, which may be spelled as loosely as `match_images` allows."""
+    corrections = settings["corrections"]
+    ids = pa.array([image for image, _, _ in corrections], pa.string())
+    is_gone = images.has(ids) | images.has(image_keys(ids, settings["match_images"]))
+    return {**settings, "corrections": [each for each, gone in zip(corrections, is_gone, strict=True) if not gone]}

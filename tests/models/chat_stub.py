@@ -1,0 +1,60 @@
+"""An OpenAI-compatible server on loopback. Its model sees a dog in red pictures, and nothing else."""
+
+import base64
+import io
+import json
+import math
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from PIL import Image
+
+
+def completion(text, p_yes=None, **message):
+    tokens = [("Yes", p_yes * 0.8), (" no", (1 - p_yes) * 0.8), ("The", 0.2)] if p_yes else []
+    top = [{"token": token, "logprob": math.log(share)} for token, share in tokens]
+    logprobs = {"content": [{"top_logprobs": top}]} if top else None
+    return {"choices": [{"message": {"role": "assistant", "content": text, **message}, "logprobs": logprobs}]}
+
+
+def picture_in(body):
+    return Image.open(
+        io.BytesIO(base64.b64decode(body["messages"][0]["content"][0]["image_url"]["url"].partition(",")[2]))
+    )
+
+
+def honest(body):
+    sees = picture_in(body).getpixel((0, 0))[0] > 200 and "dog" in body["messages"][0]["content"][1]["text"]
+    return 200, completion("Yes." if sees else "No.", 0.9 if sees else 0.25)
+
+
+class ChatStub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.reply, self.bodies, self.keys = honest, [], set()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def handle_error(self, *_):
+        """A client that timed out or was killed has hung up."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.bodies.append(body)
+        self.server.keys.add(self.headers["Authorization"])
+        status, content = self.server.reply(body)
+        content = content if isinstance(content, bytes) else json.dumps(content).encode()
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(content),
+            "Retry-After-Ms": 1,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
