@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 USABLE := .venv/.usable
-SPARK_VERSIONS := 4.0 4.1 4.2
+SPARK_VERSIONS := 3.5 4.0 4.1 4.2
 
 .DEFAULT_GOAL := help
 .PHONY: help setup demo test test-cluster test-versions test-models test-lmms-eval lint generate bench dist lock
@@ -32,7 +32,7 @@ test: $(READY) ## Run the tests; those that need Java or Chromium skip without t
 test-cluster: $(READY) dist ## Test on a Spark cluster, Spark Connect and an S3 server, and under faults
 	$(BIN)/python -m pytest -m cluster --durations=10 $(ARGS)
 
-test-versions: $(READY) $(SPARK_VERSIONS:%=.venv-spark-%/.ready) ## Test on Spark 4.0, 4.1 and 4.2
+test-versions: $(READY) $(SPARK_VERSIONS:%=.venv-spark-%/.ready) ## Test on Spark 3.5, 4.0, 4.1 and 4.2
 	$(BIN)/python -m pytest -m versions $(ARGS)
 
 test-models: .venv-models/.ready ## Ask a real model, in the process and behind a server; it downloads PyTorch and 500 MB of weights

@@ -14,6 +14,7 @@ LAYERS = [
     "failures",
     "progress",
     "results",
+    "arrow_bridge",
     "registry",
     "rules",
     "sampling",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.audits.asked import Asked, asked_in_files, asked_in_run
 from pope_spark.audits.name_shortcut import Tally
 from pope_spark.audits.summary import audit_names
@@ -55,7 +56,7 @@ def _count_on_engine(run: Run, strategies: list[str], engine: Engine) -> AuditRe
     probes = run.dataframe("probes", engine.spark)
     tallies = {strategy: Tally() for strategy in strategies}
     with stage("Counting the probes"):
-        for row in label_counts(probes).toArrow().to_pylist():
+        for row in to_arrow(label_counts(probes)).to_pylist():
             tallies[row["strategy"]].add(row["object"], row["label"], row["questions"])
         for strategy, tally in tallies.items():
             rows = run.record["counts"]["probes"][strategy]

@@ -87,8 +87,8 @@ def submitted() -> bool:
 
 
 def check_version(version: str) -> None:
-    if int(version.partition(".")[0]) < 4:
-        raise PopeSparkError(f"pope-spark needs Apache Spark 4.0 or later, and this is {version}. Upgrade Spark.")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < (3, 5):
+        raise PopeSparkError(f"pope-spark needs Apache Spark 3.5 or later, and this is {version}. Upgrade Spark.")
 
 
 @contextmanager

@@ -6,10 +6,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
+from pope_spark.arrow_bridge import to_frame
 from pope_spark.files.location import Location
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Engine(ABC):
         return self.spark.read.text(self.paths_to_read(files))
 
     def from_arrow(self, table: pa.Table) -> DataFrame:
-        return self.spark.createDataFrame(table)
+        return cast("DataFrame", to_frame(self.spark, table))
 
     @abstractmethod
     def paths_to_read(self, files: Sequence[Location]) -> list[str]: ...

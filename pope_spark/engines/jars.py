@@ -14,7 +14,7 @@ from pope_spark.options.kinds import PathLike
 from pope_spark.progress import log
 
 DELTA = "delta-spark"
-_DEFAULT_DELTA = "4.4.1"
+_DEFAULT_DELTA, _DEFAULT_DELTA_3 = "4.4.1", "3.3.2"
 
 
 def find_or_fetch(
@@ -49,7 +49,9 @@ def delta_artifacts(spark_version: str) -> list[Artifact]:
     try:
         delta = metadata.version("delta-spark")
     except metadata.PackageNotFoundError:
-        delta = _DEFAULT_DELTA
+        delta = _DEFAULT_DELTA_3 if spark_version.startswith("3.") else _DEFAULT_DELTA
+    if delta.startswith("3."):
+        return [Artifact("io.delta", name, delta) for name in ("delta-spark_2.12", "delta-storage")]
     spark_minor = ".".join(spark_version.split(".")[:2])
     names = ["delta-spark_2.13" if delta.startswith("4.0.") else f"delta-spark_{spark_minor}_2.13", "delta-storage"]
     if not delta.startswith(("4.0.", "4.1.")):

@@ -38,8 +38,9 @@ def check_java() -> None:
     if not found:
         raise PopeSparkError(f"{java} does not run: {said.strip()[:200]}\n{_REMEDY}")
     # Before 4.2, Spark's Hadoop calls a security API that Java 23 turned off.
-    newest = 22 if pyspark.__version__.startswith(("4.0.", "4.1.")) else 25
-    if not 17 <= int(found[1]) <= newest:
+    newest = 22 if pyspark.__version__.startswith(("3.", "4.0.", "4.1.")) else 25
+    oldest = 8 if pyspark.__version__.startswith("3.") else 17
+    if not oldest <= int(found[1]) <= newest:
         raise PopeSparkError(f"Spark {pyspark.__version__} does not run on Java {found[1]} ({java}).\n{_REMEDY}")
 
 

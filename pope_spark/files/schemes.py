@@ -64,7 +64,10 @@ def _s3_spark_settings(is_local: bool) -> Environment:
     if endpoint:
         settings |= {"endpoint": endpoint, "path.style.access": "true"}
     if is_local:  # a cluster has its own settings for these
-        settings["aws.credentials.provider"] = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
+        from pyspark import __version__
+
+        if not __version__.startswith("3."):  # whose Hadoop has the older SDK
+            settings["aws.credentials.provider"] = "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
         # Hadoop's defaults retry a dead store for many minutes.
         settings |= {"retry.limit": "3", "attempts.maximum": "3"}
     return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}

@@ -104,7 +104,15 @@ def route(batches: Batches, lexicon: Lexicon, selection: Selection, matcher: Mat
             yield batch_of(ROLES, columns).filter((own.lengths > 0) | is_no)
 
 
-def match_shard(shard: pa.Table, matcher: Matcher) -> pa.Table:
+def match_shards(batches: Batches, matcher: Matcher) -> Iterator[pa.RecordBatch]:
+    """A task must get all the roles of its shards, and holds them."""
+    if held := list(batches):
+        roles = pa.Table.from_batches(held)
+        for shard in pc.unique(roles["shard"]):
+            yield from _match_shard(roles.filter(pc.equal(roles["shard"], shard)), matcher).to_batches()
+
+
+def _match_shard(shard: pa.Table, matcher: Matcher) -> pa.Table:
     # Sorted, since every tie below goes by this order.
     roles = shard.take(pc.sort_indices(shard["image"])).combine_chunks().to_batches()[0]
     hashes, sizes = unsigned(roles["hash"]), roles["size"].to_numpy()

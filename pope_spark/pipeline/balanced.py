@@ -8,12 +8,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.kernels.balanced import (
     MATCHES,
     ROLES,
     Matcher,
     count_candidates,
-    match_shard,
+    match_shards,
     route,
     sample_candidates,
     weigh_clues,
@@ -27,7 +28,7 @@ from pope_spark.pipeline.checks import probes_digest
 from pope_spark.pipeline.pairs import ranked_chunks
 from pope_spark.pipeline.probes import Probes, Sampled, Task
 from pope_spark.pipeline.vocabulary import Vocabulary
-from pope_spark.pipeline.workbench import Workbench, in_rounds, map_batches, map_groups, totals, union
+from pope_spark.pipeline.workbench import Workbench, map_batches, totals, union
 from pope_spark.rules.balanced import candidate_bar, rarity, sample_stride, shard_count
 from pope_spark.rules.settings import BALANCED
 
@@ -57,10 +58,8 @@ def sample(task: Task) -> Sampled:
         bars=np.where(vocabulary.is_counted, bars, -1),
     )
     roles = map_batches(rows, route, ROLES, matcher=matcher, **reading)
-    rounds = in_rounds(bench, roles, 2 * images, F.col("shard"))
-    if len(rounds) > 1:
-        rounds = in_rounds(bench, bench.keep(roles), 2 * images, F.col("shard"))
-    matches = union([bench.keep(map_groups(part, "shard", match_shard, MATCHES, matcher=matcher)) for part in rounds])
+    gathered, _ = bench.exchange([roles], "shard", matcher.shards)
+    matches = bench.keep(map_batches(gathered, match_shards, MATCHES, matcher=matcher))
 
     numbered = _numbered(matches, most=int((counts * (bars / 2**63)).max(initial=0)))
     if settings.pairs_per_object is not None:
@@ -79,8 +78,8 @@ def sample(task: Task) -> Sampled:
     worded = map_batches(sides.drop("yes", "no"), translate, _ROWS, output=_ROWS, tables=texts)
     worded = worded.withColumns({"slot": F.lit(None).cast("int"), "anchor": F.lit(None).cast("string")})
 
-    summary = (
-        pairs.groupBy("object").agg(F.count("*").alias("pairs"), F.count_if("fallback").alias("fallbacks")).toArrow()
+    summary = to_arrow(
+        pairs.groupBy("object").agg(F.count("*").alias("pairs"), F.count_if("fallback").alias("fallbacks"))
     )
     per_object = np.zeros(len(names), np.int64)
     per_object[summary["object"].to_numpy()] = summary["pairs"].to_numpy()

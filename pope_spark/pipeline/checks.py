@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.kernels.screening import CLAIMS, SUSPECTS, find_suspects, label_claims, probe_claims
 from pope_spark.kernels.tally import TALLY
 from pope_spark.kernels.texts import LABEL_SETS, digest_probes, list_labels
@@ -46,7 +47,7 @@ def screen(
 def wrong_labels(bench: Workbench, probes: DataFrame, rows: DataFrame, census: Census, verified: bool) -> DataFrame:
     """The probes that the staged `rows` do not bear out, with those of images that `rows` lacks."""
     numbers = {key: number for number, key in enumerate(census.keys)}
-    names = probes.select("object").distinct().toArrow()["object"].cast(pa.string())
+    names = to_arrow(probes.select("object").distinct())["object"].cast(pa.string())
     ids = pa.array([numbers.get(name_key(name), -1) for name in names.to_pylist()], pa.int32())
     asked = probes.select("strategy", "image", "object", "label")
     asked = asked.join(bench.from_arrow(pa.table({"object": names, "id": ids})), "object", how="left")

@@ -6,6 +6,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.errors import InputError
 from pope_spark.kernels.images import LOTS, Selection, draw_lots
 from pope_spark.pipeline.vocabulary import Vocabulary
@@ -20,7 +21,7 @@ def choose_images(rows: DataFrame, vocabulary: Vocabulary, settings: Settings) -
         return selection
     lots = map_batches(rows, draw_lots, LOTS, lexicon=vocabulary.lexicon, selection=selection)
     binned = lots.withColumn("bin", F.shiftright("lot", 48))
-    histogram = binned.groupBy("bin").count().toArrow().sort_by("bin")
+    histogram = to_arrow(binned.groupBy("bin").count()).sort_by("bin")
     below = np.cumsum([0, *histogram["count"].to_numpy()])
     if below[-1] < wanted:
         absences = " and enough verified negatives" if settings.verified else ""

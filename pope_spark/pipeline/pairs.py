@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.kernels import pairs
 from pope_spark.kernels.classic_slots import Rankings
 from pope_spark.kernels.ragged import Array, Ragged
@@ -55,7 +56,7 @@ def cooccurrence_table(chunks: DataFrame, vocabulary: Vocabulary, max_rank: int 
 def anchors_with_exactly(chunks: DataFrame, vocabulary: Vocabulary, partners: int) -> list[str]:
     """In a table cut at this rank, these rankings look cut and are not."""
     lengths = chunks.groupBy("anchor").agg(F.sum(F.size("objects")).alias("length"))
-    anchors = lengths.where(F.col("length") == partners).toArrow()["anchor"].to_pylist()
+    anchors = to_arrow(lengths.where(F.col("length") == partners))["anchor"].to_pylist()
     return sorted(vocabulary.names[anchor] for anchor in anchors)
 
 
@@ -74,14 +75,14 @@ def from_table(table: DataFrame, vocabulary: Vocabulary, max_rank: int | None, w
         columns = {column: (column, names) for column in ("anchor", "object")}
         return map_batches(top, translate, pairs.RANKED_IDS, output=pairs.RANKED_IDS, tables=columns)
 
-    full = [] if max_rank is None else table.where(F.col("rank") == max_rank).toArrow()["anchor"].to_pylist()
+    full = [] if max_rank is None else to_arrow(table.where(F.col("rank") == max_rank))["anchor"].to_pylist()
     is_cut = pc.is_in(names, pa.array(set(full) - set(whole), pa.string())).to_numpy(zero_copy_only=False)
     return Cooccurrence(down_to, is_cut, len(vocabulary.trimmed))
 
 
 def top_rankings(cooccurrence: Cooccurrence, size: int) -> Rankings:
     depth = max(LEAST_DEPTH, TOP_ENTRIES // max(size, 1))
-    entries = cooccurrence.down_to(depth + 1).toArrow()
+    entries = to_arrow(cooccurrence.down_to(depth + 1))
     entries = entries.filter(entries["anchor"].is_valid())
     anchors, ranks = entries["anchor"].to_numpy(), entries["rank"].to_numpy()
     objects = entries["object"].fill_null(-1).to_numpy()

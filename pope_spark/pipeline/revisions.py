@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.kernels.ragged import Array
 from pope_spark.kernels.revisions import MARKS, ImageSet, count_probes, filter_images, mark_content, mark_pairs
 from pope_spark.kernels.tally import TALLY, Totals
@@ -39,7 +40,7 @@ def with_their_pairs(tables: Sequence[DataFrame], images: ImageSet) -> tuple[Ima
 
 def find_replacement(rows: DataFrame, stored: DataFrame, sampled: Sequence[DataFrame]) -> Replacement:
     """`rows` are the staged images, and `sampled` the probes that they get now."""
-    given = ImageSet({"exact": np.sort(columns_of(rows, "hash").toArrow()["hash"].to_numpy())})
+    given = ImageSet({"exact": np.sort(to_arrow(columns_of(rows, "hash"))["hash"].to_numpy())})
     (old, old_digests), (new, new_digests) = _digests([filtered(stored, given, inside=True)]), _digests(sampled)
     both, in_old, in_new = np.intersect1d(old, new, assume_unique=True, return_indices=True)
     same = both[old_digests[in_old] == new_digests[in_new]]
@@ -57,5 +58,5 @@ def _digests(probes: Sequence[DataFrame]) -> tuple[Array, Array]:
 
 
 def _collected(frames: Iterable[DataFrame]) -> tuple[Array, Array]:
-    rows = pa.concat_tables(frame.toArrow().cast(MARKS) for frame in frames)
+    rows = pa.concat_tables(to_arrow(frame).cast(MARKS) for frame in frames)
     return rows["hash"].to_numpy(), rows["mark"].to_numpy()

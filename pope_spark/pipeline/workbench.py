@@ -15,6 +15,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.kernels.batches import Batches, add_constants, for_engine
 from pope_spark.kernels.tally import TALLY, Totals
 
@@ -113,13 +114,6 @@ def with_texts(frame: DataFrame, **texts: str) -> DataFrame:
     return map_batches(frame, add_constants, schema, texts=texts)
 
 
-def map_groups(
-    frame: DataFrame, key: str, kernel: Callable[..., Any], schema: pa.Schema, **arguments: Any
-) -> DataFrame:
-    """Each group is held whole, so the caller must bound their size."""
-    return frame.groupBy(key).applyInArrow(lambda group: kernel(group, **arguments), from_arrow_schema(schema))
-
-
 def data_rows(frame: DataFrame) -> DataFrame:
     return frame.where(F.col("tally").isNull()).drop(*TALLY.names)
 
@@ -132,11 +126,11 @@ def totals(frame: DataFrame, most: int | None = None) -> Totals:
         and recipe.shares <= _FEW_SHARES
         and (not most or recipe.size < _FEW_BYTES)
     ):
-        sums = frame.toArrow().group_by(TALLY.names[:3], use_threads=False).aggregate([("amount", "sum")])
+        sums = to_arrow(frame).group_by(TALLY.names[:3], use_threads=False).aggregate([("amount", "sum")])
         return Totals(sums.rename_columns(TALLY.names).cast(TALLY))
     tallies = frame.where(F.col("tally").isNotNull())
     sums = tallies.groupBy("tally", "key", "text").agg(F.sum("amount").alias("amount"))
-    return Totals((sums if most is None else sums.limit(most)).toArrow().cast(TALLY))
+    return Totals(to_arrow(sums if most is None else sums.limit(most)).cast(TALLY))
 
 
 def with_hash(frame: DataFrame) -> DataFrame:

@@ -123,9 +123,9 @@ def test_choices_that_cannot_work(choice, complaint):
 
 
 def test_an_older_spark_is_refused(monkeypatch):
-    monkeypatch.setattr(pyspark, "__version__", "3.5.7")
+    monkeypatch.setattr(pyspark, "__version__", "3.4.4")
     with (
-        pytest.raises(PopeSparkError, match=r"4\.0 or later, and this is 3\.5\.7"),
+        pytest.raises(PopeSparkError, match=r"3\.5 or later, and this is 3\.4\.4"),
         start_engine(EngineOptions(engine="spark")),
     ):
         pass

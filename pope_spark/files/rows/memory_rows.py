@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pope_spark.arrow_bridge import to_arrow
 from pope_spark.errors import InputError
 from pope_spark.files.rows.table import (
     BLOCK_ROWS,
@@ -37,7 +38,7 @@ def memory_rows(given: Any, name: str, expected: Expected) -> Rows:
     if isinstance(given, Rows):
         return given
     if is_spark_frame(given):
-        given = given.toArrow()
+        given = to_arrow(given)
     elif hasattr(type(given), "collect_schema") and hasattr(type(given), "lazy"):  # Polars
         given = given.lazy().collect().to_arrow()
     if isinstance(given, Mapping):
