@@ -100,10 +100,5 @@ class _OwnColumns(Decoder):
                 lists = pc.sum(is_bare_list(sample[column]), min_count=0).as_py()
                 sounds_plural = column.endswith("s") and not column.endswith("ss")
                 is_one_name = role == "objects" and not sounds_plural and (repeats or not lists)
-                self._bare_lists[role] = (
-                    False
-                    if is_one_name or self.options.separator
-                    else None
-                    if lists * _REPEATS_PER_LIST < repeats
-                    else True
-                )
+                in_doubt = lists * _REPEATS_PER_LIST < repeats
+                self._bare_lists[role] = False if is_one_name or self.options.separator else None if in_doubt else True

@@ -81,10 +81,10 @@ def start() -> Iterator[Engine]:
             spark.conf.set(_SESSION_MARK, "sail")
             try:
                 if close_to_newcomers(port):
-                    log.info("Engine: Sail, on 127.0.0.1:%d, which is closed to other processes", port)
+                    log.info("Engine: Sail, listening on 127.0.0.1:%d for this process alone", port)
                 else:
                     log.warning(
-                        "Sail listens on 127.0.0.1:%d until this job ends. Any user here can connect to it.", port
+                        "Sail, listening on 127.0.0.1:%d until this job ends. Any user here can connect to it.", port
                     )
                 yield Sail(spark, is_local=True)
             finally:

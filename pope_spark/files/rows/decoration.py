@@ -11,7 +11,7 @@ _TOTAL += "(?: (?:rows|images|objects|count))?"
 _FIGURE = r"(?:[-+]?[0-9][0-9.,]* ?(?:%|rows?|images?|objects?|items?|names?|records?)?|=\w+\(.*\))"
 _DECORATION = re.compile(
     rf"{_TOTAL}:?(?:[\t ,;]+{_FIGURE})*|\(?[0-9][0-9,]* (?:rows?|records?)(?: \w+)?\)?\.?"
-    r"|(?:```|~~~)\w*|[-=+|: \t]{{3,}}",
+    r"|(?:```|~~~)\w*|[-=+|: \t]{3,}",
     re.IGNORECASE,
 )
 #: Every such line of a CSV file matches this, which Arrow can test quickly.
