@@ -15,6 +15,7 @@ from pope_spark.errors import InputError
 from pope_spark.failures import cause_of
 from pope_spark.files.delta_tables import open_table
 from pope_spark.files.location import Location
+from pope_spark.files.rows.typed_rows import open_parquet
 from pope_spark.options.kinds import PathLike, TablesLike
 from pope_spark.progress import log
 from pope_spark.storage import delta_log
@@ -93,7 +94,7 @@ class Run:
             return files_as_frame(engine, self._table(table), files)
 
     def is_readable(self) -> bool:
-        """Whether all its files are still there, and have their size."""
+        """Whether all its files are still there, and whole."""
         return all(whole_version(self, table) is not None for table in self.record["table_versions"])
 
     def _table(self, name: str) -> Table:
@@ -152,10 +153,8 @@ def whole_version(run: Run, table: str, newest: bool = False) -> int | None:
     sizes = {file: file.size() for file in location.walk() if "/_delta_log/" not in file.path}
 
     def is_whole(version: int) -> bool:
-        return all(
-            sizes.get(file.location) == file.size
-            for file in delta_log.data_files(location, open_table(location, version))
-        )
+        files = delta_log.data_files(location, open_table(location, version))
+        return all(sizes.get(file.location) == file.size or (file.location in sizes and _opens(file)) for file in files)
 
     return own if not newest and is_whole(own) else next(filter(is_whole, reversed(history_of(run, table).alike)), None)
 
@@ -166,8 +165,8 @@ def required_version(run: Run, table: str, newest: bool = False) -> int:
     location, history = run.folder / table, history_of(run, table)
     files = [file for each in history.alike[-1:] for file in delta_log.data_files(location, open_table(location, each))]
     for file in files:
-        if file.location.exists() and file.location.info().size != file.size:
-            raise _damaged(file, f"it has {file.location.info().size:,} bytes, not {file.size:,}")
+        if file.location.exists() and not _opens(file):
+            raise _damaged(file, f"it has {file.location.info().size:,} bytes, of {file.size:,}")
     example = next((f" One is {file.location.name}." for file in files if not file.location.exists()), "")
     raise InputError(
         f"{location}: the files of run {run.id} are gone, through `vacuum` or a deletion.{example} "
@@ -177,6 +176,15 @@ def required_version(run: Run, table: str, newest: bool = False) -> int:
 
 def changed_by(table: Location, commit: Commit) -> str:
     return f"{table}: someone else's commit {commit.version} ({commit.operation}) changed its rows after the last run"
+
+
+def _opens(file: DataFile) -> bool:
+    """A file that was cut short has lost its footer. One that was written anew is for `verify` to judge."""
+    try:
+        with open_parquet(file.location):
+            return True
+    except InputError:
+        return False
 
 
 def _damaged(file: DataFile, cause: str) -> InputError:
