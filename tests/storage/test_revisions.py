@@ -26,7 +26,7 @@ def scenes(tmp_path, numbers):
     params=[
         "sail",
         pytest.param("files", marks=[pytest.mark.spark, pytest.mark.cluster]),
-        pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster]),
+        pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster, pytest.mark.second_writer]),
     ]
 )
 def how(request):
