@@ -95,9 +95,9 @@ def test_the_exit_status_reaches_the_scheduler(cluster, launcher, tmp_path, pack
 @pytest.mark.parametrize("attempts", ["fail", "first"])
 def test_only_a_successful_attempts_files_count(cluster, launcher, package_zip, tmp_path, attempts):
     """A task's first attempt writes wrong rows. Then it fails, or it stalls until a speculative one has won."""
-    scenes = write_scenes(tmp_path / "many.jsonl", range(80_000))
+    scenes = write_scenes(tmp_path / "many.jsonl", range(500))
     expected = pope_spark.build(scenes, tmp_path / "expected", strategies="random")
-    speculation = {"": "true", ".quantile": "0.4", ".multiplier": "1.1", ".efficiency.enabled": "false"}
+    speculation = {"": "true", ".task.duration.threshold": "15s", ".efficiency.enabled": "false"}
     settings = [word for key, value in speculation.items() for word in ("--conf", f"spark.speculation{key}={value}")]
     runner = (*cluster.submit, *settings * (attempts == "first"), "--py-files", package_zip)
     words = ("--input", scenes, "--output", tmp_path / "out", "--strategies", "random")
