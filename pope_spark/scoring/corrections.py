@@ -35,9 +35,6 @@ def corrected(
         "flipped": int(np.count_nonzero((is_yes != questions.is_yes) & is_kept)),
         "dropped": int(np.count_nonzero(~is_kept)),
     }
-    kept = {
-        "answer": outcomes.answer.take(is_kept),
-        "verdict": outcomes.verdict[is_kept],
-        "p_yes": outcomes.p_yes[is_kept],
-    }
-    return replace(outcomes, questions=replace(questions, is_yes=is_yes).take(is_kept), **kept), counts
+    mended = replace(questions, is_yes=is_yes).take(is_kept)
+    answer, verdict, p_yes = outcomes.answer.take(is_kept), outcomes.verdict[is_kept], outcomes.p_yes[is_kept]
+    return replace(outcomes, questions=mended, answer=answer, verdict=verdict, p_yes=p_yes), counts
