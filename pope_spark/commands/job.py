@@ -46,9 +46,11 @@ class Job:
         return ", ".join(source.name for source in self.sources)
 
     def description(self) -> InputFacts:
+        # The first release cannot verify a run that stores an option it does not know.
+        unused = {"separator", "ids_from"}.difference(self.read_options.changed(ReadOptions))
         return {
             "sources": [{"name": each.name, "format": each.format, "notes": list(each.notes)} for each in self.sources],
-            "options": self.read_options.values(),
+            "options": {name: value for name, value in self.read_options.values().items() if name not in unused},
             "writer": self.store.name,
         }
 
