@@ -24,7 +24,6 @@ from pope_spark.models.chat_server import ChatServer
 from pope_spark.models.local_model import LocalModel
 from pope_spark.models.replies import Asker, Reply, Setup, Sitting
 from pope_spark.options.commands import AskOptions
-from pope_spark.options.groups import EngineOptions
 from pope_spark.progress import counting
 from pope_spark.questions.coded import Ints
 from pope_spark.questions.pictures import Pictures
@@ -61,7 +60,7 @@ def ask(options: AskOptions) -> AskResult:
         if not len(missing):
             return result
         sittings, asker = _sittings(questions, missing, options), _asker(setup, options)
-        if set(options.changed(EngineOptions)) - {"delta_jars"}:
+        if options.names_an_engine:
             engine = stack.enter_context(start_engine(options, delta="no"))
             from pope_spark.models.on_executors import spread
 

@@ -16,7 +16,6 @@ from pope_spark.engines import Engine, start_engine
 from pope_spark.errors import InputError
 from pope_spark.files.rows.sources import existing
 from pope_spark.options.commands import AuditOptions
-from pope_spark.options.groups import EngineOptions
 from pope_spark.progress import stage
 from pope_spark.results import AuditResult
 from pope_spark.rules.settings import Settings
@@ -39,7 +38,7 @@ def audit(options: AuditOptions) -> AuditResult:
         if not asked.strategies:
             raise InputError(f"Run {source.id} has no probes to audit. Make some with `pope-spark build`.")
         is_large = sum(source.record["counts"]["probes"].values()) > ROWS_WITHOUT_ENGINE
-        if is_large or set(options.changed(EngineOptions)) - {"delta_jars"}:
+        if is_large or options.names_an_engine:
             with start_engine(options, [source.folder], delta="no") as started:
                 result = _count_on_engine(source, asked.strategies, started)
         else:

@@ -225,6 +225,11 @@ class EngineOptions(Options, title="Engine"):
     )
     spark: SparkSession | None = option(SESSION, "a session to use, which is left as it was", default=None)
 
+    @property
+    def names_an_engine(self) -> bool:
+        """For commands that start one only when asked to."""
+        return any(each is not None for each in (self.engine, self.master, self.remote, self.spark))
+
     def problems(self) -> Iterator[str]:
         # Spark's own complaint about this is one about a missing secret key.
         if self.master and re.match(r"local(?!-cluster|(\[(\*|\d+)(\s*,\s*\d+)?\])?$)", self.master):

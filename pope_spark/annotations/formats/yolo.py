@@ -38,15 +38,12 @@ class Yolo(Document):
             if missing == len(dataset.items):
                 raise InputError(f"{location}: none of its {missing:,} pictures has a label file. Check the folders.")
             notes.append(f"{missing:,} picture(s) have no label file, and count as showing no object")
-        ids = [item.picture.name for item in dataset.items]
-        if len(set(ids)) < len(ids):
-            repeated = Counter(ids).most_common(1)[0][0]
+        if repeated := _repeated_name(dataset.items):
             notes.append(f"several pictures are named {repeated}, so ids include the folder")
-            ids = _relative_paths(dataset.items)
         return Parsed(
             (
                 record_of(image, _instances(item, dataset, options))._replace(problem=item.problem)
-                for image, item in zip(ids, dataset.items, strict=True)
+                for image, item in zip(_ids(dataset.items), dataset.items, strict=True)
             ),
             shared_names=shared_names(dataset.names.values()),
             notes=notes,
@@ -54,10 +51,7 @@ class Yolo(Document):
 
     def boxes(self, found: Found, options: ReadOptions) -> Iterator[Box]:
         dataset = find_dataset(found.location, found.files, class_source(options.categories))
-        ids = [item.picture.name for item in dataset.items]
-        for image, item in zip(
-            ids if len(set(ids)) == len(ids) else _relative_paths(dataset.items), dataset.items, strict=True
-        ):
+        for image, item in zip(_ids(dataset.items), dataset.items, strict=True):
             for number, line in numbered_lines(item.labels, options.max_record_bytes) if item.labels else ():
                 with reading(f"{item.labels}, line {number}"):
                     if line:
@@ -66,14 +60,26 @@ class Yolo(Document):
                         )
 
 
+def _starts_with_a_box(numbers: list[float], dataset: Dataset) -> bool:
+    """Else they are an outline."""
+    return len(numbers) == 4 or len(numbers) % 2 == 1 or dataset.has_keypoints
+
+
 def _sides(numbers: list[float], dataset: Dataset) -> tuple[float, ...]:
-    if len(numbers) == 4 or len(numbers) % 2 or dataset.has_keypoints:
+    if _starts_with_a_box(numbers, dataset):
         x, y, width, height = numbers[:4]
         return x - width / 2, y - height / 2, x + width / 2, y + height / 2
     return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
 
 
-def _relative_paths(items: Sequence[Item]) -> list[str]:
+def _repeated_name(items: Sequence[Item]) -> str | None:
+    commonest = Counter(item.picture.name for item in items).most_common(1)
+    return next((name for name, count in commonest if count > 1), None)
+
+
+def _ids(items: Sequence[Item]) -> list[str]:
+    if _repeated_name(items) is None:
+        return [item.picture.name for item in items]
     common = posixpath.commonpath([item.picture.path for item in items])
     return [posixpath.relpath(item.picture.path, common) for item in items]
 
@@ -105,6 +111,6 @@ def _instance(line: str, dataset: Dataset) -> tuple[str, float]:
     name = dataset.names.get(str(int(index)))
     if name is None:
         raise ValueError(f"the class {int(index)} is not among the {len(dataset.names)} names, which count from 0")
-    if len(numbers) == 4 or len(numbers) % 2 or dataset.has_keypoints:
+    if _starts_with_a_box(numbers, dataset):
         return name, abs(numbers[2] * numbers[3])
     return name, outline_area(zip(numbers[::2], numbers[1::2], strict=True))
