@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.measure import measure
 from benchmarks.runner import print_row
-from pope_spark.options.commands.detect import DetectOptions
+from pope_spark.commands.detect.options import DetectOptions
 
 #: `make bench` creates it when it is given --pictures or --ask.
 MODELS_PYTHON = Path(__file__).resolve().parent.parent / ".venv-models/bin/python"

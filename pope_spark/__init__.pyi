@@ -1,4 +1,4 @@
-# Written by `make generate` from pope_spark/options/. Do not edit.
+# Written by `make generate` from the declarations of the options. Do not edit.
 # fmt: off
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Every strategy, input format and export format: its name, and the module that holds it.
+"""The names of every input format, export format and metric, and the module that holds each format.
 
 This holds only names, so that `--help` can list them without heavy imports. The layer that owns a module imports it.
 """
@@ -48,3 +48,21 @@ EXPORT_FORMATS = {
     "huggingface": "hugging_face.HuggingFaceWriter",
     "dpo": "dpo.DpoWriter",
 }
+
+#: The metrics that a table can show, each with its column's title.
+METRIC_TITLES = {
+    "f1": "F1",
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "yes_ratio": "yes ratio",
+    "false_yes_rate": "false yes",
+    "pair_accuracy": "pairs right",
+    "group_accuracy": "groups right",
+    "auroc": "AUROC",
+    "best_f1": "best F1",
+    "calibration_error": "calibration error",
+}
+
+#: The numbers that `--by` cuts into thirds.
+MEASURES = ("frequency", "context_score", "area")

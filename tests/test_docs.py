@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from pope_spark.cli.config import read_config
-from pope_spark.options.commands import COMMANDS
+from pope_spark.commands import COMMANDS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -96,7 +96,7 @@ def test_every_command_in_the_manual_has_real_flags():
     found = [words for page in PAGES for words in commands_in(page)]
     assert len(found) > 20
     for name, *words in found:
-        flags = {f"--{option.key}" for option in COMMANDS[name].declared()} | {"--json", "--config", "--debug"}
+        flags = {f"--{option.key}" for option in COMMANDS[name].options.declared()} | {"--json", "--config", "--debug"}
         assert {word for word in words if word.startswith("--")} <= flags, words
 
 

@@ -7,7 +7,7 @@ table holds its own options, and is followed by links to the groups that it also
 import re
 from pathlib import Path
 
-from pope_spark.options.commands import COMMANDS
+from pope_spark.commands import COMMANDS
 from pope_spark.options.declaration import Option
 
 PAGE = Path(__file__).parent.parent / "docs" / "reference" / "commands.md"
@@ -19,10 +19,10 @@ _TABLE = re.compile(rf"^<!-- options: (.+) -->\n(?:\|.*\n)*(?:\n{_GROUPS_INTRO}.
 def options_of(name: str) -> list[Option]:
     """Return a command's own options with the main ones first, or every option of the group with this title."""
     if name in COMMANDS:
-        command = COMMANDS[name]
+        command = COMMANDS[name].options
         rank = {main: position for position, main in enumerate(command.main_options)}
         return sorted(command.groups()[_OWN_GROUP], key=lambda option: rank.get(option.name, len(rank)))
-    members = (option for command in COMMANDS.values() for option in command.groups().get(name, ()))
+    members = (option for command in COMMANDS.values() for option in command.options.groups().get(name, ()))
     return list({option.name: option for option in members if option.has_flag}.values())
 
 
@@ -58,7 +58,7 @@ def _group_link(title: str, options: list[Option]) -> str:
 
 def _table(marker: re.Match[str]) -> str:
     name = marker[1]
-    command = COMMANDS.get(name)
+    command = COMMANDS[name].options if name in COMMANDS else None
     takes_positionals = command is not None and command.positional_arguments
     lines = [f"<!-- options: {name} -->\n| Option | Default | Meaning |\n| --- | --- | --- |\n"]
     lines += [_row(option, takes_positionals and option.is_positional) for option in options_of(name)]

@@ -4,10 +4,10 @@ import inspect
 from pathlib import Path
 
 import pope_spark
-from pope_spark.options.commands import COMMANDS
+from pope_spark.commands import COMMANDS
 
 STUB = Path(pope_spark.__file__).with_suffix(".pyi")
-_HEAD = """# Written by `make generate` from pope_spark/options/. Do not edit.
+_HEAD = """# Written by `make generate` from the declarations of the options. Do not edit.
 # fmt: off
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from pope_spark.commands import COMMANDS
 from pope_spark.errors import InputError
-from pope_spark.options.commands import COMMANDS
 from pope_spark.options.declaration import Option
 from pope_spark.options.kinds import Paths
 
@@ -31,7 +31,7 @@ def read_config(path: str, command: str) -> dict[str, Any]:
         elif section not in COMMANDS:
             problems.append(f"[{section}] is not a command{_suggestion(section, COMMANDS)}")
         else:
-            options = {option.key: option for option in COMMANDS[section].declared() if option.has_flag}
+            options = {option.key: option for option in COMMANDS[section].options.declared() if option.has_flag}
             for key, value in entries.items():
                 try:
                     if key not in options:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from pope_spark.cli.text import printable
+from pope_spark.commands.shared.text import printable
 
 
 class _PlainLogHandler(logging.StreamHandler):  # type: ignore[type-arg]

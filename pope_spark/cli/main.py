@@ -11,15 +11,13 @@ import traceback
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
-import pope_spark
 from pope_spark.cli.console import showing_progress
 from pope_spark.cli.parser import UsageError, keywords, make_parser
 from pope_spark.cli.result_file import ResultFile
 from pope_spark.cli.signals import ending_on_signals, was_stopped
-from pope_spark.cli.summaries import SUMMARIES
-from pope_spark.cli.text import printable
+from pope_spark.commands import COMMANDS
+from pope_spark.commands.shared.text import printable
 from pope_spark.errors import GateError, PopeSparkError
-from pope_spark.options.commands import COMMANDS
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -57,16 +55,16 @@ def run_program(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(arguments: argparse.Namespace, result_file: ResultFile) -> int:
-    values = keywords(arguments)
+    command, values = COMMANDS[arguments.command], keywords(arguments)
     try:
         with showing_progress("debug" in arguments):
-            result_file.begin(COMMANDS[arguments.command], values)
+            result_file.begin(command.options, values)
             with _application():
-                result = getattr(pope_spark, arguments.command).with_flags(**values)
+                result = command.function.with_flags(**values)
     except GateError as error:  # it has a result to print, like the gates that only report
         _print_error(str(error))
         result = error.result
-    text = json.dumps(result, allow_nan=False) if "json" in arguments else SUMMARIES[arguments.command](result)
+    text = json.dumps(result, allow_nan=False) if "json" in arguments else command.summarize(result)
     result_file.write(result)
     print(text, flush=True)
     return GateError.exit_status if result.get("passed") is False else 0

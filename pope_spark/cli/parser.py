@@ -1,17 +1,16 @@
 """Parse the command line into a command and its keywords."""
 
 import argparse
+from itertools import chain
 from typing import Any, NoReturn
 
 from pope_spark.cli.config import read_config
-from pope_spark.cli.console import showing_progress
+from pope_spark.commands import COMMANDS
 from pope_spark.errors import InputError
 from pope_spark.files.encoding import using_encoding
-from pope_spark.options.commands import COMMANDS
 from pope_spark.options.declaration import Option, Options
 from pope_spark.options.groups.reading import TextEncoding
 from pope_spark.options.kinds import SWITCH, Paths
-from pope_spark.progress import log
 from pope_spark.version import __version__
 
 _HISTORY = "flags given to "
@@ -33,8 +32,8 @@ class _Parser(argparse.ArgumentParser):
             raise UsageError(message) from None
 
 
-class _KeepLast(argparse.Action):
-    """Stores a flag's value, and notes it for `_warn_of_dropped_values`."""
+class _StoreOne(argparse.Action):
+    """Stores a flag's value, and notes it for `_refuse_second_values`."""
 
     def __call__(self, parser: argparse.ArgumentParser, namespace: Any, value: Any, flag: str | None = None) -> None:
         # Each parser has its own list, since the command's namespace overwrites that of the flags before the command.
@@ -59,7 +58,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--self-test", action="store_true", help="check the sampling rules; starts no engine")
     _add_general_flags(parser)
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", prog="pope-spark")
-    for name, options in COMMANDS.items():
+    for name, command in COMMANDS.items():
+        options = command.options
         description = str(options.__doc__)
         # No abbreviations: a later release could not add a flag without breaking one.
         subparser = subparsers.add_parser(
@@ -84,8 +84,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the command's keywords: the config file's values, overridden by the flags that were given."""
-    name, given, options = arguments.command, vars(arguments), COMMANDS[arguments.command]
-    _warn_of_dropped_values(arguments)
+    name, given, options = arguments.command, vars(arguments), COMMANDS[arguments.command].options
+    _refuse_second_values(arguments)
     values = {}
     if "config" in arguments:
         with using_encoding(TextEncoding(encoding=given.get("encoding")).encoding):
@@ -101,19 +101,13 @@ def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     return values
 
 
-def _warn_of_dropped_values(arguments: argparse.Namespace) -> None:
-    values_of: dict[str, list[Any]] = {}
-    for name, history in vars(arguments).items():
-        if name.startswith(_HISTORY):
-            for flag, value in history:
-                values_of.setdefault(flag, []).append(value)
-    for flag, (*earlier, last) in values_of.items():
-        if dropped := [repr(value) for value in dict.fromkeys(earlier) if value != last]:
-            from pope_spark.external_errors import without_secrets
-
-            message = f"{flag} takes one value, so {last!r} is used, and not {' or '.join(dropped)}."
-            with showing_progress("debug" in arguments):
-                log.warning("%s", without_secrets(message))
+def _refuse_second_values(arguments: argparse.Namespace) -> None:
+    first_values: dict[str, Any] = {}
+    histories = (history for name, history in vars(arguments).items() if name.startswith(_HISTORY))
+    for flag, value in chain.from_iterable(histories):
+        if (first := first_values.setdefault(flag, value)) != value:
+            remedy = "Join the conditions with AND or OR." if flag == "--where" else "Give one of them."
+            raise InputError(f"{flag} takes one value, but was given both {first!r} and {value!r}. {remedy}")
 
 
 def _help_sections(options: type[Options]) -> dict[str, list[Option]]:
@@ -139,7 +133,7 @@ def _add_option(group: argparse._ArgumentGroup, option: Option, is_positional: b
     kind = option.kind
     details: dict[str, Any] = {"action": "store_true", "default": None}
     if kind is not SWITCH:
-        details = {"action": _KeepLast, "type": kind.from_flag, "choices": kind.choices, "metavar": kind.metavar}
+        details = {"action": _StoreOne, "type": kind.from_flag, "choices": kind.choices, "metavar": kind.metavar}
     if kind.repeatable:
         details |= {"action": _AddPaths, "nargs": "+"}
     if is_positional:
@@ -152,10 +146,10 @@ def _add_option(group: argparse._ArgumentGroup, option: Option, is_positional: b
 def _add_general_flags(parser: argparse._ActionsContainer) -> None:
     unset = argparse.SUPPRESS  # so that a flag before the command is not reset by the command's parser
     parser.add_argument(
-        "--config", action=_KeepLast, metavar="FILE", default=unset, help="a TOML file of options; flags replace them"
+        "--config", action=_StoreOne, metavar="FILE", default=unset, help="a TOML file of options; flags replace them"
     )
     parser.add_argument("--json", action="store_true", default=unset, help="print one JSON object")
     parser.add_argument(
-        "--result-file", action=_KeepLast, metavar="PATH", default=unset, help="write the JSON result or error there"
+        "--result-file", action=_StoreOne, metavar="PATH", default=unset, help="write the JSON result or error there"
     )
     parser.add_argument("--debug", action="store_true", default=unset, help="show tracebacks and the engine's logs")

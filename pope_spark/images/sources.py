@@ -21,7 +21,6 @@ from pope_spark.files.rows.memory_rows import is_spark_frame
 from pope_spark.files.rows.table import FieldPath, ReadHints
 from pope_spark.files.rows.typed_rows import TypedRows
 from pope_spark.images.decoding import read_image_bytes
-from pope_spark.options.commands.detect import DetectOptions
 from pope_spark.progress import log
 
 if TYPE_CHECKING:
@@ -33,10 +32,17 @@ _AT_ONCE = 32
 
 
 def images_to_detect(
-    options: DetectOptions, spark: SparkSession, should_spark_open: bool, is_wanted: Callable[[str], bool]
+    given: Any,
+    image_column: str,
+    by_row: bool,
+    spark: SparkSession,
+    should_spark_open: bool,
+    is_wanted: Callable[[str], bool],
 ) -> Iterator[ImageSource]:
-    """Stream the images of `--images` for which `is_wanted`, called once for each id, returns True."""
-    given: Any = options.images
+    """Stream the images of `--images` for which `is_wanted`, called once for each id, returns True.
+
+    In a table, an image's id is in `image_column`, or with `by_row` is the number of its row.
+    """
     if should_spark_open:
         location = Location.parse(given)
         files = [] if is_delta_path(spark, location) else list_files(spark, location)
@@ -44,7 +50,7 @@ def images_to_detect(
             return _through_spark(spark, {uri: relative_path(location, uri) for uri in images}, is_wanted)
         given = spark.read.format("parquet" if files else "delta").load(location.hadoop_path)
     if data_set := _streamed(given) if is_spark_frame(given) else packed_images(given):
-        data_set = replace(data_set, image_column=options.image_column, by_row=options.ids_from == "row")
+        data_set = replace(data_set, image_column=image_column, by_row=by_row)
         return _read(data_set.images(is_wanted))
     folder = Location.parse(given)
     if not folder.is_dir():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from pope_spark.options.commands.table import METRIC_TITLES
+from pope_spark.registry import METRIC_TITLES
 from pope_spark.results import TableRow
 from pope_spark.scoring.catalogue import model_label
 

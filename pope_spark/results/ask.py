@@ -1,9 +1,11 @@
 """The result of `ask`."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired
+
+from pope_spark.results.common import CommandResult
 
 
-class AskResult(TypedDict):
+class AskResult(CommandResult):
     output: str
     questions: int
     distinct: int

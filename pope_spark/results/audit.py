@@ -2,6 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class CommonNegative(TypedDict):
     object: str
@@ -33,6 +35,6 @@ class AnnotationMatches(TypedDict):
     unmatched_names: list[str]
 
 
-class AuditResult(TypedDict):
+class AuditResult(CommandResult):
     strategies: dict[str, StrategyAudit]
     annotations: NotRequired[AnnotationMatches]

@@ -2,6 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class SourceFacts(TypedDict):
     name: str
@@ -106,7 +108,7 @@ class InputChange(TypedDict):
     gone_names: NotRequired[dict[str, int]]
 
 
-class BuildResult(_RunFacts):
+class BuildResult(_RunFacts, CommandResult):
     output: str
     unchanged: bool
     tables: dict[str, str]
@@ -130,11 +132,11 @@ class ListedRun(_RunFacts):
     readable: bool
 
 
-class RunsResult(TypedDict):
+class RunsResult(CommandResult):
     runs: list[ListedRun]
 
 
-class IngestResult(TypedDict):
+class IngestResult(CommandResult):
     output: str
     version: int
     input: InputFacts

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from pope_spark.results.common import Interval
+from pope_spark.results.common import CommandResult, Interval
 
 
 class HallucinatedObject(TypedDict):
@@ -31,7 +31,7 @@ class ChairMetrics(TypedDict):
     hallucinated_objects: list[HallucinatedObject]
 
 
-class ChairResult(ChairMetrics):
+class ChairResult(ChairMetrics, CommandResult):
     parser: str
     negatives: str
     #: A hash of the images, their labels and the words. Only scores with the same one can be compared.

@@ -1,9 +1,9 @@
 """The result of `curate`."""
 
-from typing import TypedDict
+from pope_spark.results.common import CommandResult
 
 
-class CurateResult(TypedDict):
+class CurateResult(CommandResult):
     run_id: str
     output: str
     unchanged: bool

@@ -2,13 +2,15 @@
 
 from typing import TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class BadPicture(TypedDict):
     image: str
     problem: str
 
 
-class DetectResult(TypedDict):
+class DetectResult(CommandResult):
     output: str
     model: str
     revision: str
@@ -30,7 +32,7 @@ class Threshold(TypedDict):
     kept_no: float | None
 
 
-class CalibrateResult(TypedDict):
+class CalibrateResult(CommandResult):
     images: int
     unmatched_names: list[str]
     by_min_score: list[Threshold]

@@ -2,13 +2,15 @@
 
 from typing import NotRequired, TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class ExcludedImages(TypedDict):
     listed: int
     matched: int
 
 
-class ExportResult(TypedDict):
+class ExportResult(CommandResult):
     to: str
     output: str
     run: str

@@ -1,9 +1,9 @@
 """The result of `remove`."""
 
-from typing import TypedDict
+from pope_spark.results.common import CommandResult
 
 
-class RemoveResult(TypedDict):
+class RemoveResult(CommandResult):
     run_id: str
     unchanged: bool
     images_listed: int

@@ -1,9 +1,9 @@
 """The result of `report`."""
 
-from typing import TypedDict
+from pope_spark.results.common import CommandResult
 
 
-class ReportResult(TypedDict):
+class ReportResult(CommandResult):
     output: str
     run: str | None
     models: list[str]

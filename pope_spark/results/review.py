@@ -2,6 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class Suspect(TypedDict):
     image: str
@@ -16,7 +18,7 @@ class Suspect(TypedDict):
     anchor: NotRequired[str | None]
 
 
-class ReviewResult(TypedDict):
+class ReviewResult(CommandResult):
     output: str | None
     models: list[str]
     #: How many labels some model contradicts.

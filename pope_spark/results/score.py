@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from pope_spark.results.common import Interval
+from pope_spark.results.common import CommandResult, Interval
 
 
 class ClaimResult(TypedDict):
@@ -72,7 +72,7 @@ class UnparsedAnswer(TypedDict):
     count: int
 
 
-class ScoreResult(TypedDict):
+class ScoreResult(CommandResult):
     strategies: dict[str, Metrics]
     pooled: Metrics
     mean_f1: float | None
@@ -179,7 +179,7 @@ class ChairComparison(TypedDict):
     passed: bool | None
 
 
-class CompareResult(SetComparison):
+class CompareResult(SetComparison, CommandResult):
     """The comparison on the set that was scored last, except that `passed` covers all `sets` and `chair_sets`.
 
     If only captions were compared, it names their last set, and has no strategies and no questions.

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from pope_spark.results.common import Interval
+from pope_spark.results.common import CommandResult, Interval
 
 
 class TableRow(TypedDict):
@@ -30,7 +30,7 @@ class TableRow(TypedDict):
     interval: NotRequired[Interval]
 
 
-class TableResult(TypedDict):
+class TableResult(CommandResult):
     rows: list[TableRow]
     #: The table in the chosen `format`.
     text: str

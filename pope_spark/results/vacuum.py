@@ -2,6 +2,8 @@
 
 from typing import Literal, TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class KeptFiles(TypedDict):
     """One reason why `vacuum` left files that the last run does not need."""
@@ -12,7 +14,7 @@ class KeptFiles(TypedDict):
     until: str
 
 
-class VacuumResult(TypedDict):
+class VacuumResult(CommandResult):
     tables: str
     files_removed: int
     bytes_freed: int

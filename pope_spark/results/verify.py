@@ -2,6 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from pope_spark.results.common import CommandResult
+
 
 class Check(TypedDict):
     passed: bool
@@ -12,7 +14,7 @@ class Check(TypedDict):
     found: NotRequired[str]
 
 
-class VerifyResult(TypedDict):
+class VerifyResult(CommandResult):
     run_id: str
     passed: bool
     checks: dict[str, Check]

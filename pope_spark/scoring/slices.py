@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
-from pope_spark.options.commands.score import MEASURES
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Mask
 from pope_spark.questions.question_set import QuestionSet
+from pope_spark.registry import MEASURES
 from pope_spark.rules.wording import asked_object
 from pope_spark.scoring.bootstrap import Floats
 

@@ -8,7 +8,7 @@ from typeguard import CollectionCheckStrategy, check_type
 
 import pope_spark
 from pope_spark import results
-from pope_spark.options.commands import COMMANDS
+from pope_spark.commands import COMMANDS
 from tests.conftest import ROOT
 from tests.support import write_detections
 

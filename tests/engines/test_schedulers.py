@@ -9,7 +9,7 @@ import pytest
 
 import pope_spark
 from pope_spark.cli.glue import without_glue_arguments
-from pope_spark.options.commands import COMMANDS
+from pope_spark.commands import COMMANDS
 from tests.support import records_of, write_jsonl
 
 JOBS = Path(__file__).resolve().parents[2] / "jobs"
@@ -73,7 +73,7 @@ def test_an_interrupted_job_leaves_no_earlier_success(cli, result, score, monkey
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pope_spark.commands.score.load_questions", interrupt)
+    monkeypatch.setattr("pope_spark.commands.score.run.load_questions", interrupt)
     with pytest.raises(KeyboardInterrupt):
         cli(*score, "--result-file", result)
     assert "has not finished" in json.loads(result.read_text())["error"]
@@ -102,7 +102,7 @@ def test_only_glues_arguments_are_removed():
 
 
 def test_no_flag_of_ours_is_taken_for_glues():
-    ours = [f"--{option.key}" for options in COMMANDS.values() for option in options.declared()]
+    ours = [f"--{option.key}" for command in COMMANDS.values() for option in command.options.declared()]
     assert without_glue_arguments(ours) == ours
 
 

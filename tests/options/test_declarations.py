@@ -14,8 +14,8 @@ import pytest
 
 import pope_spark
 from pope_spark import InputError
-from pope_spark.options.commands import COMMANDS
-from pope_spark.options.commands.build import BuildOptions
+from pope_spark.commands import COMMANDS
+from pope_spark.commands.build.options import BuildOptions
 from tools.option_tables import options_of, updated
 from tools.stub import STUB, stub
 
@@ -32,7 +32,7 @@ def test_every_option_is_a_keyword_a_flag_and_a_row_of_the_manual(name, cli):
     function, shown = getattr(pope_spark, name), cli(name, "--help").out
     markers = re.findall("<!-- options: (.+) -->", "".join(page.read_text() for page in PAGES))
     documented = {option.name for marker in markers for option in options_of(marker)}
-    declared = COMMANDS[name].declared()
+    declared = COMMANDS[name].options.declared()
     assert set(inspect.signature(function).parameters) == {option.name for option in declared}
     for option in declared:
         assert f"    {option.name}: " in function.__doc__
@@ -53,8 +53,8 @@ def test_help_lists_the_main_options_first(cli):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_required_option_is_a_main_option(name):
-    required = {option.name for option in COMMANDS[name].declared() if option.is_required}
-    assert required <= set(COMMANDS[name].main_options)
+    required = {option.name for option in COMMANDS[name].options.declared() if option.is_required}
+    assert required <= set(COMMANDS[name].options.main_options)
 
 
 def test_the_released_order_of_positional_arguments():

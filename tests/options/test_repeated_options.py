@@ -1,4 +1,4 @@
-"""No option is dropped silently: side files are merged, and other repeated flags warn."""
+"""No option is dropped silently: side files are merged, and any other flag takes one value."""
 
 import json
 from pathlib import Path
@@ -10,8 +10,6 @@ import pope_spark
 from pope_spark.annotations.side_files.readers import read_corrections, read_image_ids, read_names, read_synonyms
 from pope_spark.cli.parser import keywords, make_parser
 from pope_spark.errors import InputError
-from pope_spark.options.advice import fitted_advice
-from pope_spark.options.commands.build import BuildOptions
 
 NAMES = ["dog", "cat", "kite", "cow", "bus", "cup", "fork", "bed"]
 RECORDS = [{"image": f"{n}.jpg", "objects": [NAMES[n], NAMES[(n + 1) % 8]]} for n in range(8)]
@@ -142,28 +140,23 @@ def test_corrections_that_contradict_only_once_ids_are_matched():
         )
 
 
-def test_another_repeated_flag_keeps_the_last_and_warns(capsys):
-    words = ["--config", "old.toml", "build", "--config", write("new.toml"), "--seed", "1", "--seed=2"]
-    values = keywords(make_parser().parse_args([*words, "--output", "o", "--output", "o"]))
-    assert values == {"seed": 2, "output": "o"}
-    assert [line.partition("WARNING ")[2] for line in capsys.readouterr().err.splitlines()] == [
-        "--config takes one value, so 'new.toml' is used, and not 'old.toml'.",
-        "--seed takes one value, so 2 is used, and not 1.",
-    ]
-
-
 @pytest.mark.parametrize(
-    ("given", "message", "expected"),
+    ("words", "message"),
     [
-        ({}, "Try `stem` or `coco-id`.", "Try `stem` or `coco-id`."),
-        ({"match_images": "stem"}, "Try `stem` or `coco-id`.", "Try --match-images coco-id."),
-        ({"match_images": "coco-id"}, "Try --match-images stem or coco-id.", "Make the ids the same on both sides."),
-        ({}, "If it is text, give its --encoding.", "If it is text, give its --encoding."),
-        ({"encoding": "gbk"}, "Name it with --encoding.", "Name it with another value of --encoding."),
+        (["build", "--seed", "1", "--seed=2"], "--seed takes one value, but was given both 1 and 2."),
+        (["--config", "a.toml", "build", "--config", "b.toml"], "given both 'a.toml' and 'b.toml'"),
+        (["build", "--where", "a = 1", "--where", "b = 2"], "Join the conditions with AND or OR."),
+        (["runs", "--tables", "a", "--tables", "b"], "--tables takes one value"),
     ],
 )
-def test_advice_fits_the_flags_that_were_given(given, message, expected):
-    assert fitted_advice(message, BuildOptions.of(input="a", output="b", **given)) == expected
+def test_a_second_value_of_a_flag_is_an_error(words, message, cli):
+    outcome = cli(*words)
+    assert outcome.status == 2
+    assert message in outcome.err
+
+
+def test_a_flag_may_repeat_its_value():
+    assert keywords(make_parser().parse_args(["build", "--output", "o", "--output", "o"])) == {"output": "o"}
 
 
 def test_two_positional_arguments_are_not_a_repeated_flag(capsys):

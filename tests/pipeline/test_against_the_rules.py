@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 import pope_spark
 from pope_spark import registry
 from pope_spark.arrays import batches
+from pope_spark.commands.build.options import BuildOptions
 from pope_spark.commands.shared.run_settings import settings_from
 from pope_spark.execution import file_shuffle
 from pope_spark.execution import partitions as partitioning
 from pope_spark.kernels import difficulty as scoring
 from pope_spark.kernels import pairs
-from pope_spark.options.commands.build import BuildOptions
 from pope_spark.pipeline import balanced as balancing
 from pope_spark.pipeline import difficulty, verification
 from pope_spark.pipeline import pairs as statistics

@@ -9,9 +9,9 @@ import pytest
 
 import pope_spark
 from pope_spark import InputError
+from pope_spark.commands.build.options import BuildOptions
 from pope_spark.commands.shared.run_settings import settings_from
 from pope_spark.kernels.boxes import INSTANCES
-from pope_spark.options.commands.build import BuildOptions
 from pope_spark.pipeline import pairs
 from pope_spark.rules import matched_groups, position
 from pope_spark.rules.oracle import build_probes

@@ -3,7 +3,7 @@
 import pytest
 
 import pope_spark
-from pope_spark.cli.summaries.build import render_run
+from pope_spark.commands.build.summary import summarize as render_run
 from tests.support import boxed, records_of, rows_of, write_csv, write_jsonl
 
 

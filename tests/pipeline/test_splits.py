@@ -10,9 +10,9 @@ from pyspark.sql import functions as F
 
 import pope_spark
 from pope_spark import InputError
-from pope_spark.cli.summaries.build import render_run
-from pope_spark.cli.summaries.verify import render_checks
+from pope_spark.commands.build.summary import summarize as render_run
 from pope_spark.commands.shared.run_settings import restored
+from pope_spark.commands.verify.summary import summarize as render_checks
 from pope_spark.execution.dataset import from_spark
 from pope_spark.pipeline import checks
 from pope_spark.pipeline.verification import _check_splits

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pope_spark import InputError, build, compare, export, open_run, open_scores, score, table
-from pope_spark.options.commands.score import PARSERS
+from pope_spark.commands.score.options import PARSERS
 from pope_spark.scoring.metrics import false_yes_rate_of
 from tests.scoring.samples import numbered, write_case, write_lines
 from tests.scoring.test_stored_format import FOLDER

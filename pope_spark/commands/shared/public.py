@@ -3,24 +3,37 @@
 import inspect
 import logging
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import MISSING
+from dataclasses import MISSING, dataclass, field
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
-from pope_spark.errors import PopeSparkError
-from pope_spark.external_errors import explained_failures
+from pope_spark.commands.shared.keywords import in_keywords, paths_in
+from pope_spark.errors import GateError, PopeSparkError
+from pope_spark.external_errors import explained_failures, without_secrets
 from pope_spark.files.encoding import using_encoding
-from pope_spark.options.advice import fitted_advice
 from pope_spark.options.declaration import Options
-from pope_spark.options.keywords import in_keywords
 from pope_spark.progress import log, notebook_progress
+from pope_spark.results.common import CommandResult
 
 Keywords = ParamSpec("Keywords")
 CommandOptions = TypeVar("CommandOptions", bound=Options)
-Result = TypeVar("Result")
+Result = TypeVar("Result", bound=CommandResult)
 
-_in_python = ContextVar("in_python", default=False)
+
+@dataclass(eq=False)
+class _Call:
+    """One running command, as the log sees it."""
+
+    #: Rewrites a message for the caller.
+    reword: Callable[[str], str]
+    warnings: list[str] = field(default_factory=list)
+
+
+_running_calls: list[_Call] = []
+_own_call: ContextVar[_Call | None] = ContextVar("own_call", default=None)
 
 
 def command(
@@ -28,36 +41,31 @@ def command(
 ) -> Callable[[Callable[[CommandOptions], Result]], Callable[Keywords, Result]]:
     """Return a decorator that publishes a command with the options of the class `declared`.
 
-    The public function checks its keywords, applies `encoding`, and names keywords instead of flags in its errors and
-    logs. The command line calls its attribute `with_flags`, which keeps the flags.
+    The public function checks its keywords, applies `encoding`, adds `warnings` to the result, and names keywords
+    instead of flags in its errors and logs. The command line calls its attribute `with_flags`, which keeps the flags.
     """
     options: Any = declared
 
     def publish(run: Callable[[CommandOptions], Result]) -> Callable[Keywords, Result]:
-        def with_flags(*arguments: Any, **keywords: Any) -> Result:
-            with explained_failures():
+        def call(reword: Callable[[str], str], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Result:
+            with _running(_Call(reword)) as warnings, explained_failures():
                 chosen = options.of(*arguments, **keywords)
-                try:
-                    with using_encoding(getattr(chosen, "encoding", None)):
-                        return run(chosen)
-                except PopeSparkError as error:
-                    error.args = (fitted_advice(str(error), chosen),)
-                    raise
+                with using_encoding(getattr(chosen, "encoding", None)):
+                    result = run(chosen)
+            result["warnings"] = warnings
+            return result
+
+        def with_flags(**keywords: Any) -> Result:
+            return call(str, (), keywords)
 
         def public(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Result:
             try:
-                signature.bind(*arguments, **keywords)
+                given = signature.bind(*arguments, **keywords).arguments
             except TypeError as error:
                 raise TypeError(f"{run.__name__}() {error}") from None
-            before = _in_python.set(True)
-            try:
-                with notebook_progress():
-                    return with_flags(*arguments, **keywords)
-            except PopeSparkError as error:
-                error.args = (in_keywords(str(error)),)
-                raise
-            finally:
-                _in_python.reset(before)
+            paths = paths_in(given.get(each.name) for each in options.declared() if each.kind.is_path)
+            with notebook_progress():
+                return call(partial(in_keywords, paths=paths), arguments, keywords)
 
         signature = _signature(options).replace(return_annotation=run.__annotations__["return"])
         vars(public).update(__signature__=signature, with_flags=with_flags)
@@ -66,6 +74,23 @@ def command(
         return public
 
     return publish
+
+
+@contextmanager
+def _running(call: _Call) -> Iterator[list[str]]:
+    """Yield the list that collects the call's warnings, and reword its errors."""
+    before = _own_call.set(call)
+    _running_calls.append(call)
+    try:
+        yield call.warnings
+    except PopeSparkError as error:
+        error.args = (call.reword(str(error)),)
+        if isinstance(error, GateError) and error.result:
+            error.result = {**error.result, "warnings": call.warnings}
+        raise
+    finally:
+        _running_calls.remove(call)
+        _own_call.reset(before)
 
 
 def _signature(options: type[Options]) -> inspect.Signature:
@@ -93,10 +118,13 @@ def _docstring(options: type[Options]) -> str:
     return "\n".join(lines)
 
 
-def _use_keywords_in_log(record: logging.LogRecord) -> bool:
-    if _in_python.get():
-        record.msg, record.args = in_keywords(record.getMessage()), ()
+def _note_record(record: logging.LogRecord) -> bool:
+    # A thread that a command has started has no context, and is taken to belong to the latest call.
+    if call := _own_call.get() or next(reversed(_running_calls), None):
+        record.msg, record.args = call.reword(without_secrets(record.getMessage())), ()
+        if record.levelno >= logging.WARNING:
+            call.warnings.append(record.msg)
     return True
 
 
-log.addFilter(_use_keywords_in_log)
+log.addFilter(_note_record)

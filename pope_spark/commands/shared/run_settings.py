@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 from pope_spark.annotations.side_files import readers
-from pope_spark.options.commands.build import StatsOptions
+from pope_spark.commands.stats.options import StatsOptions
 from pope_spark.options.declaration import flag
 from pope_spark.options.groups.reading import ReadOptions
 from pope_spark.progress import log

@@ -1,0 +1,182 @@
+"""The first step of a run: reading the annotations, and deciding which images it works on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.annotations.formats.open_images import require_hierarchy
+from pope_spark.annotations.side_files.readers import read_image_lists
+from pope_spark.arrays.ragged import Array
+from pope_spark.commands.build.job import BuildJob
+from pope_spark.commands.shared import run_settings
+from pope_spark.errors import InputError
+from pope_spark.execution import counter_names
+from pope_spark.execution.dataset import ArrowDataset
+from pope_spark.kernels.image_selection import Selection
+from pope_spark.kernels.revisions import ImageSet, key_hashes
+from pope_spark.pipeline import increment, revisions
+from pope_spark.pipeline.image_selection import choose_images
+from pope_spark.pipeline.staging import ImageError, Staged
+from pope_spark.pipeline.vocabulary import NameCounts, Vocabulary, trimmed
+from pope_spark.progress import log, stage
+from pope_spark.results.build import InputChange
+from pope_spark.rules.settings import Settings
+from pope_spark.storage.run import dataset_of
+from pope_spark.storage.tables import FREQUENCIES, PROBES
+
+
+@dataclass(frozen=True)
+class RunImages:
+    """The annotations of a run, staged and counted."""
+
+    settings: Settings
+    #: The whole input.
+    staged: Staged
+    name_counts: NameCounts
+    vocabulary: Vocabulary
+    #: A hash of the labels and the settings. It tells a repeated run, and fills the column `batch`.
+    batch_id: str
+    #: The staged images that this run works on. An append leaves some of the input out.
+    rows: ArrowDataset
+    #: What to add to the run's `counts`.
+    counts: dict[str, Any] = field(default_factory=dict)
+    #: The sorted hashes of the only images that may be probed, if `--num-images` is not to choose them anew.
+    chosen_earlier: Array | None = None
+    #: How the input differs from that of the last run.
+    change: InputChange | None = None
+
+    @cached_property
+    def selection(self) -> Selection:
+        """Which of `rows` may be probed, under `--num-images` and the other filters."""
+        return choose_images(self.rows, self.vocabulary, self.settings, self.chosen_earlier)
+
+
+def read_annotations(job: BuildJob) -> RunImages:
+    """Stage the input, count its names, and choose the vocabulary."""
+    if job.settings.needs_boxes and not job.settings.hierarchy:
+        require_hierarchy(job.annotations.sources)
+    stored = _stored_frequencies(job)
+    staged, name_counts = job.annotations.read(
+        job.settings, job.limits, may_be_empty=job.base_run is not None, stored_names=stored or ()
+    )
+    _check_options_fit(job, staged, name_counts)
+    _warn_of_unmatched_lists(job, staged)
+    vocabulary = trimmed(name_counts, job.settings, job.limits, stored)
+    if not vocabulary.in_statistics.any():
+        raise InputError(
+            f"{job.annotations.name}: no usable image. --exclude-objects and --min-frequency leave no name."
+        )
+    return RunImages(job.settings, staged, name_counts, vocabulary, _batch_id(job, staged, name_counts), staged.rows)
+
+
+def without_removed_images(job: BuildJob, images: RunImages) -> RunImages:
+    """Leave out the images that `remove` took out of this folder, so that an append never brings them back."""
+    removed = job.removed_images
+    if not removed.hashes:
+        return images
+    count = revisions.rows_of_images(images.rows.select("image"), removed).to_spark().count()
+    rows = job.execution.checkpoint(revisions.rows_without_images(images.rows, removed)) if count else images.rows
+    return replace(images, rows=rows, counts=images.counts | {"images_removed_earlier": count})
+
+
+def only_new_images(job: BuildJob, images: RunImages) -> RunImages:
+    """Leave out the images that already have probes, and warn of those whose labels have changed since."""
+    assert job.base_run
+    with stage("Finding the new images"):
+        # Every probed image has probes of each strategy, so one partition is enough to look for it.
+        one_strategy = dataset_of(job.base_run, PROBES.name, job.execution, job.settings.per_image[0])
+        if not increment.may_overlap(images.rows, images.name_counts, one_strategy):
+            return replace(images, counts=images.counts | {"images_already_probed": 0, "images_contradicted": 0})
+        stored = dataset_of(job.base_run, PROBES.name, job.execution)
+        found = increment.find_new_images(job.execution, images.rows, stored, images.name_counts, job.settings)
+    contradicted = found.contradicted
+    if contradicted.count:
+        log.warning(
+            "%d images that are already probed now have annotations that contradict a stored label: %s. "
+            "Their probes stay as they are; --append --replace renews them.",
+            contradicted.count,
+            ", ".join(f"{each['image']!r} ({each['object']})" for each in contradicted.examples),
+        )
+    counts = {"images_already_probed": found.already_probed, "images_contradicted": contradicted.count}
+    return replace(images, rows=found.new_rows, counts=images.counts | counts)
+
+
+def with_earlier_choice(job: BuildJob, images: RunImages) -> RunImages:
+    """Under `--num-images`, let a replacement probe only the images that have probes, so that the sample stays."""
+    assert job.base_run
+    if job.settings.num_images is None:
+        return images
+    with stage("Finding the chosen images"):
+        chosen = revisions.probed_images(images.rows, dataset_of(job.base_run, PROBES.name, job.execution))
+        others = images.rows.select("hash").to_spark().count() - len(chosen)
+    return replace(images, chosen_earlier=chosen, counts=images.counts | {"images_not_chosen": others})
+
+
+def _stored_frequencies(job: BuildJob) -> dict[str, int] | None:
+    if job.statistics_run is None:
+        return None
+    table = job.statistics_run.arrow(FREQUENCIES.name)
+    return dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
+
+
+def _batch_id(job: BuildJob, staged: Staged, name_counts: NameCounts) -> str:
+    """Hash all that decides a run's rows. Folders store these hashes, so what goes in, and in which order, is fixed."""
+    statistics_id = job.statistics_run.record["statistics"]["id"] if job.statistics_run else None
+    if job.base_run and statistics_id == job.base_run.record["batches"][0]:
+        # Appending the input of the first build must give that build's batch, which had no statistics run.
+        statistics_id = None
+    extras = []
+    if len(name_counts.name_index.leftovers.values):
+        # The first release asked about leftovers. Its folders have the same labels, and must not count as up to date.
+        extras.append("leftovers")
+    if job.replaces:
+        extras.append("replace")
+    if job.settings.reads_boxes:  # the fingerprint does not cover boxes
+        extras.append(f"boxes {staged.counters.digest(counter_names.BOX_DIGEST)}")
+    extras += job.annotations.description().get("labelled_by", [])
+    settings = run_settings.stored_form(job.settings)
+    return run_settings.digest(job.command, name_counts.fingerprint, settings, statistics_id, *extras)
+
+
+def _check_options_fit(job: BuildJob, staged: Staged, name_counts: NameCounts) -> None:
+    """Refuse, or warn of, the options that turn out not to fit this input."""
+    settings = job.settings
+    if settings.positives == "first" and staged.counters.count(counter_names.SPLIT_IMAGES):
+        complaint = "has several rows, so its objects have no first.\nUse --positives seeded, or give it one row."
+        raise ImageError(staged.rows, staged.counters.example(counter_names.SPLIT_IMAGES), complaint)
+    corrected_images = sorted({row[0] for row in (*settings.corrections, *settings.claim_corrections)})
+    for option, listed, counter in (
+        ("--exclude-images", settings.exclude_images, counter_names.EXCLUDED_IMAGES),
+        ("--corrections", corrected_images, counter_names.CORRECTED_IMAGES),
+    ):
+        if not listed:
+            continue
+        matched = name_counts.counters.count(counter)
+        log.info("%s lists %d images, and matches %d of the input", option, len(listed), matched)
+        if not matched and not job.base_run:  # an append must repeat the option, even if it has none of those images
+            raise InputError(
+                f"{option}: none of its {len(listed):,} ids, such as {listed[0]!r}, is an image of "
+                f"{job.annotations.name} under --match-images {settings.match_images}. Try `stem` or `coco-id`."
+            )
+    if unknown := name_counts.excluded_keys - set(name_counts.keys):
+        log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
+
+
+def _warn_of_unmatched_lists(job: BuildJob, staged: Staged) -> None:
+    """Beside a list that matches, one whose ids are spelled differently would let its images through unnoticed."""
+    if job.exclusion_lists is None or job.base_run:
+        return
+    lists = read_image_lists(job.exclusion_lists, limit=job.annotations.read_options.max_record_bytes)
+    if len(lists) < 2:
+        return
+    match = job.settings.match_images
+    for name, ids in lists:
+        listed = ImageSet({match: np.unique(key_hashes(pa.array(ids, pa.string()), match))})
+        if ids and not revisions.count_rows(staged.rows, listed):
+            log.warning(
+                "--exclude-images: none of the %d ids of %s, such as %r, is in the input under --match-images %s.",
+                *(len(ids), name, ids[0], match),
+            )

@@ -1,0 +1,52 @@
+"""The options of `build`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from pope_spark.commands.stats.options import StatsOptions
+from pope_spark.options.declaration import flag, option
+from pope_spark.options.groups.runs import Restore
+from pope_spark.options.groups.sampling import ProbeOptions
+from pope_spark.options.kinds import (
+    FRACTION,
+    RUN_FOLDER,
+    SWITCH,
+    TablesLike,
+    text,
+)
+from pope_spark.rules.settings import PER_IMAGE
+
+
+class BuildOptions(ProbeOptions, StatsOptions, Restore, title="Earlier runs"):
+    """Compute statistics from annotations and write probes."""
+
+    main_options = ("input", "output", "strategies", "pairs_per_image", "num_images", "seed", "append")
+
+    append: bool = option(
+        SWITCH, "add probes for new images to the last run, using that run's statistics", default=False
+    )
+    replace: bool = option(
+        SWITCH, "with --append, also rebuild the probes of images that already have some", default=False
+    )
+    stats_from: TablesLike | None = option(
+        RUN_FOLDER, "sample with the statistics of the run in this folder", default=None
+    )
+    run: str | None = option(text("ID"), "the id of the run in --stats-from to use, instead of its last", default=None)
+    max_change: float | None = option(
+        FRACTION,
+        "commit nothing, and fail with exit status 3, if more than this fraction of the last run's images is lost, "
+        "or of the labels has a name that is new or gone",
+        default=None,
+    )
+    dry_run: bool = option(SWITCH, "do everything but commit, and leave the output as it is", default=False)
+
+    def problems(self) -> Iterator[str]:
+        if (self.replace or self.restore) and not self.append:
+            yield f"{flag('replace' if self.replace else 'restore')} needs --append."
+        if self.run and not self.stats_from:
+            yield "--run chooses a run of the --stats-from folder, and none is given."
+        if self.stats_from and (self.max_rank or self.stats_scope != "all"):
+            yield "--stats-from takes the statistics as they are, so --max-rank and --stats-scope do not apply."
+        if self.append and (matched := [name for name in self.strategies if name not in PER_IMAGE]):
+            yield f"--append cannot extend `{matched[0]}` probes, whose pairs span all images. Build again instead."

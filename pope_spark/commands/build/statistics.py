@@ -1,0 +1,105 @@
+"""The second step of a run: the frequencies of objects and of their pairs, computed or taken from an earlier run."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from pope_spark.commands.build.images import RunImages
+from pope_spark.commands.build.input_names import noted_names
+from pope_spark.commands.build.job import BuildJob
+from pope_spark.errors import InputError
+from pope_spark.kernels.image_selection import counted_images
+from pope_spark.pipeline import pairs
+from pope_spark.pipeline.vocabulary import Vocabulary, recounted
+from pope_spark.progress import stage
+from pope_spark.storage.backend import Parts
+from pope_spark.storage.run import Run, backend_of, dataset_of
+from pope_spark.storage.run_log import finished_runs
+from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES
+
+
+@dataclass(frozen=True)
+class Statistics:
+    vocabulary: Vocabulary
+    cooccurrence: pairs.Cooccurrence
+    #: The rows to write, by table name. An append writes none.
+    tables: dict[str, Parts]
+    #: The `statistics` column of the run's row in `runs`.
+    description: dict[str, Any]
+
+
+def compute_statistics(job: BuildJob, images: RunImages) -> Statistics:
+    """Count and rank the pairs of objects that occur together in this input."""
+    settings, vocabulary, selection = job.settings, images.vocabulary, images.selection
+    scope = selection if settings.stats_scope == "chosen" else None
+    if scope:
+        vocabulary = recounted(images.staged, vocabulary, scope)
+    if not vocabulary.in_statistics.any():
+        raise InputError(f"{job.annotations.name}: no usable image, so --stats-scope chosen has none to count.")
+
+    with stage("Counting co-occurrences"):
+        chunks = pairs.ranked_chunks(job.execution, images.rows, vocabulary, partial(counted_images, scope=scope))
+        # If nothing else reads the rankings, they go straight into the table.
+        if (
+            settings.max_rank
+            or settings.difficulty
+            or (job.command == "build" and "adversarial" in settings.strategies)
+        ):
+            chunks = job.execution.checkpoint(chunks)
+        complete_anchors = (
+            pairs.anchors_with_exactly(chunks, vocabulary, settings.max_rank) if settings.max_rank else []
+        )
+    return Statistics(
+        vocabulary,
+        pairs.from_chunks(chunks, vocabulary),
+        tables={
+            COOCCURRENCE.name: [pairs.cooccurrence_table(chunks, vocabulary, settings.max_rank)],
+            FREQUENCIES.name: [pairs.frequency_table(vocabulary)],
+        },
+        description={
+            "id": images.batch_id,
+            "max_rank": settings.max_rank,
+            "whole": complete_anchors,
+            "written_by": job.run_id,
+            **({"images": vocabulary.images} if settings.difficulty else {}),
+            **noted_names(job, images),
+        },
+    )
+
+
+def load_statistics(job: BuildJob, images: RunImages) -> Statistics:
+    """Use the statistics of `job.statistics_run`. A full build copies them, so that its folder stands alone."""
+    assert job.statistics_run
+    description = job.statistics_run.record["statistics"]
+    stored = {
+        name: dataset_of(job.statistics_run, name, job.execution) for name in (COOCCURRENCE.name, FREQUENCIES.name)
+    }
+    vocabulary = images.vocabulary
+    rankings = pairs.from_table(stored[COOCCURRENCE.name], vocabulary, description["max_rank"], description["whole"])
+    if job.settings.difficulty:
+        if rankings.is_truncated.any():
+            raise InputError(
+                f"{job.statistics_run.folder}: --difficulty needs every co-occurrence count, and --max-rank "
+                f"{description['max_rank']} has cut these statistics. Compute them again without --max-rank."
+            )
+        description = description | {"images": _counted_images(job.statistics_run)}
+        vocabulary = replace(vocabulary, images=description["images"])
+    if job.base_run:
+        return Statistics(vocabulary, rankings, {}, description)
+    copies: dict[str, Parts] = {name: [rows] for name, rows in stored.items()}
+    return Statistics(vocabulary, rankings, copies, description | {"written_by": job.run_id} | noted_names(job, images))
+
+
+def _counted_images(run: Run) -> int:
+    """Return how many images a run's statistics count. Only a run with `--difficulty` notes that beside them."""
+    description = run.record["statistics"]
+    if "images" in description:
+        return int(description["images"])
+    for record in finished_runs(backend_of(run)):
+        if record["batches"] == [description["id"]] and record["settings"]["stats_scope"] == "all":
+            return int(record["counts"]["images"])
+    raise InputError(
+        f"{run.folder}: --difficulty needs the number of images behind these statistics. It was not stored, since they "
+        "are a copy or come from --stats-scope chosen.\n"
+        "Give --stats-from the folder that computed them, or compute them again with --difficulty."
+    )

@@ -1,0 +1,67 @@
+"""The summary of `build`."""
+
+from typing import Any
+
+from pope_spark.commands.shared.reading_summary import reading_lines
+from pope_spark.commands.shared.text import line, some, table
+from pope_spark.rules.settings import BOX_STRATEGIES
+
+
+def summarize(result: dict[str, Any]) -> str:
+    counts = result["counts"]
+    lines = [_headline(result), *reading_lines(result)]
+    if "change" in result:
+        lines.append(line("Change", _change(result["change"])))
+    if result.get("passed") is False:
+        return "\n".join(lines)
+    if skipped := [f"{count:,} {reason}" for reason, count in counts["skipped"].items() if count]:
+        lines.append(line("Skipped", ", ".join(skipped)))
+    if coverage := counts.get("balanced"):
+        short = some(f"{name} ({pairs})" for name, pairs in coverage["short"].items())
+        fewer, none = coverage["objects_with_fewer_pairs"], coverage["objects_without_pairs"]
+        covered = f"{coverage['objects_covered']:,} objects covered"
+        lines.append(
+            line("Balanced", covered + (f"; {fewer:,} got fewer pairs and {none:,} none: {short}" if short else ""))
+        )
+    for strategy in filter(counts.__contains__, BOX_STRATEGIES):
+        lines.append(
+            line(
+                strategy.title(),
+                "{couples:,} matched groups, of {objects_covered:,} objects".format(**counts[strategy]),
+            )
+        )
+    if "splits" in counts:
+        sampled = ", ".join(f"{count:,} in {name}" for name, count in counts["splits"].items())
+        lines.append(line("Splits", f"probes sampled: {sampled}"))
+    if "probes" in counts:
+        columns = {"probes": "probes", "probes_added": "added", "fallbacks": "fallbacks"}
+        columns = {key: title for key, title in columns.items() if key in counts}
+        if "probes_added" not in counts:
+            columns["name_only_ceiling"] = "name-only ceiling"
+        rows = [[strategy, *(counts[key][strategy] for key in columns)] for strategy in counts["probes"]]
+        lines += ["", table(["strategy", *columns.values()], rows), ""]
+    lines.append(line("Tables", f"{result['output']} ({', '.join(sorted(result['tables']))})"))
+    return "\n".join(lines)
+
+
+def _headline(result: dict[str, Any]) -> str:
+    if result.get("passed") is False:
+        return f"FAILED: the input has changed by more than {result['max_change']}, so nothing was committed."
+    if result["unchanged"]:
+        return f"Nothing written: run {result['run_id']} has the same labels and settings."
+    if result.get("dry_run"):
+        return f"Dry run finished on {result['engine']}. Nothing was committed."
+    return f"Run {result['run_id']} finished on {result['engine']}."
+
+
+def _change(change: dict[str, Any]) -> str:
+    parts = []
+    if "images_lost" in change:
+        parts.append(f"{change['images_lost']:.1%} of {change['images_before']:,} images lost")
+    for kind in ("new", "gone"):
+        if (fraction := change.get(f"labels_{kind}")) is not None:
+            names = some(change[f"{kind}_names"])
+            parts.append(f"{fraction:.1%} of labels with a name that is {kind}" + (f" ({names})" if names else ""))
+    if change["labels_new"] is None:
+        parts.append("names not compared, since the last run has no record of its own")
+    return "; ".join(parts)

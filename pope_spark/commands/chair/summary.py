@@ -1,0 +1,36 @@
+"""The summary of `chair`."""
+
+from typing import Any
+
+from pope_spark.commands.shared.text import printable, table
+
+_OBJECTS_SHOWN = 10
+
+
+def summarize(result: dict[str, Any]) -> str:
+    counted = {
+        "chair_s": ("CHAIRs", "{hallucinating_captions:,} of {captions:,} captions mention an absent object"),
+        "chair_i": ("CHAIRi", "{hallucinated_mentions:,} of {mentions:,} mentions name an absent object"),
+        "recall": ("recall", "of the images' objects are mentioned"),
+    }
+    rows = []
+    for metric, (title, meaning) in counted.items():
+        bounds = result[f"{metric}_interval"]
+        rows.append([title, result[metric], bounds and "{:.4f} to {:.4f}".format(*bounds), meaning.format(**result)])
+    lines = [
+        printable(f"{result['dataset']}: {result['images']:,} images, read by the `{result['parser']}` parser."),
+        "",
+        table(["metric", "value", "95% interval", ""], rows),
+        "",
+        f"A caption has {result['mean_length']:.1f} words on average. Shorter captions get a better CHAIR.",
+    ]
+    if result["negatives"] == "verified":
+        lines.append("Only verified absences count as hallucinations (--negatives).")
+    if "labelled_by" in result:
+        lines.append(printable(f"The annotations are model-labelled, by {', '.join(result['labelled_by'])}."))
+    if objects := result["hallucinated_objects"][:_OBJECTS_SHOWN]:
+        listed = ", ".join(f"{each['object']} ({each['captions']:,})" for each in objects)
+        lines.append(printable(f"Most hallucinated, in captions: {listed}"))
+    if "score_id" in result:
+        lines.append(printable(f"Stored as {result['score_id']}, for the model {result['model']}."))
+    return "\n".join(lines)

@@ -1,0 +1,29 @@
+"""The summary of `curate`."""
+
+from pope_spark.commands.shared.text import line, printable, table
+from pope_spark.results.curate import CurateResult
+
+
+def summarize(result: CurateResult) -> str:
+    if result["unchanged"]:
+        headline = f"Nothing written: run {result['run_id']} has the same source and settings."
+    else:
+        headline = f"Run {result['run_id']} finished on {result['engine']}."
+    splits, ceilings = result["splits"], result["name_only_ceiling"]
+    rows = [
+        [strategy, questions, *(counts[strategy] for counts in splits.values()), ceilings[strategy]]
+        for strategy, questions in result["strategies"].items()
+    ]
+    rows.append(["all", result["questions"], *(sum(counts.values()) for counts in splits.values()), ceilings["all"]])
+    objects = (f"{name} {count / result['questions']:.1%}" for name, count in result["commonest_objects"].items())
+    return "\n".join(
+        [
+            headline,
+            line("Source", f"run {result['source_run']}"),
+            "",
+            table(["strategy", "questions", *map(printable, splits), "name-only ceiling"], rows),
+            "",
+            line("Objects", ", ".join(objects)),
+            line("Tables", result["output"]),
+        ]
+    )

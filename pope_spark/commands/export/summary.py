@@ -1,0 +1,29 @@
+"""The summary of `export`."""
+
+import re
+from collections import Counter
+
+from pope_spark.commands.shared.text import printable, table
+from pope_spark.results import ExportResult
+
+
+def summarize(result: ExportResult) -> str:
+    lines = [table(("strategy", "questions"), result["strategies"].items()), ""]
+    if splits := result.get("splits"):
+        lines += [table(("split", "questions"), splits.items()), ""]
+    if excluded := result["excluded_images"]:
+        lines.append(f"Excluded {excluded['matched']:,} of the {excluded['listed']:,} listed images.")
+    if models := result.get("labelled_by"):
+        lines.append(f"The questions are model-labelled, by {', '.join(models)}.")
+    if result["balanced_left_out"]:
+        lines.append(
+            f"Left out {result['balanced_left_out']:,} questions, to keep only whole pairs and matched groups."
+        )
+    lines.append(f"Wrote {result['questions']:,} questions of run {result['run']} to {printable(result['output'])}:")
+    names = _with_shards_counted(result["files"]) if "shards" in result else result["files"]
+    return "\n".join([*lines, *(f"  {name}" for name in names)])
+
+
+def _with_shards_counted(files: list[str]) -> list[str]:
+    patterns = Counter(re.sub(r"/part-\d+", "/part-*", name) for name in files)
+    return [f"{name} ({count:,})" if "*" in name else name for name, count in patterns.items()]

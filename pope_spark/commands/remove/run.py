@@ -1,0 +1,125 @@
+"""`remove`: a new run without some images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from pope_spark.annotations.side_files.readers import read_image_lists
+from pope_spark.arrays.ragged import Array
+from pope_spark.commands.remove.options import RemoveOptions
+from pope_spark.commands.shared import run_settings
+from pope_spark.commands.shared.public import command
+from pope_spark.commands.shared.run_choice import opened_backend
+from pope_spark.errors import InputError
+from pope_spark.execution import counter_names
+from pope_spark.execution.counters import Counters
+from pope_spark.execution.dataset import ArrowDataset
+from pope_spark.kernels.hashes import as_hex
+from pope_spark.kernels.revisions import ImageSet, filter_images, key_hashes
+from pope_spark.kernels.texts import digest_probes
+from pope_spark.progress import log, stage
+from pope_spark.results import RemoveResult
+from pope_spark.storage.job import start_job
+from pope_spark.storage.removed_images import as_table, removed_images, without_their_corrections
+from pope_spark.storage.run import Run, dataset_of, run_at, stored_table
+from pope_spark.storage.run_log import revised_counts
+from pope_spark.storage.run_writer import foreign_changes, settle_foreign_changes, writing_run
+from pope_spark.storage.tables import PROBES, REMOVED, SKIPPED
+
+
+@command(RemoveOptions)
+def remove(options: RemoveOptions) -> RemoveResult:
+    with opened_backend(options.tables, options) as (backend, options):
+        return _remove(run_at(backend), options)
+
+
+def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
+    base.batches(PROBES.name)  # fails at once if the run has none, or they are damaged
+    lists, match = read_image_lists(options.images, "--images"), options.match_images
+    ids = pa.array([image for _, images in lists for image in images], pa.string()).unique()
+    listed, earlier = np.unique(key_hashes(ids, match)), removed_images(base)
+    new = np.setdiff1d(listed, earlier.hashes.get(match, listed[:0]))
+    result: RemoveResult = {
+        "run_id": base.id,
+        "unchanged": True,
+        "images_listed": len(listed),
+        "images_removed": 0,
+        "probes_removed": 0,
+        "statistics_kept": True,
+        "probes_fingerprint": base.record["probes_fingerprint"],
+    }
+    if not len(new):
+        settle_foreign_changes(base, options.restore, "vacuum")
+        return result
+
+    with start_job(base.folder, options) as job:
+        from pope_spark.pipeline.revisions import probe_counters, rows_of_images, with_their_pairs
+
+        run_id, base = job.run_id, Run(job.backend, base.record, is_last=True)
+        probes, skipped = (dataset_of(base, table.name, job.execution) for table in (PROBES, SKIPPED))
+        with stage("Finding the images"):
+            images, found = with_their_pairs([probes, skipped], ImageSet({match: new}))
+            if not found and len(new) == len(listed) and not options.allow_missing:
+                raise InputError(
+                    f"--images: none of its {len(ids):,} ids, such as {ids[0].as_py()!r}, is an image of run {base.id} "
+                    f"under --match-images {match}. Try `stem` or `coco-id`.\n"
+                    "To keep images that have no probes yet out of later appends, use --allow-missing."
+                )
+            if len(lists) > 1 and not options.allow_missing:
+                _warn_of_unmatched_lists(lists, match, new, [probes, skipped])
+            deleted = probe_counters([rows_of_images(probes, images)])
+        record = {
+            **base.record,
+            **revised_counts(base.record, deleted, -1),
+            "command": "remove",
+            "engine": job.engine.name,
+        }
+        if options.restore or not _is_already_deleted(base, images, record["probes_fingerprint"]):
+            settle_foreign_changes(base, options.restore, run_id)
+        known = ImageSet({**earlier.hashes, match: np.union1d(listed, earlier.hashes.get(match, listed))})
+        record |= {
+            "settings": without_their_corrections(base.record["settings"], known),
+            "statistics": {**base.record["statistics"], "removed_by": run_id},
+            "batches": [*base.record["batches"], run_settings.digest("remove", match, new.tolist())],
+        }
+        with writing_run(job.backend, run_id, base) as writer:
+            for table in (SKIPPED, PROBES):
+                with stage(f"Rewriting {table.name}"):
+                    writer.delete(table, images, job.execution)
+            writer.write(REMOVED, [as_table(known)])
+            record = writer.finish(record)
+    gone = sum(base.record["counts"]["probes"].values()) - sum(record["counts"]["probes"].values())
+    return {
+        **result,
+        "run_id": run_id,
+        "unchanged": False,
+        "images_removed": found,
+        "probes_removed": gone,
+        "probes_fingerprint": record["probes_fingerprint"],
+    }
+
+
+def _warn_of_unmatched_lists(
+    lists: Sequence[tuple[str, list[str]]], match: str, new: Array, tables: Sequence[ArrowDataset]
+) -> None:
+    """One list may write its ids in another way than the rest, and its images would then stay unnoticed."""
+    from pope_spark.pipeline.revisions import with_their_pairs
+
+    for name, ids in lists:
+        hashes = np.unique(key_hashes(pa.array(ids, pa.string()), match))
+        if ids and np.isin(hashes, new).all() and not with_their_pairs(tables, ImageSet({match: hashes}))[1]:
+            log.warning("%s: none of its %d ids, such as %r, is an image of the run.", name, len(ids), ids[0])
+
+
+def _is_already_deleted(base: Run, images: ImageSet, fingerprint: str) -> bool:
+    """Return whether other people have changed only the rows of these images. This removal then adopts their change."""
+    changed = foreign_changes(base)
+    if changed.keys() - {PROBES.name, SKIPPED.name}:
+        return False
+    if PROBES.name not in changed:
+        return True
+    rows = filter_images(stored_table(base, PROBES.name).latest_batches(), images, inside=False)
+    return as_hex(Counters.of(digest_probes(rows)).digest(counter_names.PROBE_DIGEST)) == fingerprint

@@ -1,0 +1,26 @@
+"""The summary of `verify`."""
+
+from typing import Any
+
+_CHECKS = {
+    "labels": "Every label agrees with the annotations",
+    "repeats": "No question repeats",
+    "pairs": "Every pair is whole",
+    "splits": "Every image and every pair is in its own split",
+    "probes_fingerprint": "The probes are as they were written",
+    "input_fingerprint": "The annotations are those of the run",
+}
+
+
+def summarize(result: dict[str, Any]) -> str:
+    lines = []
+    for name, check in result["checks"].items():
+        lines.append(f"{'ok' if check['passed'] else 'FAILED':<8}{_CHECKS[name]}")
+        if "examples" in check and not check["passed"]:
+            lines[-1] += f": {check['count']:,} exceptions, such as"
+            lines += [
+                "        " + ", ".join(f"{key} {value!r}" for key, value in each.items()) for each in check["examples"]
+            ]
+        elif not check["passed"]:
+            lines[-1] += f": stored {check['stored']}, found {check['found']}"
+    return "\n".join([*lines, f"Run {result['run_id']} {'passed' if result['passed'] else 'failed'}."])
