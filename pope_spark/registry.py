@@ -1,17 +1,86 @@
-"""The names of every input format, export format and metric, and the module that holds each format.
+"""Every strategy, input format, export format and metric.
 
-This holds only names, so that `--help` can list them without heavy imports. The layer that owns a module imports it.
+`--help` lists them, so this imports nothing: it names modules, and the layer that owns a module imports it.
 """
 
-#: Maps a strategy to its module in `rules/`, `kernels/` and `pipeline/`. Tables and exports keep this order.
-STRATEGIES = {
-    "random": "classic",
-    "popular": "classic",
-    "adversarial": "classic",
-    "balanced": "balanced",
-    "count": "count",
-    "position": "position",
-}
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+#: The staged columns that a strategy or an option can ask for. `kernels/staged_columns.py` says what each holds.
+BOXES = "boxes"
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """All that the code outside a strategy's own modules knows of it."""
+
+    name: str
+    #: Its module in `rules/` and in `pipeline/`. Both have the sampler, `sample(context)`. If the strategy asks about
+    #: claims, the one in `pipeline/` also has its check for `verify`: `wrong_labels(probes, rows, name_counts)`.
+    module: str
+    #: The staged columns that the input must have, besides the labels.
+    columns: frozenset[str] = frozenset()
+    #: How many probes belong together. They are kept or dropped as a whole.
+    group_size: int = 2
+    #: Whether a group spans two images, and is numbered by `pair` within its `object`. If not, it is a `slot` of one.
+    matches_images: bool = False
+    #: What its questions assert, by the value of an entry. It is None if they ask whether an object is there.
+    claims: Mapping[int, str] | None = field(default=None, hash=False)
+    #: The setting that holds the wording of its questions.
+    template: str = "template"
+    #: The options that have no effect unless it, or another strategy that lists them, is chosen.
+    options: tuple[str, ...] = ("difficulty",)
+    #: Whether a label becomes false if the image is shown turned.
+    needs_upright_image: bool = False
+    #: The lowest format version of the tables whose readers know it.
+    format_version: int = 1
+
+    @property
+    def asks_existence(self) -> bool:
+        return self.claims is None
+
+    @property
+    def is_appendable(self) -> bool:
+        """Whether new images can be probed without the earlier ones."""
+        return not self.matches_images
+
+
+BALANCED = Strategy("balanced", "balanced", matches_images=True)
+COUNT = Strategy(
+    "count",
+    "count",
+    columns=frozenset({BOXES}),
+    group_size=4,
+    matches_images=True,
+    claims={count: f"exactly {count}" for count in range(1, 31)},
+    template="count_template",
+    options=("max_count", "count_template", "claim_words"),
+    format_version=2,
+)
+POSITION = Strategy(
+    "position",
+    "position",
+    columns=frozenset({BOXES}),
+    group_size=4,
+    matches_images=True,
+    # Images are matched when their values differ by one. So opposites are consecutive, and a gap parts the two axes.
+    claims={1: "left of", 2: "right of", 4: "above", 5: "below"},
+    template="position_template",
+    options=("position_template", "claim_words"),
+    needs_upright_image=True,
+    format_version=2,
+)
+#: POPE's three strategies, which one module samples together.
+CLASSIC = ("random", "popular", "adversarial")
+#: Tables and exports keep this order.
+STRATEGIES = {each.name: each for each in (*(Strategy(name, "classic") for name in CLASSIC), BALANCED, COUNT, POSITION)}
+
+#: The names of the strategies of each kind.
+PER_IMAGE = tuple(name for name, each in STRATEGIES.items() if not each.matches_images)
+MATCHING = tuple(name for name, each in STRATEGIES.items() if each.matches_images)
+ABOUT_EXISTENCE = tuple(name for name, each in STRATEGIES.items() if each.asks_existence)
+ABOUT_CLAIMS = tuple(name for name, each in STRATEGIES.items() if not each.asks_existence)
+NEEDING_UPRIGHT_IMAGES = tuple(name for name, each in STRATEGIES.items() if each.needs_upright_image)
 
 #: Maps a format to `module.Class` in `annotations/formats/`. The first match wins, so plain tables come last.
 INPUT_FORMATS = {

@@ -2,7 +2,7 @@
 
 from pope_spark import sampling
 from pope_spark.errors import PopeSparkError
-from pope_spark.rules.settings import CLASSIC
+from pope_spark.registry import CLASSIC
 
 _RECORDS: list[dict[str, object]] = [
     {"image": "park", "objects": ["person", "dog", "frisbee", "Dog "]},

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pope_spark.annotations.discovery import discover
 from pope_spark.annotations.formats.base import USER_TABLE_OPTIONS, DiscoveredInput, all_formats
 from pope_spark.annotations.formats.hugging_face import data_set_batches, data_set_source, needs_this_reader
-from pope_spark.annotations.records import RECORD_SCHEMA, ReadingSizes
+from pope_spark.annotations.records import RECORD_SCHEMA
 from pope_spark.annotations.side_files.class_lists import class_source
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.tables.box_columns import NoBoxColumnsError
@@ -29,18 +29,18 @@ from pope_spark.files.location import Location, is_path
 from pope_spark.files.rows.memory_rows import is_hugging_face, is_spark_frame
 from pope_spark.files.rows.sources import open_rows
 from pope_spark.options.declaration import flag
-from pope_spark.options.groups.reading import FileOptions, ReadingInstances, ReadOptions
+from pope_spark.options.groups.reading import FileOptions, Reading, ReadOptions
 
 if TYPE_CHECKING:
     from pope_spark.execution.context import ExecutionContext
 
 
-def reading_options(options: FileOptions, instances: bool = False) -> ReadOptions:
+def reading_options(options: FileOptions, wanted: Collection[str] = ()) -> ReadOptions:
     """Extract and validate the reading options, in a form that can be stored and reused from another folder.
 
-    With `instances`, readers also return each object's boxes.
+    `wanted` names the `EXTRA_FIELDS` that the readers are to add to their records.
     """
-    read = options.part(ReadingInstances if instances else ReadOptions)
+    read = replace(options.part(Reading), extra_columns=frozenset(wanted))
     if read.unsure_score is not None and read.unsure_score > (SURE if read.min_score is None else read.min_score):
         raise InputError(f"--unsure-score is {read.unsure_score}, but it must lie between 0 and --min-score.")
     categories = class_source(read.categories)
@@ -100,19 +100,16 @@ def record_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[pa.R
         yield split_names_in_batch(_in_record_schema(batch), options.separator if is_table else None)
 
 
-def instances_in(inputs: Sequence[Any], options: ReadOptions) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield (image id, instance) for each instance that has a box.
-
-    `options` must come from `reading_options(..., instances=True)`.
-    """
-    for batch, _ in _driver_batches(inputs, options):
+def instances_in(inputs: Sequence[Any], options: FileOptions) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield (image id, instance) for each instance that has a box."""
+    for batch, _ in _driver_batches(inputs, reading_options(options, ["instances"])):
         for row in batch.select(["image", "instances"]).to_pylist():
             yield from ((row["image"], each) for each in row["instances"] or () if each["left"] is not None)
 
 
-def image_sizes_in(inputs: Sequence[Any], options: ReadOptions) -> Iterator[tuple[str, list[float]]]:
+def image_sizes_in(inputs: Sequence[Any], options: FileOptions) -> Iterator[tuple[str, list[float]]]:
     """Yield (image id, [width, height]) for each record whose boxes come with the size of their image in pixels."""
-    for batch, _ in _driver_batches(inputs, options.part(ReadingSizes)):
+    for batch, _ in _driver_batches(inputs, reading_options(options, ["instances", "size"])):
         if "size" in batch.schema.names:
             rows = batch.select(["image", "size"]).to_pylist()
             yield from ((row["image"], row["size"]) for row in rows if row["size"] and min(row["size"]) > 0)

@@ -13,15 +13,18 @@ import pyarrow as pa
 from pope_spark.annotations.areas import rectangle_area, to_fractions
 from pope_spark.errors import InputError
 from pope_spark.files.rows.table import shown
-from pope_spark.kernels.boxes import INSTANCES
-from pope_spark.options.groups.reading import ReadingInstances, ReadOptions
+from pope_spark.kernels.staged_columns import STAGED_COLUMNS
+from pope_spark.options.groups.reading import ReadOptions
 from pope_spark.rules.names import clean_image_id, clean_name, name_key
 
 NAMES = pa.list_(pa.string())
 LIST_COLUMNS = ("objects", "unfit", "absent")
-OPTIONAL_COLUMNS = ("absent", "instances", "problem", "unfit")
 RECORD_SCHEMA = pa.schema([("image", pa.string()), *((column, NAMES) for column in LIST_COLUMNS)])
 WITH_PROBLEMS = RECORD_SCHEMA.append(pa.field("problem", pa.string()))
+#: The columns that records have only if `ReadOptions.wanted` names them.
+EXTRA_FIELDS = {each.source.name: each.source for each in STAGED_COLUMNS.values()}
+EXTRA_FIELDS["size"] = pa.field("size", pa.list_(pa.float64()))
+OPTIONAL_COLUMNS = ("absent", "problem", "unfit", *EXTRA_FIELDS)
 #: The flags by which data sets say that an annotation is not a single, certain instance, as `column_key` spells them.
 CROWD_FLAGS = ("crowd", "iscrowd", "isgroupof", "difficult", "ignore")
 _BATCH_ROWS = 20_000
@@ -47,12 +50,8 @@ class Record(NamedTuple):
     absent: Sequence[str] | None = None
     problem: str | None = None
     instances: Sequence[Instance] | None = None
-    #: The image's width and height in pixels, as the annotations give them. Only `ReadingSizes` keeps it.
+    #: The image's width and height in pixels, as the annotations give them. It is kept only if it is wanted.
     size: Sequence[float] | None = None
-
-
-class ReadingSizes(ReadingInstances):
-    """The reading options of a step that needs the boxes, and also the image size that they were measured in."""
 
 
 @dataclass
@@ -91,16 +90,15 @@ def record_of(
 
 def wants_instances(options: ReadOptions) -> bool:
     """Return whether the caller needs boxes, and not only names."""
-    return isinstance(options, ReadingInstances)
+    return "instances" in options.wanted
 
 
 def schema_for(options: ReadOptions) -> pa.Schema:
-    schema = WITH_PROBLEMS
-    if wants_instances(options):
-        schema = schema.append(pa.field("instances", INSTANCES))
-    if isinstance(options, ReadingSizes):
-        schema = schema.append(pa.field("size", pa.list_(pa.float64())))
-    return schema
+    return pa.schema([*WITH_PROBLEMS, *(item for name, item in EXTRA_FIELDS.items() if name in options.wanted)])
+
+
+def record_type(column: str) -> pa.DataType:
+    return (EXTRA_FIELDS.get(column) or WITH_PROBLEMS.field(column)).type
 
 
 def instance_of(name: str, sides: Iterable[Any], size: Sequence[Any], crowd: object = False) -> Instance:
@@ -126,8 +124,9 @@ def to_batches(records: Iterable[Record], name: str, schema: pa.Schema = WITH_PR
     """Convert records to Arrow batches. `name` identifies the input in errors."""
     records = iter(records)
     while rows := list(islice(records, _BATCH_ROWS)):
+        columns = dict(zip(Record._fields, zip(*rows, strict=True), strict=True))
         try:
-            yield pa.record_batch(list(map(list, zip(*rows, strict=True)))[: len(schema)], schema=schema)
+            yield pa.record_batch([list(columns.get(each, [None] * len(rows))) for each in schema.names], schema=schema)
         except UnicodeEncodeError as error:
             raise InputError(f"{name}: {error.object!a} holds half of a surrogate pair. Fix that text.") from None
 

@@ -25,7 +25,7 @@ class Source:
     - `objects` (array of string): present and fit to ask about, in listed order.
     - `unfit` (array of string, optional column): present, but this row does not justify asking about it.
     - `absent` (array of string, optional column): verified absent.
-    - `instances` (array of `kernels.boxes.INSTANCE`, optional column): only under `ReadingInstances`.
+    - `instances` (array of `kernels.boxes.INSTANCE`, optional column): only if `ReadOptions.wanted` has it.
     - `problem` (string, optional column): why the row is bad, worded to follow "Image a.jpg ...". Up to
       `--max-bad-rows` such rows are skipped.
 

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from pope_spark.errors import InputError
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.strategy_names import strategy_order
+from pope_spark.registry import ABOUT_CLAIMS
 from pope_spark.rules.names import name_key
-from pope_spark.rules.settings import BOX_STRATEGIES
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
@@ -30,10 +30,10 @@ class AuditedQuestions:
 
 def questions_in_run(run: Run) -> AuditedQuestions:
     """Return the run's probes. Strategies without probes are left out."""
-    counts = run.record["counts"].get("probes") or {}
+    counts = run.metadata.probes
 
     def tables(strategy: str) -> Iterable[pa.Table]:
-        columns = [*_COLUMNS, "question"] if strategy in BOX_STRATEGIES else _COLUMNS
+        columns = [*_COLUMNS, "question"] if strategy in ABOUT_CLAIMS else _COLUMNS
         return map(pa.table, run.batches("probes", columns, strategy))
 
     strategies = [strategy for strategy, rows in counts.items() if rows]

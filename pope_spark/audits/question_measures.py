@@ -44,7 +44,7 @@ def measure_questions(
         if "context_score" in names:
             measures["context_score"] = _context_scores(matrices.present, frequencies, images, objects)
         if "area" in names:
-            instances = instances_in(annotations, reading_options(options, instances=True))
+            instances = instances_in(annotations, options)
             measures["area"] = _largest_areas(instances, questions, objects, columns, match)
     return measures
 

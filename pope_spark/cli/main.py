@@ -74,7 +74,7 @@ def _application() -> AbstractContextManager[None]:
     """Return the context that a command runs in, which is empty except in a container of YARN."""
     if "SPARK_YARN_STAGING_DIR" not in os.environ:
         return nullcontext()
-    from pope_spark.engines.apache_spark import yarn_application
+    from pope_spark.engines.spark_start import yarn_application
 
     return yarn_application()
 

@@ -9,9 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pope_spark.engines import apache_spark, sail
-from pope_spark.engines.apache_spark import DeltaNeed
+from pope_spark.engines import apache_spark, sail, spark_session, spark_start
 from pope_spark.engines.engine import Engine
+from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.external_errors import explained_failures
 from pope_spark.files.location import Location
@@ -51,14 +51,14 @@ def _choose(options: EngineOptions, schemes: Collection[Scheme], delta: DeltaNee
     if spark is not None:
         if engine == "sail" and not sail.is_sail_session(spark):
             raise InputError("--engine sail cannot use a Spark session or its DataFrames. Leave it out.")
-        use_session = sail.use_session if sail.is_sail_session(spark) else apache_spark.use_session
+        use_session = sail.use_session if sail.is_sail_session(spark) else spark_session.use_session
         return use_session(spark, options.parallelism)
     if remote:
-        return apache_spark.connect(remote, options.parallelism)
-    prefers_sail = name == "auto" and delta != "spark" and find_spec("pysail") and not apache_spark.is_spark_submit()
+        return spark_session.connect(remote, options.parallelism)
+    prefers_sail = name == "auto" and delta != "spark" and find_spec("pysail") and not spark_start.is_spark_submit()
     if not master and (name == "sail" or prefers_sail):
         return sail.start(options.parallelism)
-    return apache_spark.start(options, schemes, delta)
+    return spark_start.start(options, schemes, delta)
 
 
 def _engine_name(options: EngineOptions) -> str:
@@ -102,7 +102,7 @@ def is_spark_chosen(options: EngineOptions) -> bool:
         return True
     if spark := options.spark or (None if name == "sail" else active_session()):
         return not sail.is_sail_session(spark)
-    return name == "spark" or (name != "sail" and ("SPARK_REMOTE" in os.environ or apache_spark.is_spark_submit()))
+    return name == "spark" or (name != "sail" and ("SPARK_REMOTE" in os.environ or spark_start.is_spark_submit()))
 
 
 def read_only_engine(spark: SparkSession) -> AbstractContextManager[Engine]:
@@ -131,4 +131,4 @@ def check_pyspark() -> None:
         )
     import pyspark
 
-    apache_spark.check_version(pyspark.__version__)
+    spark_session.check_version(pyspark.__version__)

@@ -6,7 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
-from pope_spark.engines import apache_spark, jvm
+from pope_spark.engines import apache_spark, jvm, spark_session, spark_start
 from pope_spark.engines.choice import active_session, check_pyspark
 from pope_spark.engines.spark_files import list_files, relative_path
 from pope_spark.errors import InputError
@@ -35,10 +35,10 @@ def write_line(file: Location, line: str, options: EngineOptions) -> None:
         elif spark is not None:
             _write_file(spark.sparkContext._jsc.hadoopConfiguration(), file, line)
         elif remote:
-            with apache_spark.connect(remote) as engine:
+            with spark_session.connect(remote) as engine:
                 _write_folder(engine.spark, file, line)
         else:
-            with apache_spark.hadoop_settings(file.scheme, options) as settings:
+            with spark_start.hadoop_settings(file.scheme, options) as settings:
                 _write_file(settings, file, line)
 
 

@@ -22,14 +22,10 @@ SPLIT_IMAGES = "split images"
 SHARED_IDS = "shared ids"
 #: The staged rows whose id hash repeats that of another row. If there is none, nothing needs merging.
 REPEATED_IDS = "repeats"
-#: The instances that have a box.
-BOXES = "boxes"
 #: The instances that have no box and are not crowds.
 INSTANCES_WITHOUT_BOX = "instances without a box"
-#: The integers in the staged column `boxes`, which are two for each instance.
-BOX_VALUES = "box values"
-#: The digest of all instances, which the annotations' fingerprint does not cover.
-BOX_DIGEST = "box digest"
+#: The integers in the optional staged columns.
+STAGED_VALUES = "staged values"
 
 # Counting names (`kernels/vocabulary.py`). Sampling uses `IMAGES` and `PRESENT` too, for its candidate images.
 
@@ -85,6 +81,16 @@ PROBE_DIGEST = "probes"
 
 #: The stored rows whose image may be in the new input.
 ROWS_OF_IMAGES = "rows of images"
+
+
+def usable_in(column: str) -> str:
+    """Return the name under which staging counts the usable items of a staged column."""
+    return f"usable {column}"
+
+
+def digest_of(column: str) -> str:
+    """Return the name of a staged column's digest. The annotations' fingerprint does not cover such columns."""
+    return f"digest {column}"
 
 
 def probes_of(strategy: str) -> str:

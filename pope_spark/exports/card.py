@@ -11,7 +11,7 @@ from typing import Any
 
 from pope_spark.exports.question_counts import QuestionCounts
 from pope_spark.exports.selection import Selection
-from pope_spark.storage.run_log import Record
+from pope_spark.storage.run_record import RunRecord
 from pope_spark.version import __version__
 
 CARD_FILE = "README.md"
@@ -19,7 +19,7 @@ _SETTINGS_IN_FULL = ("strategies", "splits", "curation")
 
 
 def data_card(
-    dataset: str, record: Record, selection: Selection, counts: QuestionCounts, configs: list[dict[str, Any]]
+    dataset: str, record: RunRecord, selection: Selection, counts: QuestionCounts, configs: list[dict[str, Any]]
 ) -> bytes:
     """Return the card of an export of the run `record`. `configs` is its front matter for `datasets`."""
     sections = [
@@ -31,7 +31,7 @@ def data_card(
         "## Labels",
         *_labels(record),
         "## Exclusions",
-        _exclusions(record["settings"], selection),
+        _exclusions(record, selection),
         "## Source and settings",
         _json_block(_source(record, selection)),
     ]
@@ -47,8 +47,8 @@ def _count_table(counts: QuestionCounts) -> str:
     return "\n".join([*lines, f"| **Total** | | {totals['yes']:,} | {totals['no']:,} |"])
 
 
-def _labels(record: Record) -> list[str]:
-    described = record["input"]
+def _labels(record: RunRecord) -> list[str]:
+    described = record.input
     origin = "The labels follow from the annotations under `sources`, whose licence and credit apply."
     details: dict[str, Any] = {
         "sources": [f"{posixpath.basename(source['name'])} ({source['format']})" for source in described["sources"]]
@@ -61,11 +61,11 @@ def _labels(record: Record) -> list[str]:
     return [f"{origin} {caveat}", _json_block(details)]
 
 
-def _exclusions(settings: Mapping[str, Any], selection: Selection) -> str:
-    lines = []
-    for step, its_settings in (("The build", settings), ("`curate`", settings.get("curation", {}))):
-        if digest := its_settings.get("exclude_images"):
-            lines.append(f"{step} left out a list of images, whose digest is `{digest}`.")
+def _exclusions(record: RunRecord, selection: Selection) -> str:
+    lines = [
+        f"{'The build' if step == 'build' else '`curate`'} left out a list of images, whose digest is `{digest}`."
+        for step, digest in record.exclusion_digests.items()
+    ]
     if selection.exclusions:
         found = selection.exclusions.summary()
         lines.append(f"The export was given {found['listed']:,} images to leave out; the run has {found['matched']:,}.")
@@ -76,13 +76,13 @@ def _exclusions(settings: Mapping[str, Any], selection: Selection) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def _source(record: Record, selection: Selection) -> dict[str, Any]:
-    source: dict[str, Any] = {"run": record["run_id"], "probes_fingerprint": record["probes_fingerprint"]}
-    if origin := record["input"].get("curated_from"):
+def _source(record: RunRecord, selection: Selection) -> dict[str, Any]:
+    source: dict[str, Any] = {"run": record.run_id, "probes_fingerprint": record.probes_fingerprint}
+    if origin := record.input.get("curated_from"):
         source["curated_from"] = {"run": origin["run_id"], "probes_fingerprint": origin["probes_fingerprint"]}
     source["settings"] = {
         name: f"{len(value):,} entries" if isinstance(value, dict | list) and name not in _SETTINGS_IN_FULL else value
-        for name, value in record["settings"].items()
+        for name, value in record.stored_settings.items()
     }
     source["export"] = {
         "strategies": selection.strategies,

@@ -75,12 +75,12 @@ def finish_export(
     `layout` has the manifest's entries that describe the files.
     """
     if configs:
-        (staging.folder / CARD_FILE).write_bytes(data_card(dataset, run.record, selection, counts, configs))
+        (staging.folder / CARD_FILE).write_bytes(data_card(dataset, run.metadata, selection, counts, configs))
     metadata = {
         "to": to,
         "run": run.id,
-        "probes_fingerprint": run.record["probes_fingerprint"],
-        "template": run.record["settings"]["template"],
+        "probes_fingerprint": run.metadata.probes_fingerprint,
+        "template": run.metadata.settings.template,
         "strategies": {name: rows for name in selection.strategies if (rows := counts.of_strategy(name))},
         **layout,
     }
@@ -90,7 +90,7 @@ def finish_export(
         metadata["holdout"] = selection.holdout
     if selection.holdout or "shard_rows" in layout:
         metadata["seed"] = selection.seed
-    if models := run.record["input"].get("labelled_by"):
+    if models := run.metadata.labelled_by:
         metadata["labelled_by"] = models
     return write_manifest(staging.folder, metadata, staging.files())
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.files.json_writer import Column, joined
 from pope_spark.registry import STRATEGIES
+from pope_spark.rules.settings import Settings
 
 #: The instruction that both LLaVA and lmms-eval's own POPE task append to a question.
 INSTRUCTION = "Answer the question using a single word or phrase."
@@ -21,8 +21,8 @@ class Prompts:
     templates: Mapping[str, str]
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Prompts":
-        return cls({name: settings.get(f"{name}_template", settings["template"]) for name in STRATEGIES})
+    def of(cls, settings: Settings) -> "Prompts":
+        return cls({name: settings.template_of(name) for name in STRATEGIES})
 
     def with_instruction(self, questions: pa.Table) -> Column:
         return joined(questions["question"], pc.if_else(self._has(INSTRUCTION, questions), "", f"\n{INSTRUCTION}"))

@@ -13,7 +13,6 @@ from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -25,10 +24,11 @@ from pope_spark.exports.disk_sort import KEY, external_sort
 from pope_spark.exports.draws import HOLDOUT, TRAIN, holdout_splits, order_keys, strategy_numbers
 from pope_spark.exports.exclusions import Exclusions
 from pope_spark.exports.question_counts import NO_SPLIT
-from pope_spark.exports.run_columns import OPTIONAL_COLUMNS, filled_columns, is_curated
 from pope_spark.kernels.hashes import combined, salted, text_hashes
-from pope_spark.rules.settings import BALANCED, GROUP_SIZES, PER_IMAGE
+from pope_spark.registry import BALANCED, MATCHING, PER_IMAGE, STRATEGIES
 from pope_spark.storage.run import Run, probe_batches
+from pope_spark.storage.run_record import RunRecord
+from pope_spark.storage.tables import OPTIONAL_PROBE_COLUMNS
 
 _IMAGE_ORDER = [("image", "ascending"), ("slot", "ascending"), ("label", "descending"), ("object", "ascending")]
 _PAIR_ORDER = [("object", "ascending"), ("pair", "ascending"), ("label", "descending")]
@@ -55,8 +55,7 @@ ProbeBatch = tuple[str, pa.Table]
 class Selection:
     """The options that decide which probes an export holds."""
 
-    #: The stored settings of the run.
-    settings: Mapping[str, Any]
+    record: RunRecord
     strategies: list[str]
     seed: int = 0
     num_images: int | None = None
@@ -74,7 +73,7 @@ class Selection:
     @property
     def run_splits(self) -> Mapping[str, float]:
         """The fractions of the build's `--splits`, if it had any."""
-        return self.settings.get("splits") or {}
+        return self.record.settings.splits
 
     @property
     def assigns_splits(self) -> bool:
@@ -93,11 +92,11 @@ class Selection:
     @property
     def thins(self) -> bool:
         """Whether repeated questions must be dropped. A curated run has none, and is exported whole."""
-        return self.for_training and not is_curated(self.settings)
+        return self.for_training and not self.record.is_curated
 
     @property
     def unused_columns(self) -> set[str]:
-        return set(OPTIONAL_COLUMNS).difference(filled_columns(self.settings))
+        return set(OPTIONAL_PROBE_COLUMNS).difference(self.record.optional_columns)
 
     def batches(self, run: Run, scratch: Path) -> Generator[ProbeBatch, None, None]:
         """Yield the selected probes in their final order, in non-empty batches. Spill files go into `scratch`.
@@ -128,7 +127,7 @@ class Selection:
 
     def _benchmark_batches(self, run: Run, scratch: Path) -> Iterator[ProbeBatch]:
         for strategy in self.strategies:
-            if strategy in GROUP_SIZES:
+            if strategy in MATCHING:
                 chosen = self._grouped_batches(strategy, self._read(run, strategy), scratch)
             else:
                 probes = self._read(run, strategy, _LOW_CARDINALITY_COLUMNS)
@@ -140,9 +139,9 @@ class Selection:
         per_image = [strategy for strategy in self.strategies if strategy in PER_IMAGE]
         for batch in self._limit_images(external_sort(self._one_strategy_per_image(run), _IMAGE_ORDER, scratch)):
             yield from ((strategy, batch.filter(pc.equal(batch["strategy"], strategy))) for strategy in per_image)
-        grouped = [strategy for strategy in self.strategies if strategy in GROUP_SIZES]
+        grouped = [strategy for strategy in self.strategies if strategy in MATCHING]
         for strategy in grouped:
-            may_repeat = self.thins and per_image and strategy == BALANCED
+            may_repeat = self.thins and per_image and strategy == BALANCED.name
             probes = self._deduplicated_balanced(run, scratch) if may_repeat else self._read(run, strategy)
             yield from ((strategy, batch) for batch in self._grouped_batches(strategy, probes, scratch))
 
@@ -182,9 +181,9 @@ class Selection:
 
     def _deduplicated_balanced(self, run: Run, scratch: Path) -> Iterator[pa.Table]:
         """Yield the balanced probes whose (image, object) is not already asked under a classic strategy."""
-        both = chain(self._one_strategy_per_image(run), map(self._add_image_key, self._read(run, BALANCED)))
+        both = chain(self._one_strategy_per_image(run), map(self._add_image_key, self._read(run, BALANCED.name)))
         for batch in external_sort(both, [], scratch):
-            is_balanced = pc.equal(batch["strategy"], BALANCED)
+            is_balanced = pc.equal(batch["strategy"], BALANCED.name)
             asked = batch.select(["image", "object"]).filter(pc.invert(is_balanced))
             balanced = batch.filter(is_balanced).drop_columns(KEY)
             new = balanced.join(asked, keys=["image", "object"], join_type="left anti")
@@ -192,8 +191,8 @@ class Selection:
             yield new
 
     def _grouped_batches(self, strategy: str, probes: Iterable[pa.Table], scratch: Path) -> Iterator[pa.Table]:
-        order = _PAIR_ORDER if strategy == BALANCED else _MATCHED_GROUP_ORDER
-        size = GROUP_SIZES[strategy]
+        order = _PAIR_ORDER if strategy == BALANCED.name else _MATCHED_GROUP_ORDER
+        size = STRATEGIES[strategy].group_size
         batches = external_sort(map(self._add_pair_key, probes), order, scratch)
         return self._limit_groups((self._complete_groups(batch, size) for batch in batches), size)
 

@@ -17,8 +17,8 @@ from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
 from pope_spark.images.upright import orientation_of
 from pope_spark.progress import log
+from pope_spark.registry import NEEDING_UPRIGHT_IMAGES
 from pope_spark.rules.claims import POSITION_CLAIMS
-from pope_spark.rules.settings import POSITION
 
 if TYPE_CHECKING:
     from pope_spark.questions.coded import Ints
@@ -118,7 +118,7 @@ def warn_of_turned_questions(questions: QuestionSet, rows: Ints, paths: pa.Array
     claims = [
         code for code, claim in enumerate(questions.claim.values.to_pylist()) if claim in POSITION_CLAIMS.values()
     ]
-    strategies = [code for code, strategy in enumerate(questions.strategies) if strategy == POSITION]
+    strategies = [code for code, strategy in enumerate(questions.strategies) if strategy in NEEDING_UPRIGHT_IMAGES]
     is_position = np.isin(questions.claim.codes, claims) | np.isin(questions.strategy.codes, strategies)
     has_position = np.isin(questions.image.codes[rows], questions.image.codes[is_position])
     images = questions.image.take(rows[has_position]).to_arrow().to_pylist()

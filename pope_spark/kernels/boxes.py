@@ -8,7 +8,12 @@ and `NO_BOX`. So a packed box below `CROWD` is one certain instance.
 import numpy as np
 import pyarrow as pa
 
-from pope_spark.arrays.ragged import Array, Ragged, list_of
+from pope_spark.arrays.ragged import Array, Ragged, list_lengths, list_of
+from pope_spark.execution import counter_names
+from pope_spark.execution.counters import TaskCounters
+from pope_spark.kernels.hashes import combined
+from pope_spark.kernels.image_hashes import image_hashes
+from pope_spark.kernels.label_codes import FIT, STATE_BITS, EncodedColumn, LabelEncoder
 from pope_spark.rules.instances import GRID, SIDES
 
 #: The sides are fractions of the image's width or height, or null. `crowd` marks whatever is not one certain instance.
@@ -48,3 +53,17 @@ def unpack_instances(names: pa.Array, boxes: Array) -> pa.StructArray:
     """Return an `INSTANCE` for each name and packed box."""
     sides = [pa.array(side / GRID, mask=boxes & NO_BOX != 0) for side in sides_of(boxes)]
     return pa.StructArray.from_arrays([names, *sides, pa.array(boxes & CROWD != 0)], fields=list(INSTANCE))
+
+
+def stage_boxes(lists: pa.Array, images: pa.Array, encoder: LabelEncoder, counters: TaskCounters) -> EncodedColumn:
+    """Encode a column of `INSTANCES`, and count the `INSTANCES_WITHOUT_BOX`."""
+    instances = lists.flatten()
+    codes = Ragged.from_lengths(list_lengths(lists), encoder.encode(instances.field("object"), FIT))
+    is_named = codes.values & STATE_BITS != 0
+    codes, boxes = codes.where(is_named), pack_boxes(instances)[is_named]
+    counters.add(counter_names.INSTANCES_WITHOUT_BOX, np.count_nonzero(boxes & (NO_BOX | CROWD) == NO_BOX))
+    return EncodedColumn(
+        Ragged(2 * codes.offsets, np.stack([codes.values, boxes], axis=1).ravel()),
+        combined((image_hashes(images)[codes.rows] + codes.values).view(np.uint64), boxes.view(np.uint64)),
+        usable=int(np.count_nonzero(boxes < NO_BOX)),
+    )

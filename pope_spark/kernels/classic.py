@@ -26,14 +26,14 @@ from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.image_selection import Selection
 from pope_spark.kernels.labels import Images, read_images
 from pope_spark.kernels.name_index import NameIndex
+from pope_spark.registry import CLASSIC
 from pope_spark.rules.draws import text_hash
 from pope_spark.rules.image_selection import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
-from pope_spark.rules.settings import CLASSIC
 
 _IDS = list_of(pa.int32())
 #: One image's picks: each list has a value for each slot. `reason` is null for an image with probes, and otherwise says
-#: why it is skipped or that it is pending. A pending image carries what its second pass needs: its label codes
-#: (`labels`), and either its verified `absences`, or the `depth` of ranking that is sure to hold a negative.
+#: why it is skipped or that it is pending. A pending image carries what its second pass needs: its `labels` and
+#: other staged columns, and either its verified `absences`, or the `depth` of ranking that is sure to hold a negative.
 PICKS = with_counters(
     image=pa.string(),
     reason=pa.string(),
@@ -45,8 +45,8 @@ PICKS = with_counters(
     depth=pa.int64(),
 )
 #: Under `--difficulty`, the picks also hold the image's `present` objects, and the area of each slot's positive, which
-#: is NaN if it has no box. A pending image also carries its staged `boxes`.
-PICKS_WITH_SCENES = pa.schema([("present", _IDS), ("areas", FLOATS), ("boxes", list_of(pa.int64())), *PICKS])
+#: is NaN if it has no box.
+PICKS_WITH_SCENES = pa.schema([("present", _IDS), ("areas", FLOATS), *PICKS])
 #: The picks of a probed image as a scene of `kernels/difficulty.py`. For each slot, `asked` has the positive and then
 #: the negative of each chosen strategy.
 SCENES = pa.schema(
@@ -84,11 +84,14 @@ class Sampler:
     #: What each object adds to a probe's digest when it is asked about, and when it is the anchor.
     asked_hashes: Array
     anchor_hashes: Array
-    difficulty: bool = False
+    difficulty: bool
+    #: The optional columns of the staged rows.
+    staged_columns: Sequence[str]
 
     @property
     def schema(self) -> pa.Schema:
-        return PICKS_WITH_SCENES if self.difficulty else PICKS
+        carried = [(name, list_of(pa.int64())) for name in self.staged_columns]
+        return pa.schema([*carried, *(PICKS_WITH_SCENES if self.difficulty else PICKS)])
 
 
 def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]:
@@ -241,8 +244,7 @@ def _pending(images: Images, positives: Array, sampler: Sampler) -> pa.RecordBat
     anchors = Ragged.from_lengths(is_filled.sum(axis=1), positives[is_filled])
     columns = {"image": images.ids, "reason": pa.repeat(PENDING, len(images)), "labels": images.staged["labels"]}
     columns["positives"] = anchors.to_arrow(pa.int32())
-    if sampler.difficulty and "boxes" in images.staged.schema.names:
-        columns["boxes"] = images.staged["boxes"]
+    columns |= {name: images.staged[name] for name in sampler.staged_columns}
     if sampler.selection.verified:
         return batch_of(sampler.schema, {**columns, "absences": images.absent.to_arrow(pa.int32())})
     return batch_of(sampler.schema, {**columns, "depth": images.barred.lengths + anchors.lengths})

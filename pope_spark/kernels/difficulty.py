@@ -24,6 +24,7 @@ from pope_spark.kernels.hashes import unsigned
 from pope_spark.kernels.instances import staged_instances
 from pope_spark.kernels.labels import Images, read_images
 from pope_spark.kernels.name_index import NameIndex
+from pope_spark.registry import BOXES
 from pope_spark.rules.difficulty import LOG_UNIT, ROUNDING_UNITS, log_units
 from pope_spark.rules.instances import GRID
 
@@ -82,7 +83,7 @@ def largest_areas(images: Images, name_index: NameIndex) -> Array:
     """Return, for each value of `images.present`, its largest box as a fraction of the image, or NaN."""
     present = images.present
     largest = np.full(len(present.values), -1)
-    if "boxes" in images.staged.schema.names:
+    if BOXES in images.staged.schema.names:
         objects, boxes = staged_instances(images.staged, name_index)
         keys = objects.rows * present.width + objects.values
         counted = (boxes < CROWD) & (objects.values < present.width) & is_among(keys, present.keys)

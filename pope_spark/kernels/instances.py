@@ -8,10 +8,11 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.ragged import Array, Ragged, is_among, run_starts, sorted_unique
 from pope_spark.kernels.boxes import CROWD, sides_of
+from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS
 from pope_spark.kernels.labels import Images, corrections_of, look_up_codes, relatives
 from pope_spark.kernels.matched_groups import Entries
 from pope_spark.kernels.name_index import NameIndex
-from pope_spark.kernels.staging import ABSENT, FIT, STATE_BITS
+from pope_spark.registry import BOXES
 from pope_spark.rules.instances import is_large, may_be_duplicates
 
 
@@ -28,7 +29,7 @@ class CountableObjects(NamedTuple):
 
 def staged_instances(staged: pa.RecordBatch, name_index: NameIndex) -> tuple[Ragged, Array]:
     """Return the object ids of each image's instances, and their packed boxes as a parallel flat array."""
-    staged_values = Ragged.from_arrow(staged["boxes"])
+    staged_values = Ragged.from_arrow(staged[BOXES])
     entries = pc.index_in(pa.array(staged_values.values[::2], pa.int64()), name_index.codes).to_numpy()
     return Ragged(staged_values.offsets // 2, name_index.objects[entries], name_index.size), staged_values.values[1::2]
 

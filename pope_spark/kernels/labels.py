@@ -14,8 +14,8 @@ from pope_spark.arrays.batches import Batches, regrouped
 from pope_spark.arrays.ragged import Array, Ragged, is_among, sorted_unique
 from pope_spark.kernels.hashes import unsigned
 from pope_spark.kernels.image_ids import image_keys
+from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS
 from pope_spark.kernels.name_index import UNKNOWN, NameIndex
-from pope_spark.kernels.staging import ABSENT, FIT, STATE_BITS
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from pope_spark.arrays.ragged import Array, Ragged
 from pope_spark.errors import PopeSparkError
-from pope_spark.kernels.staging import ABSENT, FIT, STATE_BITS, split_entry
+from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, split_entry
 from pope_spark.rules.corrections import refuted_entries
 from pope_spark.rules.labels import corrections_by_image
 from pope_spark.rules.names import name_key

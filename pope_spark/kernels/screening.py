@@ -19,8 +19,8 @@ from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.labels import read_images
 from pope_spark.kernels.name_index import NameIndex
 from pope_spark.kernels.texts import digest_probes
+from pope_spark.registry import ABOUT_CLAIMS, MATCHING, PER_IMAGE
 from pope_spark.rules.names import name_key
-from pope_spark.rules.settings import BOX_STRATEGIES, GROUP_SIZES, PER_IMAGE
 
 #: Some assertions about the image with this id hash. From its high bits to its low ones, an assertion holds a kind (3
 #: bits), a strategy (4), a slot (24) and an object id (32).
@@ -33,7 +33,7 @@ _NO, _YES, _MALFORMED = 0, 1, 2
 _ASKABLE, _DECIDES_NO, _ANNOTATED = 3, 4, 5
 _NO_SLOT = 2**24 - 1
 #: The strategies that have slots get the lowest numbers.
-_STRATEGY_NUMBERS = {name: number for number, name in enumerate((*PER_IMAGE, *GROUP_SIZES))}
+_STRATEGY_NUMBERS = {name: number for number, name in enumerate((*PER_IMAGE, *MATCHING))}
 
 
 def probe_assertions(batches: Batches, objects: Mapping[str, int]) -> Iterator[pa.RecordBatch]:
@@ -42,10 +42,10 @@ def probe_assertions(batches: Batches, objects: Mapping[str, int]) -> Iterator[p
     for batch in filter(len, batches):
         for digest in digest_probes([batch]):
             yield batch_of(ASSERTIONS, dict(zip(digest.schema.names, digest.columns, strict=True)))
-        # `kernels/claim_checks.py` checks these against the boxes.
-        needs_boxes = pc.is_in(batch["strategy"], pa.array(BOX_STRATEGIES))
-        if needs_boxes.true_count:
-            batch = batch.filter(pc.invert(needs_boxes))
+        # Their strategy checks these itself.
+        has_claim = pc.is_in(batch["strategy"], pa.array(ABOUT_CLAIMS))
+        if has_claim.true_count:
+            batch = batch.filter(pc.invert(has_claim))
         if not len(batch):
             continue
         names = batch["object"].dictionary_encode()

@@ -1,11 +1,9 @@
-"""Staging: the one pass over the input, which trims image ids and replaces each name by a 64-bit *label code*.
+"""Staging: the one pass over the input, which trims image ids and replaces each name by a label code.
 
-A code is a hash of the name, so tasks agree on it without coordinating. Its two low bits hold the label's *state*:
-`FIT`, `UNFIT` or `ABSENT`. Each task reports the names behind its codes, and the driver builds the `NameIndex` from
-those. If `count_repeats` then finds an image with several rows, `merge_images` merges them.
+If `count_repeats` then finds an image with several rows, `merge_images` merges them.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +12,11 @@ import pyarrow.compute as pc
 from pope_spark.arrays.batches import Batches, batch_of, regrouped
 from pope_spark.arrays.ragged import Array, Ragged, list_lengths, list_of
 from pope_spark.execution import counter_names
-from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_batch, with_counters
-from pope_spark.kernels.boxes import CROWD, INSTANCES, NO_BOX, pack_boxes
-from pope_spark.kernels.hashes import combined
+from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, with_counters
 from pope_spark.kernels.image_hashes import NULL_HASH, image_hashes
 from pope_spark.kernels.image_ids import image_keys
-from pope_spark.rules.draws import text_hash
-from pope_spark.rules.names import clean_name
+from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, TOO_LONG, UNFIT, LabelEncoder
+from pope_spark.kernels.staged_columns import STAGED_COLUMNS, staged_columns_in
 
 #: A staged row. `labels` holds the image's label codes, and `problem` says why the row is bad, or is null. `rows` is
 #: the number of input rows that went into it, `source` the number of their `--input`, and `hash` the hash of `image`.
@@ -32,41 +28,36 @@ STAGED = with_counters(
     source=pa.int32(),
     hash=pa.int64(),
 )
-#: For the steps that ask for instances. `kernels/boxes.py` says what the column holds.
-STAGED_WITH_BOXES = STAGED.insert(0, pa.field("boxes", list_of(pa.int64())))
-
-#: The states of a label, for the input lists `objects`, `unfit` and `absent`, and the mask that selects a code's state.
-FIT, UNFIT, ABSENT = 1, 2, 3
-STATE_BITS = 3
 NO_ID = "has no image id"
 
 _STATES = {"objects": FIT, "unfit": UNFIT, "absent": ABSENT}
-_BLANK, _TOO_LONG = 0, 4  # no real code has a state of 0
-#: The names that a task caches for each state, before it starts afresh.
-_MAX_CACHED_NAMES = 250_000
+
+
+def staged_schema(columns: Iterable[str]) -> pa.Schema:
+    """Return the schema of staged rows that have these of the `STAGED_COLUMNS`."""
+    return pa.schema([*((name, list_of(pa.int64())) for name in sorted(columns)), *STAGED])
 
 
 def stage_records(
     batches: Batches, source: int, class_names: Mapping[str, str], max_name_length: int, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """Read a reader's records, and yield staged rows in `schema`, which is `STAGED` or `STAGED_WITH_BOXES`.
+    """Read a reader's records, and yield staged rows in `schema`, which comes from `staged_schema`.
 
-    The input has `image`, at least one of the lists `objects`, `unfit` and `absent`, and optionally `instances` and
-    `problem`. `class_names` maps a dataset's class ids to names, if the lists hold ids. A bad row is kept, with its
-    `problem`.
+    The input has `image`, at least one of the lists `objects`, `unfit` and `absent`, and optionally `problem` and the
+    sources of staged columns. `class_names` maps a dataset's class ids to names, if the lists hold ids. A bad
+    row is kept, with its `problem`.
 
-    It counts `INPUT_ROWS`, `STAGED_ROWS`, `LABELS`, `BAD_ROWS` and `SPLIT_IMAGES`, and reports the `NAMES`. With boxes
-    it also counts `BOXES`, `INSTANCES_WITHOUT_BOX`, `BOX_VALUES` and `BOX_DIGEST`.
+    It counts `INPUT_ROWS`, `STAGED_ROWS`, `LABELS`, `BAD_ROWS` and `SPLIT_IMAGES`, and reports the `NAMES`.
     """
     counters = TaskCounters()
-    encoder = _LabelEncoder(class_names, max_name_length)
+    encoder = LabelEncoder(class_names, max_name_length)
     for batch in regrouped(batches):
         images = image_keys(batch["image"].cast(pa.string()))
         no_id = pc.equal(images, "").fill_null(True)
         labels = _label_codes(batch, encoder)
 
         problems = batch["problem"] if "problem" in batch.schema.names else pa.nulls(len(images), pa.string())
-        too_long = labels.values == _TOO_LONG
+        too_long = labels.values == TOO_LONG
         if too_long.any():
             cause = f"has a name of over {max_name_length} characters (--max-name-length)"
             problems = pc.if_else(np.bincount(labels.rows[too_long], minlength=len(images)) > 0, cause, problems)
@@ -75,8 +66,8 @@ def stage_records(
             images = pc.if_else(no_id, None, images)
         labels = labels.where(labels.values & STATE_BITS != 0)
         lists = {"labels": labels}
-        if "boxes" in schema.names:
-            lists["boxes"] = _boxes(batch, images, encoder, counters)
+        for name in staged_columns_in(schema):
+            lists[name] = STAGED_COLUMNS[name].staged(batch, images, encoder, counters)
 
         counters.add(counter_names.INPUT_ROWS, len(images))
         counters.add(counter_names.LABELS, len(labels.values))
@@ -138,7 +129,7 @@ def _merged(partition: pa.Table, schema: pa.Schema) -> list[pa.RecordBatch]:
         counter_names.SHARED_IDS, images.filter(np.maximum.reduceat(sources, firsts[:-1]) != first_source)
     )
     columns = {"image": images, "rows": rows, "source": first_source, "hash": image_hashes(images)}
-    for name in {"labels", "boxes"}.intersection(schema.names):
+    for name in ("labels", *staged_columns_in(schema)):
         in_order = Ragged.from_arrow(partition[name].combine_chunks()).take(order)
         columns[name] = Ragged(in_order.offsets[firsts], in_order.values).to_arrow(pa.int64())
     if partition["problem"].null_count < partition.num_rows:
@@ -149,56 +140,7 @@ def _merged(partition: pa.Table, schema: pa.Schema) -> list[pa.RecordBatch]:
     return [batch_of(schema, columns), *counters.batches(schema)]
 
 
-def split_entry(entry: str) -> tuple[str, str]:
-    """Split the text that was reported for a label code into the class id ("" if none) and the spelling."""
-    class_id, _, spelling = entry.rpartition("\n")
-    return class_id, spelling
-
-
-class _LabelEncoder:
-    """Turns names into label codes. It caches them, so that Python runs once for each name and not for each row."""
-
-    def __init__(self, class_names: Mapping[str, str], max_name_length: int) -> None:
-        self._class_names = class_names
-        self._max_name_length = max_name_length
-        self._known: dict[int, tuple[pa.Array, Array]] = {}
-        self._unreported: list[tuple[int, str]] = []
-
-    def encode(self, names: pa.Array, state: int) -> Array:
-        if state not in self._known or len(self._known[state][1]) > _MAX_CACHED_NAMES:
-            self._known[state] = pa.nulls(1, names.type), np.array([_BLANK], np.int64)
-        known, codes = self._known[state]
-        places = pc.index_in(names, known)
-        if places.null_count:
-            is_new = places.is_null()
-            new = names.filter(is_new).dictionary_encode()
-            places = pc.replace_with_mask(places, is_new, pc.add(new.indices, pa.scalar(len(known), pa.int32())))
-            codes = np.append(codes, [self._code(name, state) for name in new.dictionary.to_pylist()])
-            self._known[state] = pa.concat_arrays([known, new.dictionary]), codes
-        return np.asarray(codes.take(places.to_numpy()))
-
-    def report_new(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        """Yield a `NAMES` counter row for each code that was made since the last call."""
-        if self._unreported:
-            codes, entries = zip(*self._unreported, strict=True)
-            self._unreported = []
-            yield counter_batch(
-                schema, counter_names.NAMES, np.array(codes), pa.array(entries), np.zeros(len(codes), np.int64)
-            )
-
-    def _code(self, given: str, state: int) -> int:
-        spelling = clean_name(self._class_names.get(given, given))
-        if not spelling:
-            return _BLANK
-        if len(spelling) > self._max_name_length:
-            return _TOO_LONG
-        entry = f"{given}\n{spelling}" if self._class_names else spelling
-        code = text_hash(entry) >> 1 & ~STATE_BITS | state
-        self._unreported.append((code, entry))
-        return code
-
-
-def _label_codes(batch: pa.RecordBatch, encoder: _LabelEncoder) -> Ragged:
+def _label_codes(batch: pa.RecordBatch, encoder: LabelEncoder) -> Ragged:
     """Return each row's label codes, from all of its lists."""
     parts = [
         Ragged.from_lengths(list_lengths(batch[column]), encoder.encode(batch[column].flatten(), state))
@@ -213,21 +155,6 @@ def _label_codes(batch: pa.RecordBatch, encoder: _LabelEncoder) -> Ragged:
     rows = np.concatenate([part.rows for part in filled])
     order = np.argsort(rows, kind="stable")
     return Ragged.from_rows(rows, np.concatenate([part.values for part in filled])[order], batch.num_rows)
-
-
-def _boxes(batch: pa.RecordBatch, images: pa.Array, encoder: _LabelEncoder, counters: TaskCounters) -> Ragged:
-    """Return the staged column `boxes`, and count its instances."""
-    lists = batch["instances"] if "instances" in batch.schema.names else pa.nulls(len(batch), INSTANCES)
-    instances = lists.flatten()
-    codes = Ragged.from_lengths(list_lengths(lists), encoder.encode(instances.field("object"), FIT))
-    is_named = codes.values & STATE_BITS != 0
-    codes, boxes = codes.where(is_named), pack_boxes(instances)[is_named]
-    counters.add(counter_names.BOXES, np.count_nonzero(boxes < NO_BOX))
-    counters.add(counter_names.INSTANCES_WITHOUT_BOX, np.count_nonzero(boxes & (NO_BOX | CROWD) == NO_BOX))
-    counters.add(counter_names.BOX_VALUES, 2 * len(boxes))
-    digests = combined((image_hashes(images)[codes.rows] + codes.values).view(np.uint64), boxes.view(np.uint64))
-    counters.add_digests(counter_names.BOX_DIGEST, digests)
-    return Ragged(2 * codes.offsets, np.stack([codes.values, boxes], axis=1).ravel())
 
 
 def _join_neighbours(images: pa.Array, lists: dict[str, Ragged]) -> tuple[pa.Array, dict[str, Ragged], Array]:

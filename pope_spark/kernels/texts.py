@@ -17,6 +17,7 @@ from pope_spark.kernels.instances import staged_instances
 from pope_spark.kernels.labels import read_images
 from pope_spark.kernels.name_index import NameIndex
 from pope_spark.kernels.splits import count_by_split
+from pope_spark.registry import BOXES
 from pope_spark.rules.image_selection import BAD_ROW
 
 ANNOTATIONS = pa.schema(
@@ -41,7 +42,7 @@ def name_annotations(batches: Batches, name_index: NameIndex, names: pa.Array) -
         unfit = images.present.where(~images.askable.contains(images.present.rows, images.present.values))
         lists = {"objects": objects, "unfit": unfit, "absent": images.absent}
         named = {column: ids.with_values(names.take(ids.values)) for column, ids in lists.items()}
-        if "boxes" in images.staged.schema.names:
+        if BOXES in images.staged.schema.names:
             instance_objects, boxes = staged_instances(images.staged, name_index)
             order = np.lexsort((boxes, instance_objects.keys))
             ordered = Ragged(instance_objects.offsets, order).where(instance_objects.values[order] < len(names))

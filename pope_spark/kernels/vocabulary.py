@@ -16,6 +16,7 @@ from pope_spark.kernels.image_selection import Selection, counted_images
 from pope_spark.kernels.instances import staged_instances
 from pope_spark.kernels.labels import Images, corrections_of, look_up_codes, read_images
 from pope_spark.kernels.name_index import NameIndex
+from pope_spark.registry import BOXES
 
 
 def count_names(
@@ -42,7 +43,7 @@ def count_names(
         counters.add(counter_names.CORRECTED_IMAGES, len(corrections_of(images.staged, name_index)[0]))
         counters.add(counter_names.UNFIT_LABELS, len(images.present.values) - len(images.askable.values))
         counters.add(counter_names.MERGED_IMAGES, pc.greater(images.staged["rows"], 1).true_count)
-        if "boxes" in images.staged.schema.names:
+        if BOXES in images.staged.schema.names:
             counters.add(counter_names.IMAGES_WITHOUT_BOXES, np.count_nonzero(_lacks_boxes(images, name_index)))
         if spellings > name_index.size:  # otherwise every object has just one spelling
             entries = look_up_codes(images.staged, name_index)

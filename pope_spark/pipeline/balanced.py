@@ -34,8 +34,8 @@ from pope_spark.pipeline.difficulty import with_difficulty
 from pope_spark.pipeline.pairs import ranked_chunks
 from pope_spark.pipeline.probes import ProbeCounts, Sample, SamplingContext
 from pope_spark.pipeline.vocabulary import Vocabulary
+from pope_spark.registry import BALANCED
 from pope_spark.rules.balanced import rarity, sample_stride, shard_count, yes_priority_threshold
-from pope_spark.rules.settings import BALANCED
 
 #: The most pairs of one object that one task numbers.
 PAIRS_PER_BIN = 200_000
@@ -63,15 +63,19 @@ def sample(context: SamplingContext) -> Sample:
     else:
         schema, with_ids = _ROWS, from_spark(both_sides)
     worded = with_ids.map_batches(translate, schema, output=schema, tables=texts).to_spark()
-    constants = {"slot": F.lit(None).cast("int"), "anchor": F.lit(None).cast("string"), "strategy": F.lit(BALANCED)}
+    constants = {
+        "slot": F.lit(None).cast("int"),
+        "anchor": F.lit(None).cast("string"),
+        "strategy": F.lit(BALANCED.name),
+    }
     probes = from_spark(worded.withColumns(constants))
 
     total = int(per_object.sum())
     return Sample(
         [probes],
-        {BALANCED: ProbeCounts(2 * total, 2 * fallbacks, guessable=total)},
+        {BALANCED.name: ProbeCounts(2 * total, 2 * fallbacks, guessable=total)},
         None,
-        {BALANCED: _coverage(per_object, vocabulary, settings.pairs_per_object)},
+        {BALANCED.name: _coverage(per_object, vocabulary, settings.pairs_per_object)},
     )
 
 

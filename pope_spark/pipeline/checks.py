@@ -15,8 +15,8 @@ from pope_spark.kernels.claim_checks import WRONG_CLAIMS, find_wrong_claims
 from pope_spark.kernels.splits import WRONG_SPLITS, find_wrong_splits
 from pope_spark.kernels.texts import LABEL_SETS, digest_probes, list_labels
 from pope_spark.pipeline.vocabulary import NameCounts
+from pope_spark.registry import BOXES, MATCHING
 from pope_spark.rules.names import name_key
-from pope_spark.rules.settings import BALANCED
 
 _EXAMPLES = 5
 
@@ -54,11 +54,11 @@ def repeated_questions(probes: DataFrame) -> DataFrame:
 
 def broken_pairs(probes: DataFrame) -> DataFrame:
     """Return the pairs that are not one yes and one no. A pair is an image's slot, or a numbered `balanced` pair."""
-    is_balanced = F.col("strategy") == BALANCED
+    is_matched = F.col("strategy").isin(*MATCHING)
     members = probes.select(
         "strategy",
-        F.when(is_balanced, F.col("object")).otherwise(F.col("image")).alias("of"),
-        F.when(is_balanced, F.col("pair")).otherwise(F.col("slot")).alias("number"),
+        F.when(is_matched, F.col("object")).otherwise(F.col("image")).alias("of"),
+        F.when(is_matched, F.col("pair")).otherwise(F.col("slot")).alias("number"),
         "label",
     )
     sides = [F.count_if(F.col("label") == label).alias(label) for label in ("yes", "no")]
@@ -67,9 +67,7 @@ def broken_pairs(probes: DataFrame) -> DataFrame:
 
 def wrong_claims(probes: DataFrame, rows: DataFrame, name_counts: NameCounts) -> DataFrame:
     """Return the `count` and `position` probes that the boxes of the staged `rows` do not prove."""
-    joined = probes.select(*WRONG_CLAIMS.names).join(
-        rows.select("image", "labels", "boxes", "problem"), "image", "left"
-    )
+    joined = probes.select(*WRONG_CLAIMS.names).join(rows.select("image", "labels", BOXES, "problem"), "image", "left")
     reading = {"name_index": name_counts.name_index, "objects": name_counts.ids_by_key()}
     return from_spark(joined).map_batches(find_wrong_claims, WRONG_CLAIMS, **reading).to_spark()
 

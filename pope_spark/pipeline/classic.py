@@ -25,6 +25,7 @@ from pope_spark.kernels.classic import (
 )
 from pope_spark.kernels.classic_slots import Order, Rankings
 from pope_spark.kernels.hashes import hash_texts
+from pope_spark.kernels.staged_columns import STAGED_COLUMNS, staged_columns_in
 from pope_spark.kernels.texts import SKIPPED_IMAGES
 from pope_spark.pipeline.difficulty import scored
 from pope_spark.pipeline.pairs import Cooccurrence, top_rankings
@@ -85,6 +86,7 @@ def _pick_objects(context: SamplingContext) -> tuple[list[ArrowDataset], Counter
         hash_texts(vocabulary.names, "object") + hash_texts(context.questions, "question"),
         hash_texts(vocabulary.names, "anchor"),
         settings.difficulty,
+        staged_columns_in(context.rows.schema),
     )
     picks, counters = _run_sampler(context, context.rows, sampler)
     exhausted = counters.count(counter_names.EXHAUSTED_IMAGES)
@@ -130,6 +132,6 @@ def _with_partners(pending: DataFrame, cooccurrence: Cooccurrence, size: int, ve
         )
     packed = (F.col("slot").cast("long") * RANK_RANGE + F.col("rank")) * size + F.col("object")
     partners = found.groupBy("image").agg(F.collect_list(packed).alias("partners"))
-    carried = [name for name in ("image", "labels", "boxes") if name in pending.columns]
+    carried = [name for name in ("image", "labels", *STAGED_COLUMNS) if name in pending.columns]
     staged = pending.select(*carried, F.lit(None).cast("string").alias("problem"))
     return staged.join(partners, "image", how="left").withColumn("hash", F.xxhash64("image"))

@@ -19,8 +19,8 @@ from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset, union
 from pope_spark.kernels.curation import CANDIDATE_FIELDS, Bar, candidates_in_window, rows_among
 from pope_spark.kernels.revisions import ImageSet
+from pope_spark.registry import CLASSIC
 from pope_spark.rules.curation import Curation, group_size, take_turns
-from pope_spark.rules.settings import CLASSIC
 
 #: A round has about this many candidate rows at most. It bounds the driver's memory.
 ROUND_ROWS = 1_500_000

@@ -1,7 +1,5 @@
 """What `count` and `position` have in common: matching images into groups of four probes."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from pope_spark.arrays.ragged import Array
@@ -21,18 +19,18 @@ from pope_spark.kernels.matched_groups import (
     write_group_questions,
 )
 from pope_spark.pipeline.probes import ProbeCounts, Sample, SamplingContext
+from pope_spark.registry import Strategy
 from pope_spark.rules.claims import ClaimWording
 from pope_spark.rules.matched_groups import VALUES, entries_to_try, priority_threshold, shard_count
 
 
-def sample_groups(
-    context: SamplingContext, strategy: str, find: EntryFinder, claims: Mapping[int, str], template: str
-) -> Sample:
+def sample_groups(context: SamplingContext, declared: Strategy, find: EntryFinder) -> Sample:
     """Match images whose boxes prove opposite claims about one object, and ask both images about both claims.
 
-    `find` lists an image's entries, which are the claims that its boxes prove. `claims` names each value of an entry.
+    `find` lists an image's entries, which are the claims that its boxes prove.
     """
     settings, vocabulary = context.settings, context.vocabulary
+    strategy, claims, template = declared.name, declared.claims, settings.template_of(declared.name)
     wording = ClaimWording([*vocabulary.names, *vocabulary.trimmed], template, settings.phrases, settings.claim_words)
     texts = {"strategy": strategy, "names": vocabulary.name_array(), "claims": claims, "wording": wording}
     probes, per_object, fallbacks = [], np.zeros(len(vocabulary.names), np.int64), 0

@@ -80,9 +80,9 @@ class Sample:
 def sample_strategies(context: SamplingContext) -> list[Sample]:
     """Run the module of each chosen strategy, as `registry.STRATEGIES` names it. Every result has a digest."""
     samples = []
-    for module in context.settings.strategy_modules:
-        with stage(f"Sampling the {module} probes"):
-            sample = import_module(f"{__package__}.{module}").sample(context)
+    for strategy in context.settings.samplers:
+        with stage(f"Sampling the {strategy.module} probes"):
+            sample = import_module(f"{__package__}.{strategy.module}").sample(context)
             samples.append(_finished(sample, context.settings.splits))
     return samples
 

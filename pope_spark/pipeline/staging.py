@@ -11,7 +11,8 @@ from pope_spark.execution import counter_names
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.counters import COUNTER_SCHEMA, Counters
 from pope_spark.execution.dataset import ArrowDataset, union
-from pope_spark.kernels.staging import STAGED, STAGED_WITH_BOXES, count_repeats, merge_images, stage_records
+from pope_spark.kernels.staged_columns import STAGED_COLUMNS, staged_columns_in
+from pope_spark.kernels.staging import count_repeats, merge_images, stage_records, staged_schema
 from pope_spark.options.groups.reading import Limits
 
 #: The driver holds every spelling until it can trim them, so that has a limit too: this many times `--max-names`.
@@ -34,7 +35,7 @@ class ImageError(InputError):
 
 @dataclass(frozen=True)
 class Staged:
-    #: The columns of `kernels.staging.STAGED`. This is a checkpoint, so the input is never read again.
+    #: The columns of `kernels.staging.staged_schema`. This is a checkpoint, so the input is never read again.
     rows: ArrowDataset
     counters: Counters
 
@@ -43,8 +44,8 @@ def stage(
     execution: ExecutionContext, sources: Sequence[tuple[ArrowDataset, Mapping[str, str]]], limits: Limits
 ) -> Staged:
     """Read the input once. Each source is its records, and the names of its classes if the records hold class ids."""
-    has_boxes = any("instances" in records.schema.names for records, _ in sources)
-    schema = STAGED_WITH_BOXES if has_boxes else STAGED
+    given = {name for records, _ in sources for name in records.schema.names}
+    schema = staged_schema(name for name, column in STAGED_COLUMNS.items() if column.source.name in given)
     encoded = union(
         records.map_batches(
             stage_records,
@@ -85,14 +86,14 @@ def merge(execution: ExecutionContext, staged: Staged) -> Staged:
         ceil(staged_values(staged) / _MERGED_LABELS_PER_TASK),
     )
     by_image, _ = execution.repartition(staged.rows, "hash", partitions)
-    schema = STAGED_WITH_BOXES if "boxes" in staged.rows.schema.names else STAGED
+    schema = staged_schema(staged_columns_in(staged.rows.schema))
     merged, counters = execution.checkpoint_with_counters(by_image.map_batches(merge_images, schema, schema=schema))
     return Staged(merged, staged.counters + counters)
 
 
 def staged_values(staged: Staged) -> int:
-    """Return how many integers the staged labels and boxes take, as a measure of their size."""
-    return staged.counters.count(counter_names.LABELS) + staged.counters.count(counter_names.BOX_VALUES)
+    """Return how many integers the staged rows hold, as a measure of their size."""
+    return staged.counters.count(counter_names.LABELS) + staged.counters.count(counter_names.STAGED_VALUES)
 
 
 def bad_rows_remedy(count: int, limits: Limits) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from math import ceil
 
 from pyspark.sql import Column, DataFrame
@@ -14,7 +15,8 @@ from pope_spark.kernels.screening import ASSERTIONS, FLAGGED_IMAGES, flag_images
 from pope_spark.pipeline import checks
 from pope_spark.pipeline.staging import Staged, staged_values
 from pope_spark.pipeline.vocabulary import NameCounts
-from pope_spark.rules.settings import BALANCED, BOX_STRATEGIES, GROUP_SIZES, PER_IMAGE, Settings
+from pope_spark.registry import ABOUT_CLAIMS, MATCHING, PER_IMAGE
+from pope_spark.rules.settings import Settings
 
 ASSERTIONS_PER_TASK = 2_000_000
 #: About so many rows are shuffled for each flagged image.
@@ -43,8 +45,10 @@ def check_probes(
     flagged, digest = _screen(execution, stored, staged.rows, name_counts, settings.verified, assertions)
 
     probes, images = stored.to_spark(), staged.rows.to_spark()
-    is_per_image, is_about_boxes = F.col("strategy").isin(*PER_IMAGE), F.col("strategy").isin(*BOX_STRATEGIES)
-    about_existence, about_boxes = probes.where(~is_about_boxes), probes.where(is_about_boxes)
+    is_per_image, about_existence = (
+        F.col("strategy").isin(*PER_IMAGE),
+        probes.where(~F.col("strategy").isin(*ABOUT_CLAIMS)),
+    )
     faults = _Faults()
     if not flagged.isEmpty():
         for hashes in _in_rounds(execution, flagged, _ROWS_PER_FLAGGED_IMAGE * flagged.count(), F.col("hash")):
@@ -53,18 +57,18 @@ def check_probes(
             faults.labels.append(checks.wrong_labels(part, labels, name_counts, settings.verified))
             faults.repeats.append(checks.repeated_questions(part))
             faults.pairs.append(checks.broken_pairs(part.where(is_per_image)))
-    if size := probe_counts.get(BALANCED):
-        for part in _in_rounds(execution, about_existence.where(~is_per_image), size, F.xxhash64("object")):
-            faults.pairs.append(checks.broken_pairs(part))
-    if settings.needs_boxes:
-        size = sum(probe_counts.get(name, 0) for name in BOX_STRATEGIES)
-        for part in _in_rounds(execution, about_boxes, size, F.xxhash64("object")):
-            faults.pairs.append(checks.broken_groups(part))
-        size += staged_values(staged)
-        rounds = (_in_rounds(execution, frame, size, F.xxhash64("image")) for frame in (about_boxes, images))
-        for part, labels in zip(*rounds, strict=True):
-            faults.labels.append(checks.wrong_claims(part, labels, name_counts))
-            faults.repeats.append(checks.repeated_claims(part))
+    for strategy in settings.chosen:
+        size, own = probe_counts.get(strategy.name, 0), probes.where(F.col("strategy") == strategy.name)
+        if strategy.matches_images:
+            broken = checks.broken_pairs if strategy.asks_existence else checks.broken_groups
+            faults.pairs += map(broken, _in_rounds(execution, own, size, F.xxhash64("object")))
+        if not strategy.asks_existence:
+            wrong_labels = import_module(f"{__package__}.{strategy.module}").wrong_labels
+            size += staged_values(staged)
+            rounds = (_in_rounds(execution, frame, size, F.xxhash64("image")) for frame in (own, images))
+            for part, labels in zip(*rounds, strict=True):
+                faults.labels.append(wrong_labels(part, labels, name_counts))
+                faults.repeats.append(checks.repeated_claims(part))
     findings = {name: checks.finding(queries) for name, queries in vars(faults).items()}
     if settings.splits:
         findings["splits"] = _check_splits(execution, stored, probe_counts, settings)
@@ -75,8 +79,8 @@ def _check_splits(
     execution: ExecutionContext, stored: ArrowDataset, probe_counts: Mapping[str, int], settings: Settings
 ) -> checks.Finding:
     faults = [checks.wrong_splits(stored, settings.splits)]
-    if size := sum(probe_counts.get(name, 0) for name in GROUP_SIZES):
-        grouped = stored.to_spark().where(F.col("strategy").isin(*GROUP_SIZES))
+    if size := sum(probe_counts.get(name, 0) for name in MATCHING):
+        grouped = stored.to_spark().where(F.col("strategy").isin(*MATCHING))
         faults += map(checks.groups_across_splits, _in_rounds(execution, grouped, size, F.xxhash64("object")))
     return checks.finding(faults)
 

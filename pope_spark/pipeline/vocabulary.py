@@ -13,8 +13,8 @@ from pope_spark.execution import counter_names
 from pope_spark.execution.counters import COUNTER_SCHEMA, Counters
 from pope_spark.kernels.hashes import as_hex, hash_texts
 from pope_spark.kernels.image_selection import Selection
+from pope_spark.kernels.label_codes import split_entry
 from pope_spark.kernels.name_index import NameIndex, build_name_index
-from pope_spark.kernels.staging import split_entry
 from pope_spark.kernels.vocabulary import count_names, count_objects
 from pope_spark.options.groups.reading import Limits
 from pope_spark.pipeline.staging import ImageError, Staged, bad_rows_remedy

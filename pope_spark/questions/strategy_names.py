@@ -4,15 +4,14 @@ import re
 from collections.abc import Collection
 
 from pope_spark.files.location import Location
-from pope_spark.registry import STRATEGIES
-from pope_spark.rules.settings import BOX_STRATEGIES
+from pope_spark.registry import ABOUT_CLAIMS, STRATEGIES
 
 #: The strategy of questions that name none.
 UNNAMED = "all"
 
 #: The strategy names that are unambiguous. `count` and `position` are common words in file names and categories,
 #: so they are recognised only if the questions have those strategies.
-UNAMBIGUOUS_STRATEGIES = tuple(name for name in STRATEGIES if name not in BOX_STRATEGIES)
+UNAMBIGUOUS_STRATEGIES = tuple(name for name in STRATEGIES if name not in ABOUT_CLAIMS)
 _LMMS_EVAL_TASKS = {"adv": "adversarial", "pop": "popular"}
 
 
@@ -33,7 +32,7 @@ def strategy_in_name(name: str, others: Collection[str] = ()) -> str | None:
     if after_pope:
         return max(after_pope)[1]
     matches = [strategy for spelling, strategy in spellings.items() if f" {spelling} " in words]
-    matches = [strategy for strategy in matches if strategy not in BOX_STRATEGIES or strategy in others]
+    matches = [strategy for strategy in matches if strategy not in ABOUT_CLAIMS or strategy in others]
     return matches[0] if len(matches) == 1 else None
 
 

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.audits.summary import audit_run
+from pope_spark.registry import ABOUT_CLAIMS
 from pope_spark.reports.parts import HeatMap, Panel, Section, Topic, percent, printable_tables, ranked_bars
 from pope_spark.results import StrategyAudit
-from pope_spark.rules.settings import BOX_STRATEGIES
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
@@ -28,12 +28,12 @@ def build_section(run: Run, name: str | None) -> Section:
     bars = Panel("Object frequencies", note, tables=[ranked_bars(names, counts, "Images")], wide=True)
     topics = [Topic("What is in the images?", [], [bars, _cooccurrence(run, names, counts)])]
     if audits:
-        negatives = [_negatives(name, audit) for name, audit in audits.items() if name not in BOX_STRATEGIES]
+        negatives = [_negatives(name, audit) for name, audit in audits.items() if name not in ABOUT_CLAIMS]
         topics.append(Topic("What do the questions give away?", [], [_audit(audits), *negatives]))
     questions = sum(audit["questions"] for audit in audits.values())
-    note = f"Run {run.id}, finished {run.record['finished_at']}: {questions:,} questions."
-    flags = ["corrected"] if run.record["settings"].get("corrections") else []
-    if models := run.record["input"].get("labelled_by"):
+    note = f"Run {run.id}, finished {run.metadata.finished_at}: {questions:,} questions."
+    flags = ["corrected"] if run.metadata.settings.corrections else []
+    if models := run.metadata.labelled_by:
         note += f" They are model-labelled, by {', '.join(models)}, so some labels are wrong."
         flags.append("model-labelled")
     return Section(f"Build: {name}" if name else "Build", note, topics, flags)
@@ -46,7 +46,7 @@ def _cooccurrence(run: Run, names: list[str], counts: list[int]) -> Panel:
         kept = batch.filter(pc.and_(pc.is_in(batch["anchor"], shown), pc.is_in(batch["object"], shown)))
         together.update(((row["anchor"], row["object"]), row["image_count"]) for row in kept.to_pylist())
     # Where --max-rank cut the rankings, a pair that is not listed may still occur.
-    is_truncated = run.record["settings"].get("max_rank") is not None
+    is_truncated = run.metadata.settings.max_rank is not None
     fractions, hover_texts = [], []
     for anchor, images in zip(names, counts, strict=True):
         row = [

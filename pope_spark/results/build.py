@@ -14,7 +14,7 @@ class SourceFacts(TypedDict):
 class CuratedFrom(TypedDict):
     tables: str
     run_id: str
-    probes_fingerprint: str
+    probes_fingerprint: str | None
     #: False if that run had appends or removals, so that `verify` cannot compare `input_fingerprint`.
     has_one_input: bool
 

@@ -19,4 +19,4 @@ class CurateResult(CommandResult):
     commonest_objects: dict[str, int]
     #: By strategy, and under "all" for the whole set.
     name_only_ceiling: dict[str, float]
-    probes_fingerprint: str
+    probes_fingerprint: str | None

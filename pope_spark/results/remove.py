@@ -10,4 +10,4 @@ class RemoveResult(CommandResult):
     images_removed: int
     probes_removed: int
     statistics_kept: bool
-    probes_fingerprint: str
+    probes_fingerprint: str | None

@@ -16,12 +16,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from pope_spark.registry import BALANCED
 from pope_spark.rules.classic import possible_negatives
 from pope_spark.rules.draws import Purpose, draw, mix, text_hash
 from pope_spark.rules.labels import Image
 from pope_spark.rules.pairs import count_pairs
 from pope_spark.rules.probes import Probe, SamplingContext
-from pope_spark.rules.settings import BALANCED, Settings
+from pope_spark.rules.settings import Settings
 
 #: How many of the best clues must agree at each level. A pair from any level but the first is a fallback.
 #: At every level the numbers of other objects must lie in one class: 0, 1, 2 to 3, 4 to 7, and so on.
@@ -51,7 +52,7 @@ def sample(context: SamplingContext) -> Iterator[Probe]:
     for name, pairs in match_pairs(context.candidates, context.frequencies, context.settings).items():
         for number, pair in enumerate(pairs):
             for image, label in ((pair.yes, "yes"), (pair.no, "no")):
-                yield Probe(image, BALANCED, None, name, label, None, pair.level > 0, number, pair.context)
+                yield Probe(image, BALANCED.name, None, name, label, None, pair.level > 0, number, pair.context)
 
 
 def match_pairs(images: Sequence[Image], vocabulary: Collection[str], settings: Settings) -> dict[str, list[Pair]]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from pope_spark.errors import InputError
+from pope_spark.registry import COUNT, POSITION
 from pope_spark.rules.dataset_spellings import is_stuff, spoken_name
 from pope_spark.rules.english import is_plural, plural_of, with_determiner
 from pope_spark.rules.names import name_key
@@ -15,12 +16,9 @@ from pope_spark.rules.wording import questions
 COUNT_TEMPLATE = "Are there exactly {count} {object} in the image?"
 POSITION_TEMPLATE = "Is the {object} {relation} the {anchor} in the image?"
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
-MAX_COUNT = 30
+COUNT_CLAIMS, POSITION_CLAIMS = COUNT.claims or {}, POSITION.claims or {}
+MAX_COUNT = max(COUNT_CLAIMS)
 
-COUNT_CLAIMS = {count: f"exactly {count}" for count in range(1, MAX_COUNT + 1)}
-#: Images are matched when their values differ by one. So opposites have consecutive values, and the gap at 3 keeps
-#: the two axes apart.
-POSITION_CLAIMS = {1: "left of", 2: "right of", 4: "above", 5: "below"}
 #: Boxes prove which object is higher in the frame, but "above" is heard as higher in the world: a truck that is parked
 #: behind a dog is not above it. So the vertical claims name the frame's edges.
 _EDGE_WORDS = {"above": "closer to the top edge than", "below": "closer to the bottom edge than"}
@@ -46,7 +44,7 @@ def countable(names: Sequence[str], phrases: Mapping[str, str]) -> list[bool]:
     """
     given = {name_key(name): phrase for name, phrase in phrases.items()}
 
-    def in_statistics(name: str) -> bool:
+    def is_countable(name: str) -> bool:
         phrase = given.get(name_key(name))
         if not phrase:
             if is_stuff(name):
@@ -54,7 +52,7 @@ def countable(names: Sequence[str], phrases: Mapping[str, str]) -> list[bool]:
             phrase = with_determiner(spoken_name(name))
         return not phrase.lower().startswith(("any ", "some "))
 
-    return list(map(in_statistics, names))
+    return list(map(is_countable, names))
 
 
 def vertical_wording(words: Mapping[str, str]) -> dict[str, str]:

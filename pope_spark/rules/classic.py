@@ -15,12 +15,13 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from pope_spark.errors import InputError
+from pope_spark.registry import CLASSIC
 from pope_spark.rules.draws import Purpose, draw
 from pope_spark.rules.image_selection import TOO_FEW_NEGATIVES
 from pope_spark.rules.labels import Image
 from pope_spark.rules.pairs import Rankings
 from pope_spark.rules.probes import Probe, SamplingContext
-from pope_spark.rules.settings import CLASSIC, Settings
+from pope_spark.rules.settings import Settings
 from pope_spark.rules.vocabulary import Frequencies
 
 

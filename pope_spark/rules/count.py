@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from pope_spark.registry import COUNT
 from pope_spark.rules import matched_groups
-from pope_spark.rules.claims import COUNT_CLAIMS, countable
+from pope_spark.rules.claims import countable
 from pope_spark.rules.names import name_key
 from pope_spark.rules.probes import Probe, SamplingContext
-from pope_spark.rules.settings import COUNT
 
 
 def sample(context: SamplingContext) -> Iterator[Probe]:
@@ -19,4 +19,4 @@ def sample(context: SamplingContext) -> Iterator[Probe]:
         if len(boxes) <= settings.max_count and countable([name], settings.phrases)[0]
         if (name_key(name), "", len(boxes)) not in image.refuted
     )
-    return matched_groups.probes(COUNT, entries, COUNT_CLAIMS, context)
+    return matched_groups.probes(COUNT, entries, context)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from heapq import heapify, heappop, heapreplace
 
+from pope_spark.registry import CLASSIC, STRATEGIES
 from pope_spark.rules.draws import MASK, image_hash, mix, text_hash
 from pope_spark.rules.names import image_key
 from pope_spark.rules.probes import Probe
-from pope_spark.rules.settings import CLASSIC, GROUP_SIZES
 
 #: The one split of a run that was built without `--splits`.
 NO_SPLIT = ""
@@ -37,7 +37,7 @@ class Curation:
 
 
 def group_size(strategy: str) -> int:
-    return GROUP_SIZES.get(strategy, 2)
+    return STRATEGIES[strategy].group_size
 
 
 def priority(seed: int, probe: Probe) -> int:

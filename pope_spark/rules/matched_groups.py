@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
+from pope_spark.registry import Strategy
 from pope_spark.rules.draws import MASK, Purpose, draw, mix, text_hash
 from pope_spark.rules.labels import Image
 from pope_spark.rules.probes import Probe, SamplingContext
@@ -92,10 +93,9 @@ def lower_value(value: Any, priority: Any, round_: int) -> Any:
     return value - ((value + round_ - 1) & 1)
 
 
-def probes(
-    strategy: str, entries: Iterable[Entry], claims: Mapping[int, str], context: SamplingContext
-) -> Iterator[Probe]:
-    """Match the entries of each object, and yield four probes for each group. `claims` maps a value to its text."""
+def probes(strategy: Strategy, entries: Iterable[Entry], context: SamplingContext) -> Iterator[Probe]:
+    """Match the entries of each object, and yield four probes for each group."""
+    assert strategy.claims
     wanted = context.settings.pairs_per_object
     counts = Counter(name for image in context.candidates for name in image.present)
     by_object: dict[str, list[Entry]] = defaultdict(list)
@@ -114,9 +114,9 @@ def probes(
         for number, (level, low, high, context_object) in enumerate(groups):
             for shown, asked in product((low, high), repeat=2):
                 label = "yes" if shown is asked else "no"
-                claim = claims[asked.value]
+                claim = strategy.claims[asked.value]
                 yield Probe(
-                    shown.image, strategy, None, name, label, low.anchor, level > 0, number, context_object, claim
+                    shown.image, strategy.name, None, name, label, low.anchor, level > 0, number, context_object, claim
                 )
 
 

@@ -6,13 +6,14 @@ from dataclasses import replace
 from importlib import import_module
 from typing import NamedTuple
 
+from pope_spark.registry import ABOUT_CLAIMS
 from pope_spark.rules.difficulty import context_score
 from pope_spark.rules.image_selection import choose_images, skip_reason
 from pope_spark.rules.labels import Image, Record
 from pope_spark.rules.names import image_key
 from pope_spark.rules.pairs import Rankings, count_pairs
 from pope_spark.rules.probes import Probe, SamplingContext
-from pope_spark.rules.settings import BOX_STRATEGIES, GROUP_SIZES, Settings
+from pope_spark.rules.settings import Settings
 from pope_spark.rules.splits import settings_by_split, split_of
 from pope_spark.rules.vocabulary import Frequencies, count_frequencies, read_images
 
@@ -40,9 +41,9 @@ def build_probes(records: Iterable[Record], settings: Settings) -> Result:
     # Only the classic strategies skip images.
     context = SamplingContext(settings, frequencies, rankings, allowed, chosen, skipped if settings.classic else {})
     probes: list[Probe] = []
-    for module in settings.strategy_modules:
-        sample = import_module(f"{__package__}.{module}").sample
-        probes += _within_splits(sample, context) if settings.splits and module in GROUP_SIZES else sample(context)
+    for strategy in settings.samplers:
+        sample = import_module(f"{__package__}.{strategy.module}").sample
+        probes += _within_splits(sample, context) if settings.splits and strategy.matches_images else sample(context)
     probes = [probe._replace(split=split_of(probe.image, settings.splits)) for probe in probes]
     if settings.difficulty:
         by_id = {image.id: image for image in images}
@@ -66,7 +67,7 @@ def _within_splits(sample: Callable[[SamplingContext], Iterable[Probe]], context
 
 
 def _with_difficulty(probe: Probe, image: Image, context: SamplingContext, counted_images: int) -> Probe:
-    if probe.strategy in BOX_STRATEGIES:
+    if probe.strategy in ABOUT_CLAIMS:
         return probe
     frequencies, together = context.frequencies, context.rankings.get(probe.object, {})
     others = [(frequencies.get(name, 0), together.get(name, 0)) for name in image.present - {probe.object}]

@@ -8,13 +8,12 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
+from pope_spark.registry import POSITION
 from pope_spark.rules import matched_groups
-from pope_spark.rules.claims import POSITION_CLAIMS
 from pope_spark.rules.draws import Purpose, mix, salt, text_hash
 from pope_spark.rules.labels import Image
 from pope_spark.rules.names import name_key
 from pope_spark.rules.probes import Probe, SamplingContext
-from pope_spark.rules.settings import POSITION
 
 #: Only this many of an image's objects are compared, the largest ones, since the number of pairs is quadratic.
 MAX_COMPARED_OBJECTS = 32
@@ -23,7 +22,7 @@ MAX_COMPARED_OBJECTS = 32
 def sample(context: SamplingContext) -> Iterator[Probe]:
     """Yield the probes. Each two objects give an entry for each axis along which their boxes are apart."""
     entries = (each for image in context.candidates for each in _entries(image, context.settings.seed))
-    return matched_groups.probes(POSITION, entries, POSITION_CLAIMS, context)
+    return matched_groups.probes(POSITION, entries, context)
 
 
 def side_of(subject: Any, anchor: Any, axis: int) -> Any:

@@ -3,28 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pope_spark.registry import STRATEGIES
+from pope_spark.registry import BOXES, CLASSIC, PER_IMAGE, STRATEGIES, Strategy
 from pope_spark.rules.claims import COUNT_TEMPLATE, POSITION_TEMPLATE
 from pope_spark.rules.wording import DEFAULT_TEMPLATE
-
-#: POPE's three strategies. Folders were built with this default, so it never changes.
-DEFAULT_STRATEGIES = ("random", "popular", "adversarial")
-#: The strategies that the modules named `classic` sample together.
-CLASSIC = tuple(strategy for strategy, module in STRATEGIES.items() if module == "classic")
-BALANCED, COUNT, POSITION = "balanced", "count", "position"
-#: The strategies that need bounding boxes.
-BOX_STRATEGIES = (COUNT, POSITION)
-#: For the strategies that match images: how many probes share an `object` and a `pair`, and belong together.
-GROUP_SIZES = {BALANCED: 2, COUNT: 4, POSITION: 4}
-#: All others probe each image on its own, in numbered slots of one yes and one no. Only these can be appended to.
-PER_IMAGE = tuple(strategy for strategy in STRATEGIES if strategy not in GROUP_SIZES)
 
 
 @dataclass(frozen=True)
 class Settings:
     """Each field is the option of the same name, resolved: one that names a file holds the file's content."""
 
-    strategies: tuple[str, ...] = DEFAULT_STRATEGIES
+    #: Folders were built with this default, so it never changes.
+    strategies: tuple[str, ...] = CLASSIC
     pairs_per_image: int = 3
     min_objects: int = 3
     pairs_per_object: int | None = 100
@@ -58,13 +47,26 @@ class Settings:
     difficulty: bool = False
 
     @property
-    def needs_boxes(self) -> bool:
-        return any(strategy in BOX_STRATEGIES for strategy in self.strategies)
+    def chosen(self) -> list[Strategy]:
+        return [STRATEGIES[name] for name in self.strategies]
 
     @property
-    def reads_boxes(self) -> bool:
-        """Whether boxes are read. `--difficulty` uses those that there are, but does not need any."""
-        return self.needs_boxes or self.difficulty
+    def needed_columns(self) -> frozenset[str]:
+        """The staged columns without which a chosen strategy has nothing to ask."""
+        return frozenset(column for strategy in self.chosen for column in strategy.columns)
+
+    @property
+    def staged_columns(self) -> frozenset[str]:
+        """The staged columns that are read. `--difficulty` uses the boxes that there are, but does not need any."""
+        return self.needed_columns | ({BOXES} if self.difficulty else set())
+
+    @property
+    def asks_existence(self) -> bool:
+        return any(strategy.asks_existence for strategy in self.chosen)
+
+    def template_of(self, strategy: str) -> str:
+        """Return the wording of a strategy's questions."""
+        return str(getattr(self, STRATEGIES[strategy].template))
 
     @property
     def classic(self) -> tuple[str, ...]:
@@ -76,9 +78,9 @@ class Settings:
         return tuple(strategy for strategy in PER_IMAGE if strategy in self.strategies)
 
     @property
-    def strategy_modules(self) -> list[str]:
-        """The modules, in `rules/` and in `pipeline/`, that sample the chosen strategies. Each is listed once."""
-        return list(dict.fromkeys(STRATEGIES[strategy] for strategy in self.strategies))
+    def samplers(self) -> list[Strategy]:
+        """A chosen strategy for each module that has to sample."""
+        return list({strategy.module: strategy for strategy in self.chosen}.values())
 
     @property
     def verified(self) -> bool:

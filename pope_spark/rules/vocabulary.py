@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
+from pope_spark.registry import BOXES
 from pope_spark.rules.corrections import refuted_entries
 from pope_spark.rules.labels import Image, Record, corrections_by_image, merge_records, resolve_labels, with_boxes
 from pope_spark.rules.names import clean_image_id, image_key, name_key
@@ -33,10 +34,10 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
     This merges each image's records, resolves its labels, drops the objects that `--exclude-objects` and
     `--min-frequency` trim, and gives each remaining object the spelling that the tables show.
     """
-    records = list(records) if settings.reads_boxes else records
+    records = list(records)
     merged = merge_records(records)
     instances: dict[str, list[Record]] = defaultdict(list)
-    if settings.reads_boxes:
+    if BOXES in settings.staged_columns:
         for record in records:
             instances[clean_image_id(record["image"])] += record.get("instances") or ()
     leftovers = leftover_links(name for lists in merged.values() for names in lists.values() for name in names)

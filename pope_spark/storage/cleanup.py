@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Collection, Iterable
-from datetime import datetime
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -15,7 +15,7 @@ from pope_spark.storage import run_log, workspace
 from pope_spark.storage.backend import Backend, BackendTable, ConflictError, FreedSpace, Retention
 from pope_spark.storage.removed_images import removed_images, without_their_corrections
 from pope_spark.storage.run import Run, backend_of, history_of, readable_version, run_at
-from pope_spark.storage.run_log import Record
+from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.run_writer import restore_last_run, writing_run
 from pope_spark.storage.tables import DATA_TABLES, PROBES, RUNS, SKIPPED, Table
 
@@ -44,14 +44,10 @@ def vacuum_folder(backend: Backend, keep_days: float) -> tuple[FreedSpace, int]:
     return freed, files_merged
 
 
-def finished_at(record: Record) -> float:
-    return datetime.fromisoformat(record["finished_at"]).timestamp()
-
-
 def _compact(last: Run) -> int:
     """Merge the small files that appends left, in a run of its own, and return how many there were."""
     backend = backend_of(last)
-    version = readable_version(last, PROBES.name, newest=True) if len(last.record["batches"]) > 1 else None
+    version = readable_version(last, PROBES.name, newest=True) if last.metadata.is_revised else None
     if version is None or backend.running_jobs() or not (small := backend.table(PROBES).small_files(version)):
         return 0
     try:
@@ -60,7 +56,7 @@ def _compact(last: Run) -> int:
             writer.merge_small_files(PROBES)
             if set(backend.running_jobs()) - {run_id}:  # an append would fail if this run came first
                 raise ConflictError(backend)
-            writer.finish({**last.record, "command": "compact"})
+            writer.finish(replace(last.metadata, command="compact"))
     except ConflictError:
         log.info("Another job began to write in %s, so the merging of small files gives way to it", backend)
         return 0
@@ -70,10 +66,12 @@ def _compact(last: Run) -> int:
 def _needed_settings(backend: Backend, removed: ImageSet, rows: pa.Table) -> pa.Array:
     """Return the `settings` column, without removed images' ids in the runs whose probes are gone anyway."""
 
-    def revised(record: Record) -> str:
-        settings = without_their_corrections(record["settings"], removed)
-        is_needed = settings == record["settings"] or readable_version(Run(backend, record), PROBES.name) is not None
-        return json.dumps(record["settings"] if is_needed else settings)
+    def revised(record: RunRecord) -> str:
+        settings = without_their_corrections(record.stored_settings, removed)
+        is_needed = (
+            settings == record.stored_settings or readable_version(Run(backend, record), PROBES.name) is not None
+        )
+        return json.dumps(record.stored_settings if is_needed else settings)
 
     return pa.array(map(revised, run_log.as_records(rows)), pa.string())
 
@@ -96,16 +94,16 @@ def _retention(
     backend: Backend, stored: BackendTable, keep_days: float, spared_jobs: Collection[str], only_finished: bool
 ) -> Retention:
     running, records, latest = _consistent_view(backend, stored)
-    finished = {record["run_id"] for record in records}
+    finished = {record.run_id for record in records}
     # A job that outlived the sweep is not fenced off, even if its heartbeat has run out since.
     jobs = {*running, *(set(spared_jobs) - finished)}
     name, last = stored.table.name, Run(backend, records[-1], is_last=True)
-    is_hidden = name in last.record["table_versions"] and latest not in history_of(last, name).equivalent_versions
+    is_hidden = name in last.metadata.table_versions and latest not in history_of(last, name).equivalent_versions
     # If the table's latest version is not the last run's, Delta has marked that run's files as removed.
     protected = [*jobs, last.id] if is_hidden else jobs
     now = time.time()
     cutoff = min([now - keep_days * 86_400, *map(workspace.start_of, protected)])
-    recent = [record for record in records if finished_at(record) >= cutoff]
+    recent = [record for record in records if record.finished_time >= cutoff]
     # A running job may be building on the run that was last when it began.
     wanted = records[-len(recent) - 1 :] if jobs else [*recent, records[-1]]
     kept = (readable_version(Run(backend, record, record is records[-1]), name) for record in wanted)
@@ -113,7 +111,7 @@ def _retention(
     return Retention(cutoff, now - cutoff, versions, finished, jobs, only_finished)
 
 
-def _consistent_view(backend: Backend, stored: BackendTable) -> tuple[list[str], list[Record], int]:
+def _consistent_view(backend: Backend, stored: BackendTable) -> tuple[list[str], list[RunRecord], int]:
     """Return the running jobs, the finished runs and the table's version, read while no job began or ended."""
     while True:
         running, runs_version = backend.running_jobs(), backend.table(RUNS).latest()

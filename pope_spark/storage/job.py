@@ -18,8 +18,8 @@ from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from pope_spark.engines import Engine, start_engine
-from pope_spark.engines.apache_spark import DeltaNeed
 from pope_spark.engines.choice import should_spark_open
+from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.file_context import FileExecutionContext

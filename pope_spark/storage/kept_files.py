@@ -10,7 +10,6 @@ from typing import Literal
 from pope_spark.results.vacuum import KeptFiles
 from pope_spark.storage import run_log, workspace
 from pope_spark.storage.backend import Backend, SpareFile
-from pope_spark.storage.cleanup import finished_at
 from pope_spark.storage.run import Run, backend_of, readable_version
 from pope_spark.storage.tables import DATA_TABLES
 
@@ -34,7 +33,7 @@ def reasons_to_keep(backend: Backend, keep_days: float, files: list[SpareFile] |
 
     records = run_log.finished_runs(backend)
     # A run's end is also when it replaced the files of the run before it, and Delta counts their age from then.
-    times = [(record["run_id"], finished_at(record)) for record in records[1:]]
+    times = [(record.run_id, record.finished_time) for record in records[1:]]
     for file in files or ():
         if file.run_id not in jobs:
             times.append((file.run_id, max(file.modified, workspace.start_of(file.run_id) if file.run_id else 0)))
@@ -45,7 +44,7 @@ def reasons_to_keep(backend: Backend, keep_days: float, files: list[SpareFile] |
     if future := [(run_id, when) for run_id, when in times if when > now]:
         kept.append(_reason("clock_ahead", [each for each, _ in future], max(when for _, when in future) + retention))
     if keep_days and (recent := [(run_id, when) for run_id, when in times if now - retention < when <= now]):
-        earlier_runs = [run["run_id"] for run, next_run in pairwise(records) if now - retention < finished_at(next_run)]
+        earlier_runs = [run.run_id for run, next_run in pairwise(records) if now - retention < next_run.finished_time]
         kept.append(_reason("keep_days", earlier_runs, max(when for _, when in recent) + retention))
     return kept
 

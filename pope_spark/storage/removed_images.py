@@ -14,7 +14,7 @@ from pope_spark.storage.tables import REMOVED
 
 
 def removed_images(run: Run) -> ImageSet:
-    if REMOVED.name not in run.record["table_versions"]:
+    if not run.metadata.has_table(REMOVED):
         return ImageSet({})
     rows = run.arrow(REMOVED.name)
     matches = pc.unique(rows["match"]).to_pylist()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
@@ -20,7 +20,8 @@ from pope_spark.progress import log
 from pope_spark.storage.backend import Backend, BackendTable, Commit
 from pope_spark.storage.deltars.backend import DeltaRsBackend
 from pope_spark.storage.history import History, history_since
-from pope_spark.storage.run_log import Record, finished_runs, own_version
+from pope_spark.storage.run_log import finished_runs, own_version
+from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.spark.backend import spark_backend
 from pope_spark.storage.tables import DATA_TABLES, RUNS, Table, chosen_columns
 
@@ -30,29 +31,34 @@ if TYPE_CHECKING:
 
 
 class Run:
-    """A finished run. `record` is its row of `runs`. Only tables that Spark alone can reach need a session."""
+    """A finished run. Only tables that Spark alone can reach need a session."""
 
-    def __init__(self, backend: Backend, record: Record, is_last: bool = False) -> None:
+    def __init__(self, backend: Backend, record: RunRecord, is_last: bool = False) -> None:
         self._is_last = is_last
         self._warned_of: set[str] = set()
         self._backend = backend
         self.folder = backend.location
-        self.record = record
-        self.id: str = record["run_id"]
+        self.metadata = record
+        self.id = record.run_id
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The run's row of `runs`."""
+        return self.metadata.to_json()
 
     def __repr__(self) -> str:
-        return f"<run {self.id} of {self.folder}: {', '.join(self.record['table_versions'])}>"
+        return f"<run {self.id} of {self.folder}: {', '.join(self.metadata.table_versions)}>"
 
     def _repr_html_(self) -> str:
-        counts = self.record["counts"]
+        counts = self.metadata.counts
         rows = {
             "folder": self.folder,
-            "finished": self.record["finished_at"],
+            "finished": self.metadata.finished_at,
             "images": f"{counts['images']:,}",
             "objects": f"{counts['objects']:,}",
         }
         rows |= {f"{strategy} probes": f"{count:,}" for strategy, count in counts.get("probes", {}).items()}
-        rows["tables"] = ", ".join(sorted(self.record["table_versions"]))
+        rows["tables"] = ", ".join(sorted(self.metadata.table_versions))
         cells = "".join(
             f"<tr><th>{html.escape(name)}</th><td>{html.escape(str(value))}</td></tr>" for name, value in rows.items()
         )
@@ -79,20 +85,20 @@ class Run:
 
     def is_readable(self) -> bool:
         """Return whether all the run's data files still exist and are complete."""
-        return all(readable_version(self, table) is not None for table in self.record["table_versions"])
+        return all(readable_version(self, table) is not None for table in self.metadata.table_versions)
 
     def _batches(self, table: str, schema: pa.Schema, strategy: str | None) -> Iterator[pa.RecordBatch]:
         if strategy is not None and not self._table(table).partition:
             raise InputError(f"The table {table} has no strategy to filter by.")
-        if strategy not in (None, *(built := self.record["counts"].get("probes", ()))):
+        if strategy not in (None, *(built := self.metadata.probes)):
             raise InputError(f"Run {self.id} has no strategy {strategy!r}. It has {', '.join(built)}.")
         return stored_table(self, table).batches(self._version(table), schema, strategy)
 
     def _table(self, name: str) -> Table:
-        if name not in self.record["table_versions"]:
+        if name not in self.metadata.table_versions:
             raise InputError(
-                f"{self.folder}: run {self.id} (`{self.record['command']}`) has no table {name!r}. "
-                f"It has {', '.join(self.record['table_versions'])}."
+                f"{self.folder}: run {self.id} (`{self.metadata.command}`) has no table {name!r}. "
+                f"It has {', '.join(self.metadata.table_versions)}."
             )
         return DATA_TABLES[name]
 
@@ -125,7 +131,7 @@ def open_run(tables: TablesLike, run: str | None = None, spark: SparkSession | N
 
 def run_at(backend: Backend, run: str | None = None) -> Run:
     records = require_runs(backend, None if run else 1)
-    chosen = [record for record in records if run in (None, record["run_id"])]
+    chosen = [record for record in records if run in (None, record.run_id)]
     if not chosen:
         raise InputError(f"{backend} has no run {run!r}. `pope-spark runs` lists them.")
     return Run(backend, chosen[-1], chosen[-1] is records[-1])
@@ -143,7 +149,7 @@ def folder_of(tables: TablesLike) -> Location:
     return tables.folder if isinstance(tables, Run) else Location.parse(cast(PathLike, tables))
 
 
-def require_runs(backend: Backend, newest: int | None = None) -> list[Record]:
+def require_runs(backend: Backend, newest: int | None = None) -> list[RunRecord]:
     records = finished_runs(backend, newest)
     if not records:
         cause = "holds no finished run" if backend.exists() else "does not exist"
@@ -152,7 +158,7 @@ def require_runs(backend: Backend, newest: int | None = None) -> list[Record]:
 
 
 def history_of(run: Run, table: str) -> History:
-    version = own_version(stored := stored_table(run, table), run.record)
+    version = own_version(stored := stored_table(run, table), run.metadata)
     return History([]) if version is None else history_since(stored, version, run._is_last)
 
 
@@ -161,7 +167,7 @@ def readable_version(run: Run, table: str, newest: bool = False) -> int | None:
 
     It prefers the run's own version. With `newest` it prefers the latest, such as one after an OPTIMIZE.
     """
-    if (own := own_version(stored := stored_table(run, table), run.record)) is None:
+    if (own := own_version(stored := stored_table(run, table), run.metadata)) is None:
         return None
 
     def candidates() -> Iterator[int]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from pope_spark.errors import InputError
 from pope_spark.execution.context import ExecutionContext
@@ -25,7 +26,7 @@ from pope_spark.storage.run import (
     required_version,
     stored_table,
 )
-from pope_spark.storage.run_log import Record
+from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.tables import DATA_TABLES, Table
 
 _UNDO_ATTEMPTS = 20
@@ -40,7 +41,7 @@ class RunWriter:
 
     def __init__(self, backend: Backend, run_id: str, base: Run | None) -> None:
         self._backend, self._run_id, self._base = backend, run_id, base
-        self._versions: dict[str, int] = dict(base.record["table_versions"]) if base else {}
+        self._versions: dict[str, int] = dict(base.metadata.table_versions) if base else {}
         #: The versions that this run has committed so far.
         self._committed: dict[str, int] = {}
 
@@ -56,7 +57,7 @@ class RunWriter:
     def merge_small_files(self, table: Table) -> None:
         self._note_version(table, self._backend.table(table).merge_small_files(self._base_version(table), self._run_id))
 
-    def finish(self, record: Record) -> Record:
+    def finish(self, record: RunRecord) -> RunRecord:
         """Add the run's row to `runs`, which makes it count, and return that row as it was stored."""
         for name in self._versions:
             stored = self._backend.table(DATA_TABLES[name])
@@ -66,11 +67,11 @@ class RunWriter:
             ):
                 raise ConflictError(stored)
             stored.repair_properties(self._run_id)
-        record = {**record, "run_id": self._run_id, "table_versions": self._versions}
+        record = replace(record, run_id=self._run_id, table_versions=self._versions)
         run_log.record_run(self._backend, record, only_after=self._base.id if self._base else None)
         for newest in (1, _RUNS_AT_ONCE):
             for each in run_log.finished_runs(self._backend, newest):
-                if each["run_id"] == self._run_id:
+                if each.run_id == self._run_id:
                     return each
         raise ConflictError(self._backend)
 
@@ -98,7 +99,7 @@ def restore_last_run(backend: Backend, run_id: str) -> None:
     """Undo what a failed or overtaken run committed, so that a direct reader of a table sees the last finished run."""
     try:
         records = run_log.finished_runs(backend, 1)
-        for name, version in records[-1]["table_versions"].items() if records else ():
+        for name, version in records[-1].table_versions.items() if records else ():
             if (stored := backend.table(DATA_TABLES[name])).is_ours() and stored.latest() != version:
                 _undo_unfinished(backend, stored, run_id)
     except Exception as error:  # the run's own outcome matters more
@@ -111,7 +112,7 @@ def _undo_unfinished(backend: Backend, stored: BackendTable, run_id: str) -> Non
         # In this order, a job that finishes meanwhile is seen as running or as finished, never as neither.
         running = set(backend.running_jobs()) - {run_id}
         records = run_log.finished_runs(backend, _RUNS_AT_ONCE)
-        unfinished = running - {record["run_id"] for record in records}
+        unfinished = running - {record.run_id for record in records}
         last = Run(backend, records[-1], is_last=True)
         history = history_of(last, stored.table.name)
         if stored.writer_of(latest) in unfinished or history.foreign or latest in history.equivalent_versions:
@@ -126,7 +127,7 @@ def _undo_unfinished(backend: Backend, stored: BackendTable, run_id: str) -> Non
 
 def foreign_changes(last: Run) -> dict[str, Commit]:
     """Return, for each table, the first commit by which someone else has changed its rows since the last run."""
-    return {name: commit for name in last.record["table_versions"] if (commit := history_of(last, name).foreign)}
+    return {name: commit for name in last.metadata.table_versions if (commit := history_of(last, name).foreign)}
 
 
 def settle_foreign_changes(last: Run, restore: bool, run_id: str) -> None:

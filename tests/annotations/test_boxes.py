@@ -12,7 +12,7 @@ from pope_spark.annotations.discovery import discover
 from pope_spark.annotations.formats.base import all_formats
 from pope_spark.annotations.inputs import instances_in, reading_options
 from pope_spark.files.location import Location
-from pope_spark.options.groups.reading import ReadingInstances, ReadOptions
+from pope_spark.options.groups.reading import ReadOptions
 from tests.support import boxed, write_jsonl
 
 #: In an image of 200 by 100: a dog, and a crowd of cats.
@@ -75,7 +75,7 @@ FILES = {
 
 def ingested(given, folder, engine, **options):
     pope_spark.ingest(given, folder, spark=engine.spark, **options)
-    return sorted(tuple(box.values()) for _, box in instances_in([folder], ReadingInstances()))
+    return sorted(tuple(box.values()) for _, box in instances_in([folder], ReadOptions()))
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -85,7 +85,7 @@ def test_a_file(sail, tmp_path, monkeypatch, name):
         (tmp_path / each).write_text(content if isinstance(content, str) else json.dumps(content))
     options = FILES[name][1]
     assert ingested(name, tmp_path / "out", sail, **options) == EXPECTED
-    on_driver = instances_in([name], reading_options(ReadOptions(**options), instances=True))
+    on_driver = instances_in([name], ReadOptions(**options))
     assert sorted(box["object"] for _, box in on_driver) == ["cat", "dog"]
 
 
@@ -117,7 +117,9 @@ def test_grouped_digits_and_a_missing_side(sail, tmp_path):
 def test_lvis_marks_non_exhaustive_categories_as_crowds(sail, tmp_path):
     images = [COCO["images"][0] | {"neg_category_ids": [], "not_exhaustive_category_ids": [1]}]
     file = write_jsonl(tmp_path / "lvis.json", [COCO | {"images": images, "annotations": MARKS[:1]}])
-    (batch,) = all_formats()["lvis"].batches(discover(Location.parse(file), ReadOptions()), ReadingInstances())
+    (batch,) = all_formats()["lvis"].batches(
+        discover(Location.parse(file), reading_options(ReadOptions(), ["instances"])), ReadOptions()
+    )
     assert [each["crowd"] for each in batch["instances"][0].as_py()] == [False, True]
 
 

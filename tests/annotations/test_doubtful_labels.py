@@ -8,7 +8,7 @@ import pope_spark
 from pope_spark import InputError
 from pope_spark.annotations.inputs import image_sizes_in, instances_in
 from pope_spark.annotations.look_alikes import look_alikes
-from pope_spark.options.groups.reading import ReadingInstances
+from pope_spark.options.groups.reading import ReadOptions
 from tests.support import records_of, rows_of
 
 
@@ -51,7 +51,7 @@ ROTATABLE = {
 
 
 def boxes_in(path, **options):
-    return [list(box.values())[:5] for _, box in instances_in([path], ReadingInstances(**options))]
+    return [list(box.values())[:5] for _, box in instances_in([path], ReadOptions(**options))]
 
 
 @pytest.mark.parametrize("name", ROTATABLE)
@@ -60,7 +60,7 @@ def test_a_rotated_box_is_no_box(name, tmp_path):
     for degrees, is_kept in ((90.0, False), (-0.5, False), (0.0, True), (180, True)):
         (tmp_path / name).write_text(ROTATABLE[name](degrees))
         assert boxes_in(tmp_path / name, **options) == ([["pen", 0.1, 0.1, 0.3, 0.5]] if is_kept else [])
-    assert [size for _, size in image_sizes_in([tmp_path / name], ReadingInstances(**options))] == [[200, 100]]
+    assert [size for _, size in image_sizes_in([tmp_path / name], ReadOptions(**options))] == [[200, 100]]
 
 
 def test_a_rotation_as_people_write_it(tmp_path):
@@ -82,7 +82,7 @@ def test_rotations_in_a_row_of_several_objects():
     row = {"objects": ["pen", "cup"], "boxes": [[0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]]}
     angles = {"a": "30, 0", "b": "30", "c": "front", "d": None}
     rows = [row | {"image": image, "angle": angle} for image, angle in angles.items()]
-    kept = [image + box["object"] for image, box in instances_in([rows], ReadingInstances(box_format="xyxy-shares"))]
+    kept = [image + box["object"] for image, box in instances_in([rows], ReadOptions(box_format="xyxy-shares"))]
     assert kept == ["acup", "cpen", "ccup", "dpen", "dcup"]
 
 

@@ -45,6 +45,7 @@ def test_the_counts_of_a_small_file(cli, questions):
         ("c", "a cat", "no"),
     )
     assert cli("audit", "--questions", path, "--json").json == {
+        "warnings": [],
         "strategies": {
             "all": {
                 "questions": 8,
@@ -59,7 +60,7 @@ def test_the_counts_of_a_small_file(cli, questions):
                 "top_negatives_share": 1.0,
                 "duplicates": 1,
             }
-        }
+        },
     }
     shown = cli("audit", "--questions", path).out
     assert "0.7500" in shown
@@ -191,7 +192,7 @@ def test_a_run_its_export_and_the_engine_give_one_audit(annotations, tmp_path):
     pope_spark.build(input=labels, output=tables, strategies=["popular", "balanced"])
     pope_spark.export(tables=tables, to="pope", output=tmp_path / "export")
 
-    stream_batches = audit_run(pope_spark.open_run(tables))
+    stream_batches = audit_run(pope_spark.open_run(tables)) | {"warnings": []}
     assert stream_batches["strategies"]["popular"]["questions"] == 240
     assert stream_batches["strategies"]["balanced"]["name_only_ceiling"] == 0.5
     assert pope_spark.audit(tables=tables, engine="sail") == stream_batches

@@ -29,6 +29,7 @@ def test_the_metrics(caplog):
     assert len(result.pop("fingerprint")) >= 16
     # One resample in 27 draws the same image three times, which is more than the 2.5% at each end.
     assert result == {
+        "warnings": ["toy has 3 images, and below 30 the intervals are too narrow."],
         "chair_s": 2 / 3,
         "chair_s_interval": [0, 1],
         "chair_i": 4 / 7,

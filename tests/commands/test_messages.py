@@ -39,7 +39,9 @@ def test_a_stopped_build_has_its_warnings(sail, tmp_path):
 def test_a_path_that_looks_like_a_flag_stays_as_it_is(inside, tmp_path):
     folder = tmp_path / "run --seed 1"
     folder.mkdir()
-    file = write_jsonl(folder / "with --engine sail.jsonl", [{"question_id": 1, "text": "Why?", "label": "perhaps"}])
+    file = write_jsonl(
+        folder / "with --engine sail.jsonl", [{"question_id": 1, "image": "a", "text": "Why?", "label": "perhaps"}]
+    )
     with pytest.raises(pope_spark.InputError) as error:
         pope_spark.audit(questions=folder if inside else file)
     assert str(file) in str(error.value)

@@ -2,7 +2,9 @@
 
 import inspect
 import json
+import shutil
 
+import pytest
 from PIL import Image
 from typeguard import CollectionCheckStrategy, check_type
 
@@ -13,50 +15,70 @@ from tests.conftest import ROOT
 from tests.support import write_detections
 
 ANNOTATIONS, ANSWERS = ROOT / "examples" / "annotations.jsonl", ROOT / "examples" / "answers.jsonl"
+CAPTIONS = [{"image": "dinner_01.jpg", "caption": "A dog beside a fork."}]
+NEW_IMAGE = [{"image": "new", "objects": ["dog", "cat", "fork"]}]
+#: Each case's command and keywords. The paths are those of the fixture `stored`.
+CASES = {
+    "ingest": {"input": ANNOTATIONS, "output": "new"},
+    "stats": {"input": ANNOTATIONS, "output": "new"},
+    "build": {"input": ANNOTATIONS, "output": "new"},
+    "build balanced": {"input": ANNOTATIONS, "output": "new", "strategies": "balanced"},
+    "build append": {"input": NEW_IMAGE, "output": "tables", "append": True},
+    "build replace": {"input": ANNOTATIONS, "output": "tables", "append": True, "replace": True},
+    "verify": {"tables": "tables", "annotations": ANNOTATIONS},
+    "curate": {"tables": "tables", "output": "new", "size": 60},
+    "audit": {"tables": "tables", "annotations": ANNOTATIONS},
+    "export": {"tables": "tables", "to": "pope", "output": "new"},
+    "export some": {"tables": "tables", "to": "pope", "output": "new", "exclude_images": ["dinner_01.jpg"]},
+    "score": {"questions": "questions", "answers": ANSWERS, "by": "object,template", "model": "c", "scores": "scores"},
+    "review": {"scores": "scores", "sample": 2},
+    "ask": {
+        "questions": [{"image": "a.png", "text": "Is there a dog?"}],
+        "image_root": ".",
+        "model": "m",
+        "output": "new",
+        "batch": True,
+    },
+    "chair": {"captions": CAPTIONS, "annotations": ANNOTATIONS, "model": "c", "scores": "scores"},
+    "compare": {"base": "a", "new": "b", "scores": "scores", "max_drop": 0.1},
+    "table": {"scores": "scores", "baseline": "a", "metrics": "f1,recall"},
+    "report": {"output": "report.html", "tables": "tables", "scores": "scores"},
+    "remove": {"tables": "tables", "images": ["dinner_01.jpg"]},
+    "runs": {"tables": "tables"},
+    "vacuum": {"tables": "tables"},
+    "calibrate": {"detections": "detections", "annotations": ANNOTATIONS},
+}
 
 
-def test_results_match_their_types(sail, tmp_path):
-    called = set()
+@pytest.fixture(scope="module")
+def stored(sail, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    pope_spark.build(ANNOTATIONS, folder / "tables", spark=sail.spark)
+    pope_spark.build(NEW_IMAGE, folder / "tables", append=True, spark=sail.spark)
+    pope_spark.remove(tables=folder / "tables", images=["new"], spark=sail.spark)
+    pope_spark.export(folder / "tables", "pope", folder / "questions")
+    unsure = [json.loads(line) for line in ANSWERS.read_text().splitlines()]
+    unsure[::10] = [answer | {"answer": "Perhaps"} for answer in unsure[::10]]
+    for model, answers in (("a", ANSWERS), ("b", unsure)):
+        pope_spark.score(questions=folder / "questions", answers=answers, model=model, scores=folder / "scores")
+        pope_spark.chair(captions=CAPTIONS, annotations=ANNOTATIONS, model=model, scores=folder / "scores")
+    Image.new("RGB", (1, 1)).save(folder / "a.png")
+    write_detections(folder / "detections", {"dinner_01.jpg": {"fork": 0.99}})
+    return folder
 
-    def call(name, *arguments, **keywords):
-        function = getattr(pope_spark, name)
-        result = function(*arguments, **keywords)
-        kind = inspect.signature(function).return_annotation
-        kind = getattr(results, kind) if isinstance(kind, str) else kind
-        check_type(result, kind, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
-        assert json.loads(json.dumps(result)) == result
-        called.add(name)
 
-    tables, scores, engine = tmp_path / "tables", tmp_path / "scores", {"spark": sail.spark}
-    call("ingest", ANNOTATIONS, tmp_path / "annotations", **engine)
-    call("stats", ANNOTATIONS, tmp_path / "statistics", **engine)
-    call("build", ANNOTATIONS, tmp_path / "balanced", strategies="balanced", **engine)
-    call("build", ANNOTATIONS, tables, **engine)
-    call("verify", tables=tables, annotations=ANNOTATIONS, **engine)
-    call("curate", tables=tables, output=tmp_path / "curated", size=60, **engine)
-    call("audit", tables=tables, annotations=ANNOTATIONS)
-    call("export", tables, "pope", tmp_path / "some", exclude_images=["dinner_01.jpg"])
-    call("export", tables, "pope", tmp_path / "questions")
-    lazy = [json.loads(line) | {"answer": "Perhaps"} for line in ANSWERS.read_text().splitlines()]
-    for model, answers in (("a", ANSWERS), ("b", lazy)):
-        call(
-            "score", questions=tmp_path / "questions", answers=answers, by="object,template", model=model, scores=scores
-        )
-    call("review", scores=scores, sample=2)
-    Image.new("RGB", (1, 1)).save(tmp_path / "a.png")
-    one = [{"image": "a.png", "text": "Is there a dog?"}]
-    call("ask", questions=one, image_root=tmp_path, model="m", output=tmp_path / "batch", batch=True)
-    captions = [{"image": "dinner_01.jpg", "caption": "A dog beside a fork."}]
-    for model in "ab":
-        call("chair", captions=captions, annotations=ANNOTATIONS, model=model, scores=scores)
-    call("compare", "a", "b", scores=scores, max_drop=0.1)
-    call("table", scores=scores, baseline="a", metrics="f1,recall")
-    call("report", output=tmp_path / "report.html", tables=tables, scores=scores)
-    call("build", [{"image": "new", "objects": ["dog", "cat", "fork"]}], tables, append=True, **engine)
-    call("remove", tables=tables, images=["new"], **engine)
-    call("build", ANNOTATIONS, tables, append=True, replace=True, **engine)
-    call("runs", tables=tables)
-    call("vacuum", tables=tables)
-    found = write_detections(tmp_path / "detections", {"dinner_01.jpg": {"fork": 0.99}})
-    call("calibrate", detections=found, annotations=ANNOTATIONS)
-    assert called == set(COMMANDS) - {"detect"}  # which needs a model, and is checked beside one
+@pytest.mark.parametrize("case", CASES)
+def test_a_result_matches_its_type(case, stored, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stored, tmp_path / "copy"))
+    function = getattr(pope_spark, case.split()[0])
+    result = function(**CASES[case])
+    kind = inspect.signature(function).return_annotation
+    kind = getattr(results, kind) if isinstance(kind, str) else kind
+    check_type(result, kind, collection_check_strategy=CollectionCheckStrategy.ALL_ITEMS)
+    assert json.loads(json.dumps(result)) == result
+    assert isinstance(result["warnings"], list)
+
+
+def test_every_command_has_a_case():
+    # `detect` needs a model, and is checked beside one.
+    assert {case.split()[0] for case in CASES} == set(COMMANDS) - {"detect"}

@@ -26,11 +26,10 @@ from pope_spark.pipeline import difficulty, verification
 from pope_spark.pipeline import pairs as statistics
 from pope_spark.rules import balanced
 from pope_spark.rules.oracle import build_probes
-from pope_spark.rules.settings import BOX_STRATEGIES
 from tests.support import probes_of, rows_of, write_csv
 
 #: Those that need boxes are compared with the rules in test_matched_groups.py.
-STRATEGIES = [name for name in registry.STRATEGIES if name not in BOX_STRATEGIES]
+STRATEGIES = list(registry.ABOUT_EXISTENCE)
 PLAIN_NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay", "koi", "lynx"]
 ODD_NAMES = ["Dog", " dog\t", "DOG", "caf\xe9", "cafe\u0301", "Stra\xdfe", "STRASSE", "a\xa0 b", "a b", "", None, "{}"]
 ODD_NAMES += ["\U0001f600", "\uffee", "it's", "100%"]
@@ -148,10 +147,16 @@ def check_case(engine, case, partitions, tiny):
         return True
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(case=cases(), partitions=st.sampled_from([1, 2, 5]), tiny=st.booleans())
-def test_sail_writes_what_the_rules_give(sail, case, partitions, tiny):
-    check_case(sail, case, partitions, tiny)
+def test_sail_writes_what_the_rules_give(sail):
+    were_built = []
+
+    @settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(case=cases(), partitions=st.sampled_from([1, 2, 5]), tiny=st.booleans())
+    def check(case, partitions, tiny):
+        were_built.append(check_case(sail, case, partitions, tiny))
+
+    check()
+    assert sum(were_built) >= 30, "most cases must give probes, and not be refused"
 
 
 @pytest.mark.parametrize("parallelism", [1, 3])

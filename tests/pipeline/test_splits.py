@@ -11,7 +11,6 @@ from pyspark.sql import functions as F
 import pope_spark
 from pope_spark import InputError
 from pope_spark.commands.build.summary import summarize as render_run
-from pope_spark.commands.shared.run_settings import restored
 from pope_spark.commands.verify.summary import summarize as render_checks
 from pope_spark.execution.dataset import from_spark
 from pope_spark.pipeline import checks
@@ -19,6 +18,7 @@ from pope_spark.pipeline.verification import _check_splits
 from pope_spark.rules.draws import MASK, mix
 from pope_spark.rules.splits import share_out
 from pope_spark.storage.run import stored_table
+from pope_spark.storage.stored_settings import restored
 from tests.support import boxed, execution_in, probes_of, rows_of
 
 SPLITS = "train=0.8,val=0.1,test=0.1"

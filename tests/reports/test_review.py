@@ -7,7 +7,7 @@ from PIL import Image
 
 import pope_spark
 from pope_spark.annotations.inputs import instances_in
-from pope_spark.options.groups.reading import ReadingInstances
+from pope_spark.options.groups.reading import ReadOptions
 from pope_spark.questions.reader import read_questions
 from pope_spark.rules.names import image_key
 from tests.reports.test_review_loop import press, wait_for_image
@@ -107,7 +107,7 @@ def test_voc_and_yolo_give_the_boxes_of_coco(shared):
     found = [
         sorted(
             (image_key(image, "stem"), box["object"], list(box.values())[1:5])
-            for image, box in instances_in([shared / "formats" / path], ReadingInstances())
+            for image, box in instances_in([shared / "formats" / path], ReadOptions())
         )
         for path in paths
     ]

@@ -153,7 +153,7 @@ def test_a_dry_run_changes_nothing(build, tmp_path):
     assert DeltaTable(folder / "probes").version() == 2  # created, built, and the deletion
 
     built = build(images(range(30)), folder, **appending)
-    assert tried == built | {"dry_run": True, "run_id": tried["run_id"]}
+    assert tried == built | {"dry_run": True, "run_id": tried["run_id"], "warnings": tried["warnings"]}
     assert read_directly(folder) == through_runs(folder)
     assert "3.jpg" in {probe.image for probe in probes_of(folder)}
 

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from pope_spark.annotations.formats.base import USER_TABLE_OPTIONS, Candidate, DiscoveredInput, Format
-from pope_spark.annotations.records import RECORD_SCHEMA
+from pope_spark.annotations.records import record_type
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.tables.box_columns import box_columns, holds_instances
 from pope_spark.annotations.tables.class_columns import class_columns
@@ -102,8 +102,8 @@ class _Files:
             are_lists = all(kind == "list" for role, kind in kinds.items() if role != "image")
             if kinds["image"] != "text" or not are_lists or self.options.where is not None or len(stored) < len(read):
                 return with_instances(from_spark(through_spark()), boxes)
-            fields = {role: RECORD_SCHEMA.field(role) if role in columns else schema.field(read[role]) for role in read}
-            reader = ParquetReader(pa.schema({role: item.type for role, item in fields.items()}), stored_names=read)
+            types = {role: record_type(role) if role in columns else schema.field(read[role]).type for role in read}
+            reader = ParquetReader(pa.schema(types), stored_names=read)
             return with_instances(
                 execution.scan_parquet(reader, partial(row_group_splits, files), through_spark), boxes
             )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.annotations.areas import MAX_COORDINATE, ROTATION_FIELDS
-from pope_spark.annotations.records import CROWD_FLAGS, ReadingSizes, wants_instances
+from pope_spark.annotations.records import CROWD_FLAGS, wants_instances
 from pope_spark.annotations.tables.separators import split_names_in_batch
 from pope_spark.arrays.batches import Batches, batch_of
 from pope_spark.arrays.ragged import Array, Ragged, list_lengths
@@ -162,7 +162,7 @@ def box_columns(available: Sequence[str], has_instances: bool, options: ReadOpti
     columns["crowd"] = find(*CROWD_FLAGS)
     columns["rotation"] = find(*ROTATION_FIELDS)
     found = {role: name for role, name in columns.items() if name}
-    gives_sizes = isinstance(options, ReadingSizes) and not is_fractional
+    gives_sizes = "size" in options.wanted and not is_fractional
     return BoxColumns(found, options.box_format, options.separator, gives_sizes)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.records import NAMES, RECORD_SCHEMA
+from pope_spark.annotations.records import NAMES, record_type
 from pope_spark.errors import InputError
 from pope_spark.files.rows.cells import decoded, is_text, refuse_first, typed_array
 from pope_spark.files.rows.field_paths import FieldPath, holds_records, paths_in
@@ -35,6 +35,7 @@ def column_candidates(options: ReadOptions) -> dict[str, tuple[str, ...]]:
         "objects": (options.objects_column, "object") if by_default else (options.objects_column,),
         "unfit": ("unfit",),
         "absent": (options.absent_column or "absent",),
+        **{name: (name,) for name in sorted(options.wanted) if record_type(name) == NAMES},
     }
 
 
@@ -106,9 +107,9 @@ def record_column(block: Block, role: str) -> pa.Array:
                 values.append(convert(value, row, column))
             except BadRow as bad:
                 raise BadRow(row, bad.args[1] + _path_hint(value, column, role)) from None
-        return typed_array(values, RECORD_SCHEMA.field(role).type, "{value} holds half of a surrogate pair.")
+        return typed_array(values, record_type(role), "{value} holds half of a surrogate pair.")
     if cells.null_count == len(cells):
-        return pa.nulls(len(cells), RECORD_SCHEMA.field(role).type)
+        return pa.nulls(len(cells), record_type(role))
     if kind == "float":
         cells = pc.if_else(pc.is_nan(cells), None, cells)  # pandas writes a missing number as NaN
         inexact = pc.or_(pc.not_equal(cells, pc.floor(cells)), pc.greater(pc.abs(cells), float(LARGEST_EXACT_FLOAT)))

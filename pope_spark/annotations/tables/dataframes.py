@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pope_spark.annotations.records import RECORD_SCHEMA, WITH_PROBLEMS, wants_instances
+from pope_spark.annotations.records import record_type, wants_instances
 from pope_spark.annotations.source import CAVEAT_PROPERTY, LABELLER_PROPERTY, NEGATIVES_PROPERTY, Source
 from pope_spark.annotations.tables.box_columns import BoxColumns, add_instances, box_columns, holds_instances
 from pope_spark.annotations.tables.columns import (
@@ -58,7 +58,7 @@ def with_instances(projected: ArrowDataset, boxes: BoxColumns | None) -> ArrowDa
     """Decode the `box_<role>` columns that `project` selected into `instances`."""
     if boxes is None:
         return projected
-    fields = [item for item in RECORD_SCHEMA if item.name in projected.schema.names]
+    fields = [(name, record_type(name)) for name in projected.schema.names if not name.startswith(("box_", "problem"))]
     schema = pa.schema([*fields, ("problem", pa.string()), ("instances", INSTANCES)])
     return projected.map_batches(add_instances, schema, boxes=boxes, schema=schema)
 
@@ -67,7 +67,7 @@ def _nulls(role: str) -> Column:
     from pyspark.sql import functions as F
     from pyspark.sql.pandas.types import from_arrow_type
 
-    return F.lit(None).cast(from_arrow_type(WITH_PROBLEMS.field(role).type))
+    return F.lit(None).cast(from_arrow_type(record_type(role)))
 
 
 def frame_source(frame: DataFrame, name: str, format: str, options: ReadOptions) -> Source:

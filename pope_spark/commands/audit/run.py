@@ -14,13 +14,13 @@ from pope_spark.commands.audit.options import AuditOptions
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.question_choice import load_questions
 from pope_spark.commands.shared.run_choice import opened_run
-from pope_spark.commands.shared.run_settings import restored
 from pope_spark.engines import Engine, start_engine
 from pope_spark.errors import InputError
 from pope_spark.files.rows.sources import existing
 from pope_spark.progress import log, stage
+from pope_spark.registry import ABOUT_CLAIMS
 from pope_spark.results import AuditResult
-from pope_spark.rules.settings import BOX_STRATEGIES, Settings
+from pope_spark.rules.settings import Settings
 from pope_spark.storage.run import Run
 
 #: A table with more probes is counted on an engine.
@@ -37,17 +37,17 @@ def audit(options: AuditOptions) -> AuditResult:
         questions = questions_in_run(source)
         if not questions.strategies:
             raise InputError(f"Run {source.id} has no probes to audit. Make some with `pope-spark build`.")
-        is_large = sum(source.record["counts"]["probes"].values()) > ROWS_WITHOUT_ENGINE
+        is_large = sum(source.metadata.probes.values()) > ROWS_WITHOUT_ENGINE
         if is_large or options.names_an_engine:
             with start_engine(options, [source.folder], delta="no") as engine:
                 result = _count_on_engine(
-                    source, [name for name in questions.strategies if name not in BOX_STRATEGIES], engine
+                    source, [name for name in questions.strategies if name not in ABOUT_CLAIMS], engine
                 )
-            grouped = replace(questions, strategies=[name for name in questions.strategies if name in BOX_STRATEGIES])
+            grouped = replace(questions, strategies=[name for name in questions.strategies if name in ABOUT_CLAIMS])
             result["strategies"] |= audit_names(grouped)["strategies"]
         else:
             result = audit_names(questions)
-        return _with_annotations(result, questions, annotations, options, restored(source.record["settings"]))
+        return _with_annotations(result, questions, annotations, options, source.metadata.settings)
 
 
 def _count_on_engine(run: Run, strategies: list[str], engine: Engine) -> AuditResult:
@@ -57,10 +57,10 @@ def _count_on_engine(run: Run, strategies: list[str], engine: Engine) -> AuditRe
     probes = run.dataframe("probes", engine.spark)
     counts = {strategy: LabelCounts() for strategy in strategies}
     with stage("Counting the probes"):
-        for row in to_arrow(label_counts(probes.where(~probes["strategy"].isin(*BOX_STRATEGIES)))).to_pylist():
+        for row in to_arrow(label_counts(probes.where(~probes["strategy"].isin(*ABOUT_CLAIMS)))).to_pylist():
             counts[row["strategy"]].add(row["object"], row["label"], row["questions"])
         for strategy, totals in counts.items():
-            rows = run.record["counts"]["probes"][strategy]
+            rows = run.metadata.probes[strategy]
             partitions = math.ceil(rows / (engine.max_shuffle_rows or rows))
             in_strategy = probes.where(probes["strategy"] == strategy)
             totals.duplicates = sum(

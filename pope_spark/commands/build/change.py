@@ -1,6 +1,7 @@
 """How a build's input differs from that of the last run, so that input that went wrong upstream is not committed."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pope_spark.commands.build.images import RunImages
 from pope_spark.commands.build.input_names import InputNames, counts_by_name, input_names_of
@@ -9,52 +10,49 @@ from pope_spark.commands.shared.lineage import builds_of
 from pope_spark.execution import counter_names
 from pope_spark.pipeline.increment import count_stored_images
 from pope_spark.progress import log, stage
+from pope_spark.registry import CLASSIC
 from pope_spark.results.build import InputChange
 from pope_spark.rules.names import name_key
-from pope_spark.rules.settings import CLASSIC
 from pope_spark.rules.taxonomy import Taxonomy
 from pope_spark.storage.removed_images import removed_images
 from pope_spark.storage.run import Run, dataset_of
-from pope_spark.storage.run_log import Record
+from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.tables import PROBES, SKIPPED
 
-_WARNING_FRACTION = 0.05
 _NAMES_LISTED = 10
 #: A name that was too rare to keep is new only once it is this many times as common as it can have been.
 _RARE_NAME_GROWTH = 2
 
 
-def measure_change(job: BuildJob, images: RunImages) -> InputChange | None:
-    """Compare the input with the last run's, if there is one, and warn of a large change."""
+def change_of_input(job: BuildJob, images: RunImages) -> InputChange | None:
+    """Compare a full build's input with the last run's, if there is one."""
     last = job.last_run
     if last is None:
         return None
-    if not (job.base_run or last.is_readable()):  # a full build is how such a folder is repaired
+    if not last.is_readable():  # a full build is how such a folder is repaired
         log.warning("The files of run %s are gone or damaged, so the input is not compared with it.", last.id)
         return None
-
-    change: InputChange = {"labels_new": None, "new_names": {}}
-    if not job.base_run:
-        before, now = _images_of(job, last), images.name_counts.counters.count(counter_names.IMAGES)
-        lost = _fraction(max(before - now, 0), before)
-        change |= {"images_before": before, "images_lost": lost, "labels_gone": None, "gone_names": {}}
-
-    if earlier := input_names_of(last):
-        counts = counts_by_name(images)
-        new, labels = _new_names(job, images, counts, last, earlier)
-        change |= {"labels_new": _fraction(sum(new.values()), labels), "new_names": _commonest(new)}
-        if not job.base_run:
-            gone, labels = _gone_names(job, images, counts, last, earlier)
-            change |= {"labels_gone": _fraction(sum(gone.values()), labels), "gone_names": _commonest(gone)}
-    elif job.max_change is not None:
-        log.warning(
-            "An earlier release built this folder with --stats-from or --stats-scope chosen, and did not note the "
-            "names in its input. --max-change compares names only once a full build has written a new run."
-        )
-
-    if excesses := changes_above(change, _WARNING_FRACTION):
-        log.warning("The input has changed since run %s: %s.", last.id, "; ".join(excesses))
+    earlier = input_names_of(last)
+    change = _with_new_names(job, images, last, earlier)
+    before, now = _images_of(job, last), images.name_counts.counters.count(counter_names.IMAGES)
+    lost = _fraction(max(before - now, 0), before)
+    change |= {"images_before": before, "images_lost": lost, "labels_gone": None, "gone_names": {}}
+    if earlier:
+        gone, labels = _gone_names(job, images, counts_by_name(images), last, earlier)
+        change |= {"labels_gone": _fraction(sum(gone.values()), labels), "gone_names": _commonest(gone)}
     return change
+
+
+def change_of_batch(job: BuildJob, images: RunImages, base: Run) -> InputChange:
+    """Compare an appended batch, which may hold only the new images, with the input of the full build."""
+    return _with_new_names(job, images, base, input_names_of(base))
+
+
+def _with_new_names(job: BuildJob, images: RunImages, last: Run, earlier: InputNames | None) -> InputChange:
+    if earlier is None:
+        return {"labels_new": None, "new_names": {}}
+    new, labels = _new_names(job, images, counts_by_name(images), last, earlier)
+    return {"labels_new": _fraction(sum(new.values()), labels), "new_names": _commonest(new)}
 
 
 def changes_above(change: InputChange, limit: float) -> list[str]:
@@ -76,7 +74,7 @@ def _new_names(
     """Return the labels of each new name, and the number of all labels. Dropped names count in neither."""
     # Earlier names go through this run's synonyms, so that a rename that the user asked for is no change.
     key_of = Taxonomy(job.settings.synonyms, ()).key
-    min_frequency = last.record["settings"]["min_frequency"]
+    min_frequency = last.metadata.settings.min_frequency
     listed = {key_of(name) for name in earlier.counts}
     known = {key_of(name) for name, count in earlier.counts.items() if count >= min_frequency}
     known.update(map(key_of, earlier.in_statistics))
@@ -97,9 +95,9 @@ def _gone_names(
     job: BuildJob, images: RunImages, counts: Mapping[str, int], last: Run, earlier: InputNames
 ) -> tuple[dict[str, int], int]:
     """Return the earlier labels of each name that is gone, and the number of all. Dropped names count in neither."""
-    key_of, settings = Taxonomy(job.settings.synonyms, ()).key, last.record["settings"]
-    min_frequency = max(settings["min_frequency"], job.settings.min_frequency, 1)
-    excluded = images.name_counts.excluded_keys.union(map(key_of, settings["exclude_objects"]))
+    key_of, settings = Taxonomy(job.settings.synonyms, ()).key, last.metadata.settings
+    min_frequency = max(settings.min_frequency, job.settings.min_frequency, 1)
+    excluded = images.name_counts.excluded_keys.union(map(key_of, settings.exclude_objects))
     kept = {
         name: count for name, count in earlier.counts.items() if count >= min_frequency and key_of(name) not in excluded
     }
@@ -109,12 +107,12 @@ def _gone_names(
 
 def _images_of(job: BuildJob, last: Run) -> int:
     """Return how many images the last run's build and its appends have read, less those that were removed."""
-    record = last.record
-    if len(record["batches"]) == 1:
-        return int(record["counts"]["images"])
-    builds, settings = builds_of(last), record["settings"]
-    classic = [strategy for strategy in CLASSIC if strategy in settings["strategies"]]
-    if classic and settings["num_images"] is None:  # then every image that is not excluded is in one of the two tables
+    record = last.metadata
+    if not record.is_revised:
+        return int(record.counts["images"])
+    builds, settings = builds_of(last), record.settings
+    classic = [strategy for strategy in CLASSIC if strategy in settings.strategies]
+    if classic and settings.num_images is None:  # then every image that is not excluded is in one of the two tables
         with stage("Counting the earlier images"):
             probes, skipped = (dataset_of(last, table.name, job.execution) for table in (PROBES, SKIPPED))
             return count_stored_images(probes, skipped, classic[0]) + _distinct_total(builds, "images_excluded")
@@ -122,14 +120,14 @@ def _images_of(job: BuildJob, last: Run) -> int:
     return max(_distinct_total(builds, "images") - removed, 0)
 
 
-def _distinct_total(builds: Sequence[Record], count: str) -> int:
+def _distinct_total(builds: Sequence[RunRecord], count: str) -> int:
     """Add up a count of images that no table lists, over inputs that may repeat each other.
 
     An input that had a known image is taken to repeat all that it can, since too high a total would fail a good night.
     """
     total = 0
     for build in builds:
-        counts = build["counts"]
+        counts: Mapping[str, Any] = build.counts
         repeats = counts.get("images_already_probed") or counts.get("images_removed_earlier")
         is_replacement = "images_replaced" in counts
         total = max(total, counts[count]) if repeats or is_replacement else total + counts[count]

@@ -1,48 +1,67 @@
 """The last step of a run: writing its tables, and then the row of `runs` that makes them count."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import cast
 
+from pope_spark.commands.build.base_run import BaseRun
 from pope_spark.commands.build.images import RunImages
 from pope_spark.commands.build.job import BuildJob
 from pope_spark.commands.build.probes import Probes, no_probes
 from pope_spark.commands.build.statistics import Statistics
 from pope_spark.execution import counter_names
 from pope_spark.pipeline.vocabulary import Vocabulary
-from pope_spark.progress import stage
-from pope_spark.results import BuildResult
-from pope_spark.storage.run_log import Record
-from pope_spark.storage.run_writer import writing_run
+from pope_spark.progress import log, stage
+from pope_spark.results import BuildResult, RunCounts
+from pope_spark.storage.run import Run
+from pope_spark.storage.run_record import RunRecord, StatisticsFacts
+from pope_spark.storage.run_writer import restore_last_run, writing_run
+from pope_spark.storage.stored_settings import stored_form
 from pope_spark.storage.tables import DATA_TABLES, PROBES, RUNS, SKIPPED
 
-_RESULT_FIELDS = (
-    "run_id",
-    "command",
-    "engine",
-    "input",
-    "counts",
-    "input_fingerprint",
-    "probes_fingerprint",
-    "batches",
-)
+
+def commit_build(job: BuildJob, images: RunImages, statistics: Statistics, probes: Probes) -> BuildResult:
+    """Commit a run whose tables replace those in the output."""
+    return _commit(job, _record(job, images, statistics, probes), statistics, probes, None)
 
 
-def commit_run(job: BuildJob, images: RunImages, statistics: Statistics, probes: Probes) -> BuildResult:
+def commit_revision(
+    job: BuildJob, images: RunImages, statistics: Statistics, probes: Probes, base: BaseRun
+) -> BuildResult:
+    """Commit a run that continues the tables of `base`."""
+    base.undo_foreign_changes(job)
+    record = _continuing(job, _record(job, images, statistics, probes), base)
+    return _commit(job, record, statistics, probes, base.run)
+
+
+def unchanged_result(job: BuildJob) -> BuildResult:
+    """End a job that would only repeat the last run. It still undoes what an unfinished run left in the tables."""
+    assert job.last_run
+    log.info("The labels and settings are those of run %s, so nothing is written", job.last_run.id)
+    if not job.dry_run:
+        restore_last_run(job.backend, job.run_id)
+    return _result(job, job.last_run.metadata, job.last_run.metadata.table_versions, unchanged=True)
+
+
+def refused_result(job: BuildJob, images: RunImages, base: BaseRun | None) -> BuildResult:
+    """Return the result of a build that a gate stopped, which has read its input and sampled nothing."""
+    uncounted = StatisticsFacts(id=images.batch_id, max_rank=None, whole=[], written_by=job.run_id)
+    record = _draft(job, images, images.vocabulary, uncounted, no_probes(images))
+    return {**_result(job, _continuing(job, record, base) if base else record, ()), "tables": {}}
+
+
+def _commit(job: BuildJob, record: RunRecord, statistics: Statistics, probes: Probes, base: Run | None) -> BuildResult:
     tables = dict(statistics.tables)
     # `stats` has a `skipped` table only if it, or an earlier run in the folder, has skipped something.
     if probes.rows is not None or probes.skipped or job.backend.table(SKIPPED).is_ours():
         tables[SKIPPED.name] = probes.skipped
     if probes.rows is not None:
         tables[PROBES.name] = probes.rows
-
-    record = _record(job, images, statistics.vocabulary, probes) | {"statistics": statistics.description}
     if job.dry_run:
-        inherited = job.base_run.record["table_versions"] if job.base_run else ()
-        return result_of(job, images, record | {"run_id": job.run_id}, [*inherited, *tables])
+        return _result(job, record, [*record.table_versions, *tables])
 
-    appends = {PROBES.name: job.base_run is not None, SKIPPED.name: probes.adds_to_skipped}
-    job.undo_foreign_changes()
-    with writing_run(job.backend, job.run_id, job.base_run) as writer:
+    appends = {PROBES.name: base is not None, SKIPPED.name: probes.adds_to_skipped}
+    with writing_run(job.backend, job.run_id, base) as writer:
         if probes.stale:
             with stage("Deleting the replaced probes"):
                 writer.delete(PROBES, probes.stale, job.execution)
@@ -50,55 +69,71 @@ def commit_run(job: BuildJob, images: RunImages, statistics: Statistics, probes:
             with stage(f"Writing {name}"):
                 writer.write(DATA_TABLES[name], parts, append=appends.get(name, False))
         record = writer.finish(record)
-    return result_of(job, images, record, record["table_versions"])
+    return _result(job, record, record.table_versions)
 
 
-def refused_result(job: BuildJob, images: RunImages) -> BuildResult:
-    """Return the result of a build that `--max-change` stopped, which has read its input and sampled nothing."""
-    record = _record(job, images, images.vocabulary, no_probes(images)) | {"run_id": job.run_id}
-    return result_of(job, images, record, ()) | {"passed": False, "tables": {}}
-
-
-def result_of(
-    job: BuildJob, images: RunImages, record: Record, table_names: Iterable[str], unchanged: bool = False
-) -> BuildResult:
-    """Turn a row of `runs` into what `build` and `stats` return."""
-    backend, tables = job.backend, [*(DATA_TABLES[name] for name in table_names), RUNS]
-    result = {
-        "output": str(backend),
+def _result(job: BuildJob, record: RunRecord, table_names: Iterable[str], unchanged: bool = False) -> BuildResult:
+    tables = [*(DATA_TABLES[name] for name in table_names), RUNS]
+    result: BuildResult = {
+        "output": str(job.backend),
         "unchanged": unchanged,
-        **{name: record[name] for name in _RESULT_FIELDS},
-        "tables": {table.name: str(backend.table(table)) for table in tables},
+        "run_id": record.run_id,
+        "command": record.command,
+        "engine": record.engine,
+        "input": record.input,
+        "counts": record.counts,
+        "input_fingerprint": record.input_fingerprint,
+        "probes_fingerprint": record.probes_fingerprint,
+        "batches": record.batches,
+        "tables": {table.name: str(job.backend.table(table)) for table in tables},
     }
-    if images.change:
-        result["change"] = images.change
-    if job.max_change is not None:
-        result |= {"max_change": job.max_change, "passed": True}
     if job.dry_run:
         result["dry_run"] = True
-    return cast(BuildResult, result)
+    return result
 
 
-def _record(job: BuildJob, images: RunImages, vocabulary: Vocabulary, probes: Probes) -> Record:
-    """Return this run's row of `runs`, without `statistics` and the fields that the writer adds."""
-    base = job.base_run.record if job.base_run else None
+def _record(job: BuildJob, images: RunImages, statistics: Statistics, probes: Probes) -> RunRecord:
+    return _draft(job, images, statistics.vocabulary, statistics.description, probes)
+
+
+def _draft(
+    job: BuildJob, images: RunImages, vocabulary: Vocabulary, statistics: StatisticsFacts, probes: Probes
+) -> RunRecord:
+    """Return the run's row of `runs`, as if it stood alone, and without the fields that the writer adds."""
     counters = images.name_counts.counters
     without_boxes = counters.count(counter_names.IMAGES_WITHOUT_BOXES)
-    return {
-        "command": job.command,
-        "engine": job.engine.name,
-        "settings": job.recorded_settings,
-        "input": {**job.annotations.description(base["input"] if base else None), "limits": job.limits.values()},
-        "counts": {
-            **job.annotations.counts(images.staged, images.name_counts, int(vocabulary.in_statistics.sum())),
-            **images.counts,
-            "names_trimmed": len(vocabulary.trimmed),
-            "images_excluded": counters.count(counter_names.EXCLUDED_IMAGES),
-            "images_corrected": counters.count(counter_names.CORRECTED_IMAGES),
-            **({"images_without_boxes": without_boxes} if without_boxes else {}),
-            **probes.counts,
-        },
-        "input_fingerprint": images.name_counts.fingerprint,
-        "probes_fingerprint": probes.fingerprint,
-        "batches": [*base["batches"], images.batch_id] if base else [images.batch_id],
+    counts = {
+        **job.annotations.counts(images.staged, images.name_counts, int(vocabulary.in_statistics.sum())),
+        **images.counts,
+        "names_trimmed": len(vocabulary.trimmed),
+        "images_excluded": counters.count(counter_names.EXCLUDED_IMAGES),
+        "images_corrected": counters.count(counter_names.CORRECTED_IMAGES),
+        **({"images_without_boxes": without_boxes} if without_boxes else {}),
+        **probes.counts,
     }
+    return RunRecord(
+        job.command,
+        job.engine.name,
+        stored_form(job.settings),
+        {**job.annotations.description(), "limits": job.limits.values()},
+        cast(RunCounts, counts),
+        statistics,
+        images.name_counts.fingerprint,
+        probes.fingerprint,
+        [images.batch_id],
+        job.run_id,
+    )
+
+
+def _continuing(job: BuildJob, record: RunRecord, base: BaseRun) -> RunRecord:
+    """Add to a record what it inherits from the run whose probes stay in the table."""
+    earlier, described = base.run.metadata, record.input.copy()
+    if models := {*earlier.labelled_by, *record.labelled_by}:
+        described["labelled_by"] = sorted(models)
+    return replace(
+        record,
+        stored_settings=base.recorded(job.settings),
+        input=described,
+        batches=[*earlier.batches, *record.batches],
+        table_versions=earlier.table_versions,
+    )

@@ -1,5 +1,6 @@
 """The first step of a run: reading the annotations, and deciding which images it works on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -7,11 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pope_spark.annotations.formats.open_images import require_hierarchy
 from pope_spark.annotations.side_files.readers import read_image_lists
 from pope_spark.arrays.ragged import Array
+from pope_spark.commands.build.base_run import BaseRun
 from pope_spark.commands.build.job import BuildJob
-from pope_spark.commands.shared import run_settings
 from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.execution.dataset import ArrowDataset
@@ -22,9 +22,9 @@ from pope_spark.pipeline.image_selection import choose_images
 from pope_spark.pipeline.staging import ImageError, Staged
 from pope_spark.pipeline.vocabulary import NameCounts, Vocabulary, trimmed
 from pope_spark.progress import log, stage
-from pope_spark.results.build import InputChange
 from pope_spark.rules.settings import Settings
-from pope_spark.storage.run import dataset_of
+from pope_spark.storage.run import Run, dataset_of
+from pope_spark.storage.stored_settings import digest, stored_form
 from pope_spark.storage.tables import FREQUENCIES, PROBES
 
 
@@ -45,8 +45,6 @@ class RunImages:
     counts: dict[str, Any] = field(default_factory=dict)
     #: The sorted hashes of the only images that may be probed, if `--num-images` is not to choose them anew.
     chosen_earlier: Array | None = None
-    #: How the input differs from that of the last run.
-    change: InputChange | None = None
 
     @cached_property
     def selection(self) -> Selection:
@@ -54,27 +52,50 @@ class RunImages:
         return choose_images(self.rows, self.vocabulary, self.settings, self.chosen_earlier)
 
 
-def read_annotations(job: BuildJob) -> RunImages:
+def read_whole_input(job: BuildJob, stats_from: Run | None = None, exclusion_lists: Any = None) -> RunImages:
+    """Read the input of a full build. `exclusion_lists` is the value of `--exclude-images`."""
+    # Under other synonyms, a stored name could be the negative of an image that holds it by another name.
+    if stats_from and stats_from.metadata.settings.synonyms != job.settings.synonyms:
+        raise InputError(
+            f"{stats_from.folder}: these statistics were counted with other --synonyms. Give the same ones."
+        )
+    statistics_id = stats_from.metadata.statistics["id"] if stats_from else None
+    images = _read(job, stats_from, statistics_id, may_be_empty=False)
+    _check_lists_match(job, images.name_counts)
+    _warn_of_unmatched_lists(job, images.staged, exclusion_lists)
+    return images
+
+
+def read_batch(job: BuildJob, base: BaseRun, *marks: str) -> RunImages:
+    """Read the input of an append. `marks` go into its batch id.
+
+    It must repeat the options that list images, even if it has none of those images.
+    """
+    return _read(job, base.run, base.statistics_id, may_be_empty=True, marks=marks)
+
+
+def _read(
+    job: BuildJob, statistics_run: Run | None, statistics_id: str | None, may_be_empty: bool, marks: Sequence[str] = ()
+) -> RunImages:
     """Stage the input, count its names, and choose the vocabulary."""
-    if job.settings.needs_boxes and not job.settings.hierarchy:
-        require_hierarchy(job.annotations.sources)
-    stored = _stored_frequencies(job)
-    staged, name_counts = job.annotations.read(
-        job.settings, job.limits, may_be_empty=job.base_run is not None, stored_names=stored or ()
-    )
+    stored = None
+    if statistics_run:
+        table = statistics_run.arrow(FREQUENCIES.name)
+        stored = dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
+    staged, name_counts = job.annotations.read(job.settings, job.limits, may_be_empty, stored_names=stored or ())
     _check_options_fit(job, staged, name_counts)
-    _warn_of_unmatched_lists(job, staged)
     vocabulary = trimmed(name_counts, job.settings, job.limits, stored)
     if not vocabulary.in_statistics.any():
         raise InputError(
             f"{job.annotations.name}: no usable image. --exclude-objects and --min-frequency leave no name."
         )
-    return RunImages(job.settings, staged, name_counts, vocabulary, _batch_id(job, staged, name_counts), staged.rows)
+    batch_id = _batch_id(job, staged, name_counts, statistics_id, marks)
+    return RunImages(job.settings, staged, name_counts, vocabulary, batch_id, staged.rows)
 
 
-def without_removed_images(job: BuildJob, images: RunImages) -> RunImages:
+def without_removed_images(job: BuildJob, images: RunImages, base: BaseRun) -> RunImages:
     """Leave out the images that `remove` took out of this folder, so that an append never brings them back."""
-    removed = job.removed_images
+    removed = base.removed_images
     if not removed.hashes:
         return images
     count = revisions.rows_of_images(images.rows.select("image"), removed).to_spark().count()
@@ -82,15 +103,14 @@ def without_removed_images(job: BuildJob, images: RunImages) -> RunImages:
     return replace(images, rows=rows, counts=images.counts | {"images_removed_earlier": count})
 
 
-def only_new_images(job: BuildJob, images: RunImages) -> RunImages:
+def only_new_images(job: BuildJob, images: RunImages, base: Run) -> RunImages:
     """Leave out the images that already have probes, and warn of those whose labels have changed since."""
-    assert job.base_run
     with stage("Finding the new images"):
         # Every probed image has probes of each strategy, so one partition is enough to look for it.
-        one_strategy = dataset_of(job.base_run, PROBES.name, job.execution, job.settings.per_image[0])
+        one_strategy = dataset_of(base, PROBES.name, job.execution, job.settings.per_image[0])
         if not increment.may_overlap(images.rows, images.name_counts, one_strategy):
             return replace(images, counts=images.counts | {"images_already_probed": 0, "images_contradicted": 0})
-        stored = dataset_of(job.base_run, PROBES.name, job.execution)
+        stored = dataset_of(base, PROBES.name, job.execution)
         found = increment.find_new_images(job.execution, images.rows, stored, images.name_counts, job.settings)
     contradicted = found.contradicted
     if contradicted.count:
@@ -104,41 +124,27 @@ def only_new_images(job: BuildJob, images: RunImages) -> RunImages:
     return replace(images, rows=found.new_rows, counts=images.counts | counts)
 
 
-def with_earlier_choice(job: BuildJob, images: RunImages) -> RunImages:
+def with_earlier_choice(job: BuildJob, images: RunImages, base: Run) -> RunImages:
     """Under `--num-images`, let a replacement probe only the images that have probes, so that the sample stays."""
-    assert job.base_run
     if job.settings.num_images is None:
         return images
     with stage("Finding the chosen images"):
-        chosen = revisions.probed_images(images.rows, dataset_of(job.base_run, PROBES.name, job.execution))
+        chosen = revisions.probed_images(images.rows, dataset_of(base, PROBES.name, job.execution))
         others = images.rows.select("hash").to_spark().count() - len(chosen)
     return replace(images, chosen_earlier=chosen, counts=images.counts | {"images_not_chosen": others})
 
 
-def _stored_frequencies(job: BuildJob) -> dict[str, int] | None:
-    if job.statistics_run is None:
-        return None
-    table = job.statistics_run.arrow(FREQUENCIES.name)
-    return dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
-
-
-def _batch_id(job: BuildJob, staged: Staged, name_counts: NameCounts) -> str:
+def _batch_id(
+    job: BuildJob, staged: Staged, name_counts: NameCounts, statistics_id: str | None, marks: Sequence[str]
+) -> str:
     """Hash all that decides a run's rows. Folders store these hashes, so what goes in, and in which order, is fixed."""
-    statistics_id = job.statistics_run.record["statistics"]["id"] if job.statistics_run else None
-    if job.base_run and statistics_id == job.base_run.record["batches"][0]:
-        # Appending the input of the first build must give that build's batch, which had no statistics run.
-        statistics_id = None
-    extras = []
-    if len(name_counts.name_index.leftovers.values):
-        # The first release asked about leftovers. Its folders have the same labels, and must not count as up to date.
-        extras.append("leftovers")
-    if job.replaces:
-        extras.append("replace")
-    if job.settings.reads_boxes:  # the fingerprint does not cover boxes
-        extras.append(f"boxes {staged.counters.digest(counter_names.BOX_DIGEST)}")
+    # The first release asked about leftovers. Its folders have the same labels, and must not count as up to date.
+    extras = ["leftovers"] if len(name_counts.name_index.leftovers.values) else []
+    extras += marks
+    for column in sorted(job.settings.staged_columns):
+        extras.append(f"{column} {staged.counters.digest(counter_names.digest_of(column))}")
     extras += job.annotations.description().get("labelled_by", [])
-    settings = run_settings.stored_form(job.settings)
-    return run_settings.digest(job.command, name_counts.fingerprint, settings, statistics_id, *extras)
+    return digest(job.command, name_counts.fingerprint, stored_form(job.settings), statistics_id, *extras)
 
 
 def _check_options_fit(job: BuildJob, staged: Staged, name_counts: NameCounts) -> None:
@@ -147,6 +153,12 @@ def _check_options_fit(job: BuildJob, staged: Staged, name_counts: NameCounts) -
     if settings.positives == "first" and staged.counters.count(counter_names.SPLIT_IMAGES):
         complaint = "has several rows, so its objects have no first.\nUse --positives seeded, or give it one row."
         raise ImageError(staged.rows, staged.counters.example(counter_names.SPLIT_IMAGES), complaint)
+    if unknown := name_counts.excluded_keys - set(name_counts.keys):
+        log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
+
+
+def _check_lists_match(job: BuildJob, name_counts: NameCounts) -> None:
+    settings = job.settings
     corrected_images = sorted({row[0] for row in (*settings.corrections, *settings.claim_corrections)})
     for option, listed, counter in (
         ("--exclude-images", settings.exclude_images, counter_names.EXCLUDED_IMAGES),
@@ -156,20 +168,18 @@ def _check_options_fit(job: BuildJob, staged: Staged, name_counts: NameCounts) -
             continue
         matched = name_counts.counters.count(counter)
         log.info("%s lists %d images, and matches %d of the input", option, len(listed), matched)
-        if not matched and not job.base_run:  # an append must repeat the option, even if it has none of those images
+        if not matched:
             raise InputError(
                 f"{option}: none of its {len(listed):,} ids, such as {listed[0]!r}, is an image of "
                 f"{job.annotations.name} under --match-images {settings.match_images}. Try `stem` or `coco-id`."
             )
-    if unknown := name_counts.excluded_keys - set(name_counts.keys):
-        log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
 
 
-def _warn_of_unmatched_lists(job: BuildJob, staged: Staged) -> None:
+def _warn_of_unmatched_lists(job: BuildJob, staged: Staged, given: Any) -> None:
     """Beside a list that matches, one whose ids are spelled differently would let its images through unnoticed."""
-    if job.exclusion_lists is None or job.base_run:
+    if given is None:
         return
-    lists = read_image_lists(job.exclusion_lists, limit=job.annotations.read_options.max_record_bytes)
+    lists = read_image_lists(given, limit=job.annotations.read_options.max_record_bytes)
     if len(lists) < 2:
         return
     match = job.settings.match_images

@@ -15,7 +15,7 @@ from pope_spark.options.kinds import (
     TablesLike,
     text,
 )
-from pope_spark.rules.settings import PER_IMAGE
+from pope_spark.registry import STRATEGIES
 
 
 class BuildOptions(ProbeOptions, StatsOptions, Restore, title="Earlier runs"):
@@ -48,5 +48,5 @@ class BuildOptions(ProbeOptions, StatsOptions, Restore, title="Earlier runs"):
             yield "--run chooses a run of the --stats-from folder, and none is given."
         if self.stats_from and (self.max_rank or self.stats_scope != "all"):
             yield "--stats-from takes the statistics as they are, so --max-rank and --stats-scope do not apply."
-        if self.append and (matched := [name for name in self.strategies if name not in PER_IMAGE]):
+        if self.append and (matched := [name for name in self.strategies if not STRATEGIES[name].is_appendable]):
             yield f"--append cannot extend `{matched[0]}` probes, whose pairs span all images. Build again instead."

@@ -1,5 +1,6 @@
 """The third step of a run: sampling probes, and combining them with those that an earlier run stored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,11 +16,10 @@ from pope_spark.kernels.texts import SKIPPED_IMAGES, list_bad_images
 from pope_spark.pipeline import increment, revisions
 from pope_spark.pipeline.probes import Sample, SamplingContext, sample_strategies
 from pope_spark.progress import log, stage
+from pope_spark.registry import PER_IMAGE
 from pope_spark.rules import wording
 from pope_spark.rules.image_selection import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
-from pope_spark.rules.settings import BOX_STRATEGIES, PER_IMAGE
-from pope_spark.storage.run import dataset_of
-from pope_spark.storage.run_log import revised_counts
+from pope_spark.storage.run import Run, dataset_of
 from pope_spark.storage.tables import PROBES, SKIPPED
 
 
@@ -38,6 +38,8 @@ class Probes:
     #: The images whose stored probes are deleted first.
     stale: ImageSet | None = None
     adds_to_skipped: bool = False
+    #: What each strategy's module returned.
+    samples: Sequence[Sample] = ()
 
 
 def no_probes(images: RunImages) -> Probes:
@@ -79,19 +81,18 @@ def sample_probes(job: BuildJob, images: RunImages, statistics: Statistics) -> P
     counts["name_only_ceiling"] = {
         strategy: each.guessable / each.count if each.count else None for strategy, each in by_strategy.items()
     }
-    _check_not_empty(job, images, counts)
+    empty = [strategy for strategy, count in counts["probes"].items() if not count]
+    if 0 < len(empty) < len(counts["probes"]):
+        log.warning("No image could be probed under %s.", ", ".join(empty))
     if settings.splits:
         counts["splits"] = {name: sum(sample.by_split[name] for sample in samples) for name in settings.splits}
-        if not job.base_run:
-            _warn_of_empty_splits(samples)
     rows = [part.with_constants(batch=images.batch_id) for sample in samples for part in sample.rows]
-    return Probes(rows, skipped, counts, as_hex(sum(sample.digest or 0 for sample in samples)))
+    return Probes(rows, skipped, counts, as_hex(sum(sample.digest or 0 for sample in samples)), samples=samples)
 
 
-def added_to_stored(job: BuildJob, images: RunImages, new: Probes) -> Probes:
+def added_to_stored(job: BuildJob, images: RunImages, new: Probes, base: Run) -> Probes:
     """Make the counts and the fingerprint describe the whole table, once the new probes are appended to it."""
-    assert job.base_run
-    new, came_again = _with_earlier_skipped(job, images, new)
+    new, came_again = _with_earlier_skipped(job, images, new, base)
     assert new.fingerprint
     if came_again:
         log.warning(
@@ -99,65 +100,58 @@ def added_to_stored(job: BuildJob, images: RunImages, new: Probes) -> Probes:
             "their rows.",
             came_again,
         )
-    stored = job.base_run.record
+    stored = base.metadata
     counts = new.counts | {"probes_added": new.counts["probes"]}
     counts["name_only_ceiling"] = dict.fromkeys(new.counts["probes"])  # it cannot be computed from two runs' counts
-    for name in ("probes", "fallbacks"):
-        counts[name] = {strategy: count + stored["counts"][name][strategy] for strategy, count in counts[name].items()}
-    fingerprint = as_hex(int(new.fingerprint, 16) + int(stored["probes_fingerprint"], 16))
+    for name, before in (("probes", stored.probes), ("fallbacks", stored.counts["fallbacks"])):
+        counts[name] = {strategy: count + before[strategy] for strategy, count in counts[name].items()}
+    fingerprint = as_hex(int(new.fingerprint, 16) + int(stored.probes_fingerprint or "0", 16))
     return replace(new, counts=counts, fingerprint=fingerprint)
 
 
-def replacing_stored(job: BuildJob, images: RunImages, new: Probes) -> Probes:
+def replacing_stored(job: BuildJob, images: RunImages, new: Probes, base: Run) -> Probes:
     """Keep the new probes only where they differ from an image's stored ones, and mark those for deletion."""
-    assert job.base_run
     assert new.rows is not None
-    record = job.base_run.record
+    record = base.metadata
     with stage("Finding the changed images"):
-        stored = dataset_of(job.base_run, PROBES.name, job.execution)
+        stored = dataset_of(base, PROBES.name, job.execution)
         found = revisions.find_replacement(images.rows, stored, new.rows)
         added = revisions.probe_counters(found.fresh)
         if found.replaced:
             deleted = revisions.probe_counters([revisions.rows_of_images(stored, found.stale)])
-            record = revised_counts(record, deleted, -1)
-    record = revised_counts(record, added, +1)
+            record = record.with_probes(deleted, -1)
+    record = record.with_probes(added, +1)
     counts = new.counts | {
-        **{name: record["counts"][name] for name in ("probes", "fallbacks", "name_only_ceiling")},
+        "probes": record.probes,
+        "fallbacks": record.counts["fallbacks"],
+        "name_only_ceiling": record.counts["name_only_ceiling"],
         "probes_added": {name: added.count(counter_names.probes_of(name)) for name in new.counts["probes"]},
         "images_added": found.added,
         "images_replaced": found.replaced,
         "images_unchanged": found.unchanged,
     }
     stale = found.stale if found.replaced else None
-    new, _ = _with_earlier_skipped(job, images, new)
-    return replace(new, rows=found.fresh, counts=counts, fingerprint=record["probes_fingerprint"], stale=stale)
+    new, _ = _with_earlier_skipped(job, images, new, base)
+    return replace(new, rows=found.fresh, counts=counts, fingerprint=record.probes_fingerprint, stale=stale)
 
 
-def _with_earlier_skipped(job: BuildJob, images: RunImages, new: Probes) -> tuple[Probes, int]:
+def _with_earlier_skipped(job: BuildJob, images: RunImages, new: Probes, base: Run) -> tuple[Probes, int]:
     """Keep the stored rows of `skipped`, but for the images that have come again. Also return how many those are."""
-    assert job.base_run
-    stored = dataset_of(job.base_run, SKIPPED.name, job.execution)
+    stored = dataset_of(base, SKIPPED.name, job.execution)
     if not increment.may_overlap(images.rows, images.name_counts, stored):
         return replace(new, adds_to_skipped=True), 0
     staying, came_again = increment.split_skipped(stored, images.rows)
     return replace(new, skipped=[*new.skipped, staying]), came_again
 
 
-def _check_not_empty(job: BuildJob, images: RunImages, counts: dict[str, Any]) -> None:
-    """A full build without any probe is an error. An append may well have nothing to add."""
-    empty = [strategy for strategy, count in counts["probes"].items() if not count]
-    if len(empty) < len(counts["probes"]):
-        if empty:
-            log.warning("No image could be probed under %s.", ", ".join(empty))
-    elif not job.base_run:
-        message = f"{job.annotations.name}: no usable image. {_why_no_probes(job, images, counts['skipped'])}"
+def require_probes(job: BuildJob, images: RunImages, probes: Probes) -> None:
+    """Refuse a full build without any probe, and warn of its empty splits. An append may well have nothing to add."""
+    if not any(probes.counts["probes"].values()):
+        message = f"{job.annotations.name}: no usable image. {_why_no_probes(job, images, probes.counts['skipped'])}"
         if "labelled_by" in job.annotations.description():
             message += "\nScores differ between detectors, so a lower --min-score may be right."
         raise InputError(message)
-
-
-def _warn_of_empty_splits(samples: list[Sample]) -> None:
-    for sample in samples:
+    for sample in probes.samples:
         empty = [name for name, count in sample.by_split.items() if not count]
         if 0 < len(empty) < len(sample.by_split):
             remedy = "images" if set(sample.probes) <= set(PER_IMAGE) else "images, or a higher --pairs-per-object"
@@ -169,7 +163,7 @@ def _warn_of_empty_splits(samples: list[Sample]) -> None:
 
 def _why_no_probes(job: BuildJob, images: RunImages, skipped: dict[str, int]) -> str:
     settings = job.settings
-    if set(settings.strategies) <= set(BOX_STRATEGIES):
+    if not settings.asks_existence:
         return "No two images' boxes prove neighbouring counts, or opposite positions, of the same objects."
     if not settings.per_image:
         return "No image with an object could be matched with one without it."

@@ -4,57 +4,81 @@ Each reads the annotations, compares them with the last run's, computes or loads
 only then commits. So whatever can fail on the data fails before anything is written.
 """
 
-from pope_spark.commands.build.commit import commit_run
-from pope_spark.commands.build.gate import check_change
+from typing import Any
+
+from pope_spark.commands.build.base_run import BaseRun
+from pope_spark.commands.build.change import change_of_batch, change_of_input
+from pope_spark.commands.build.commit import commit_build, commit_revision, unchanged_result
+from pope_spark.commands.build.gate import passed_gate
 from pope_spark.commands.build.images import (
     only_new_images,
-    read_annotations,
+    read_batch,
+    read_whole_input,
     with_earlier_choice,
     without_removed_images,
 )
 from pope_spark.commands.build.job import BuildJob
-from pope_spark.commands.build.probes import added_to_stored, no_probes, replacing_stored, sample_probes
-from pope_spark.commands.build.repeats import repeated_run
-from pope_spark.commands.build.statistics import compute_statistics, load_statistics
+from pope_spark.commands.build.probes import (
+    added_to_stored,
+    no_probes,
+    replacing_stored,
+    require_probes,
+    sample_probes,
+)
+from pope_spark.commands.build.repeats import is_up_to_date, repeats_build, warn_of_losses
+from pope_spark.commands.build.statistics import compute_statistics, copy_statistics, load_statistics
 from pope_spark.results import BuildResult
+from pope_spark.storage.run import Run
 
 
-def full_build(job: BuildJob) -> BuildResult:
+def full_build(job: BuildJob, stats_from: Run | None, exclusion_lists: Any, max_change: float | None) -> BuildResult:
     """Probe every image of the input, in the place of whatever the output held."""
-    images = check_change(job, read_annotations(job))
-    if earlier := repeated_run(job, images):
-        return earlier
-    statistics = load_statistics(job, images) if job.statistics_run else compute_statistics(job, images)
+    images = read_whole_input(job, stats_from, exclusion_lists)
+    gate = passed_gate(job, images, change_of_input(job, images), max_change)
+    if repeats_build(job, images):
+        return gate.noted(unchanged_result(job))
+    warn_of_losses(job.last_run)
+    if stats_from:
+        statistics = copy_statistics(job, images, stats_from)
+    else:
+        statistics = compute_statistics(job, images, is_sampled="adversarial" in job.settings.strategies)
     probes = sample_probes(job, images, statistics)
-    return commit_run(job, images, statistics, probes)
+    require_probes(job, images, probes)
+    return gate.noted(commit_build(job, images, statistics, probes))
 
 
-def append(job: BuildJob) -> BuildResult:
+def append(job: BuildJob, base: BaseRun, max_change: float | None) -> BuildResult:
     """Probe the images that have no probes yet, with the stored statistics."""
-    images = check_change(job, read_annotations(job))
-    if earlier := repeated_run(job, images):
-        return earlier
-    images = only_new_images(job, without_removed_images(job, images))
-    statistics = load_statistics(job, images)
-    probes = added_to_stored(job, images, sample_probes(job, images, statistics))
-    return commit_run(job, images, statistics, probes)
+    images = read_batch(job, base)
+    gate = passed_gate(job, images, change_of_batch(job, images, base.run), max_change, base)
+    if images.batch_id in base.run.metadata.batches and is_up_to_date(job, base.run):
+        base.undo_foreign_changes(job)
+        return gate.noted(unchanged_result(job))
+    images = only_new_images(job, without_removed_images(job, images, base), base.run)
+    statistics = load_statistics(job, images, base.run)
+    probes = added_to_stored(job, images, sample_probes(job, images, statistics), base.run)
+    return gate.noted(commit_revision(job, images, statistics, probes, base))
 
 
-def replace(job: BuildJob) -> BuildResult:
+def replace(job: BuildJob, base: BaseRun, max_change: float | None) -> BuildResult:
     """Probe every image of the input with the stored statistics, and exchange the probes that have changed."""
-    images = check_change(job, read_annotations(job))
-    if earlier := repeated_run(job, images):
-        return earlier
-    images = with_earlier_choice(job, without_removed_images(job, images))
-    statistics = load_statistics(job, images)
-    probes = replacing_stored(job, images, sample_probes(job, images, statistics))
-    return repeated_run(job, images, probes) or commit_run(job, images, statistics, probes)
+    images, batches = read_batch(job, base, "replace"), base.run.metadata.batches
+    gate = passed_gate(job, images, change_of_batch(job, images, base.run), max_change, base)
+    if images.batch_id != batches[-1] or not is_up_to_date(job, base.run):
+        images = with_earlier_choice(job, without_removed_images(job, images, base), base.run)
+        statistics = load_statistics(job, images, base.run)
+        probes = replacing_stored(job, images, sample_probes(job, images, statistics), base.run)
+        # Later runs may have undone an earlier replacement with this batch id, so the id alone does not tell a repeat.
+        if probes.counts["images_added"] or probes.counts["images_replaced"] or images.batch_id not in batches:
+            return gate.noted(commit_revision(job, images, statistics, probes, base))
+    base.undo_foreign_changes(job)
+    return gate.noted(unchanged_result(job))
 
 
 def statistics_only(job: BuildJob) -> BuildResult:
     """Count frequencies and pairs, for later builds to use with `--stats-from`."""
-    images = read_annotations(job)
-    if earlier := repeated_run(job, images):
-        return earlier
-    statistics = compute_statistics(job, images)
-    return commit_run(job, images, statistics, no_probes(images))
+    images = read_whole_input(job)
+    if repeats_build(job, images):
+        return unchanged_result(job)
+    warn_of_losses(job.last_run)
+    return commit_build(job, images, compute_statistics(job, images, is_sampled=False), no_probes(images))

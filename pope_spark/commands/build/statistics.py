@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from pope_spark.commands.build.images import RunImages
 from pope_spark.commands.build.input_names import noted_names
@@ -15,6 +14,7 @@ from pope_spark.progress import stage
 from pope_spark.storage.backend import Parts
 from pope_spark.storage.run import Run, backend_of, dataset_of
 from pope_spark.storage.run_log import finished_runs
+from pope_spark.storage.run_record import StatisticsFacts
 from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES
 
 
@@ -25,11 +25,11 @@ class Statistics:
     #: The rows to write, by table name. An append writes none.
     tables: dict[str, Parts]
     #: The `statistics` column of the run's row in `runs`.
-    description: dict[str, Any]
+    description: StatisticsFacts
 
 
-def compute_statistics(job: BuildJob, images: RunImages) -> Statistics:
-    """Count and rank the pairs of objects that occur together in this input."""
+def compute_statistics(job: BuildJob, images: RunImages, is_sampled: bool) -> Statistics:
+    """Count and rank the pairs of objects that occur together. `is_sampled` says that a strategy will read them."""
     settings, vocabulary, selection = job.settings, images.vocabulary, images.selection
     scope = selection if settings.stats_scope == "chosen" else None
     if scope:
@@ -40,15 +40,18 @@ def compute_statistics(job: BuildJob, images: RunImages) -> Statistics:
     with stage("Counting co-occurrences"):
         chunks = pairs.ranked_chunks(job.execution, images.rows, vocabulary, partial(counted_images, scope=scope))
         # If nothing else reads the rankings, they go straight into the table.
-        if (
-            settings.max_rank
-            or settings.difficulty
-            or (job.command == "build" and "adversarial" in settings.strategies)
-        ):
+        if is_sampled or settings.max_rank or settings.difficulty:
             chunks = job.execution.checkpoint(chunks)
         complete_anchors = (
             pairs.anchors_with_exactly(chunks, vocabulary, settings.max_rank) if settings.max_rank else []
         )
+    description = StatisticsFacts(
+        id=images.batch_id, max_rank=settings.max_rank, whole=complete_anchors, written_by=job.run_id
+    )
+    if settings.difficulty:
+        description["images"] = vocabulary.images
+    if noted := noted_names(job, images, is_copy=False):
+        description["input_names"] = noted
     return Statistics(
         vocabulary,
         pairs.from_chunks(chunks, vocabulary),
@@ -56,48 +59,47 @@ def compute_statistics(job: BuildJob, images: RunImages) -> Statistics:
             COOCCURRENCE.name: [pairs.cooccurrence_table(chunks, vocabulary, settings.max_rank)],
             FREQUENCIES.name: [pairs.frequency_table(vocabulary)],
         },
-        description={
-            "id": images.batch_id,
-            "max_rank": settings.max_rank,
-            "whole": complete_anchors,
-            "written_by": job.run_id,
-            **({"images": vocabulary.images} if settings.difficulty else {}),
-            **noted_names(job, images),
-        },
+        description=description,
     )
 
 
-def load_statistics(job: BuildJob, images: RunImages) -> Statistics:
-    """Use the statistics of `job.statistics_run`. A full build copies them, so that its folder stands alone."""
-    assert job.statistics_run
-    description = job.statistics_run.record["statistics"]
-    stored = {
-        name: dataset_of(job.statistics_run, name, job.execution) for name in (COOCCURRENCE.name, FREQUENCIES.name)
-    }
-    vocabulary = images.vocabulary
-    rankings = pairs.from_table(stored[COOCCURRENCE.name], vocabulary, description["max_rank"], description["whole"])
+def load_statistics(job: BuildJob, images: RunImages, run: Run) -> Statistics:
+    """Use the statistics that a run has stored."""
+    description, vocabulary = run.metadata.statistics.copy(), images.vocabulary
+    stored = dataset_of(run, COOCCURRENCE.name, job.execution)
+    rankings = pairs.from_table(stored, vocabulary, description["max_rank"], description["whole"])
     if job.settings.difficulty:
         if rankings.is_truncated.any():
             raise InputError(
-                f"{job.statistics_run.folder}: --difficulty needs every co-occurrence count, and --max-rank "
+                f"{run.folder}: --difficulty needs every co-occurrence count, and --max-rank "
                 f"{description['max_rank']} has cut these statistics. Compute them again without --max-rank."
             )
-        description = description | {"images": _counted_images(job.statistics_run)}
+        description["images"] = _counted_images(run)
         vocabulary = replace(vocabulary, images=description["images"])
-    if job.base_run:
-        return Statistics(vocabulary, rankings, {}, description)
-    copies: dict[str, Parts] = {name: [rows] for name, rows in stored.items()}
-    return Statistics(vocabulary, rankings, copies, description | {"written_by": job.run_id} | noted_names(job, images))
+    return Statistics(vocabulary, rankings, {}, description)
+
+
+def copy_statistics(job: BuildJob, images: RunImages, run: Run) -> Statistics:
+    """Use the statistics of `--stats-from`, and copy them, so that the build's folder stands alone."""
+    loaded = load_statistics(job, images, run)
+    description = loaded.description.copy()
+    description["written_by"] = job.run_id
+    if noted := noted_names(job, images, is_copy=True):
+        description["input_names"] = noted
+    copies: dict[str, Parts] = {
+        table.name: [dataset_of(run, table.name, job.execution)] for table in (COOCCURRENCE, FREQUENCIES)
+    }
+    return replace(loaded, tables=copies, description=description)
 
 
 def _counted_images(run: Run) -> int:
     """Return how many images a run's statistics count. Only a run with `--difficulty` notes that beside them."""
-    description = run.record["statistics"]
+    description = run.metadata.statistics
     if "images" in description:
         return int(description["images"])
     for record in finished_runs(backend_of(run)):
-        if record["batches"] == [description["id"]] and record["settings"]["stats_scope"] == "all":
-            return int(record["counts"]["images"])
+        if record.batches == [description["id"]] and record.settings.stats_scope == "all":
+            return int(record.counts["images"])
     raise InputError(
         f"{run.folder}: --difficulty needs the number of images behind these statistics. It was not stored, since they "
         "are a copy or come from --stats-scope chosen.\n"

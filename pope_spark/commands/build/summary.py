@@ -4,7 +4,7 @@ from typing import Any
 
 from pope_spark.commands.shared.reading_summary import reading_lines
 from pope_spark.commands.shared.text import line, some, table
-from pope_spark.rules.settings import BOX_STRATEGIES
+from pope_spark.registry import ABOUT_CLAIMS
 
 
 def summarize(result: dict[str, Any]) -> str:
@@ -23,7 +23,7 @@ def summarize(result: dict[str, Any]) -> str:
         lines.append(
             line("Balanced", covered + (f"; {fewer:,} got fewer pairs and {none:,} none: {short}" if short else ""))
         )
-    for strategy in filter(counts.__contains__, BOX_STRATEGIES):
+    for strategy in filter(counts.__contains__, ABOUT_CLAIMS):
         lines.append(
             line(
                 strategy.title(),

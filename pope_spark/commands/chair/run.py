@@ -18,7 +18,6 @@ from pope_spark.captions.vocabulary import phrases_for
 from pope_spark.commands.chair.options import ChairOptions
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.question_choice import name_of_input
-from pope_spark.commands.shared.run_settings import digest
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.sources import existing, names_of
@@ -27,6 +26,7 @@ from pope_spark.progress import log, stage
 from pope_spark.results import ChairResult
 from pope_spark.rules.labels import Image
 from pope_spark.scoring.score_folder import unnamed_dataset
+from pope_spark.storage.stored_settings import digest
 
 Matcher = DefaultMatcher | OriginalMatcher
 

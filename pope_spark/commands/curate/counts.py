@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.results.curate import CurateResult
-from pope_spark.storage.run_log import Record
+from pope_spark.storage.run_record import RunRecord
 
 _COMMONEST_OBJECTS = 10
 
@@ -17,24 +17,23 @@ def name_only_ceilings(counts: pa.Table, strategies: Iterable[str]) -> dict[str,
     return {strategy: _ceiling(counts.filter(pc.equal(counts["strategy"], strategy))) for strategy in strategies}
 
 
-def result_of(output: str, record: Record, counts: pa.Table, unchanged: bool) -> CurateResult:
-    strategies, by_split = record["counts"]["probes"], _sums(counts, "split", "strategy")
+def result_of(output: str, record: RunRecord, counts: pa.Table, unchanged: bool) -> CurateResult:
+    strategies, by_split = record.probes, _sums(counts, "split", "strategy")
     objects = sorted(_sums(counts, "object").items(), key=lambda each: (-each[1], each[0]))
     return {
-        "run_id": record["run_id"],
+        "run_id": record.run_id,
         "output": output,
         "unchanged": unchanged,
-        "engine": record["engine"],
-        "source_run": record["input"]["curated_from"]["run_id"],
+        "engine": record.engine,
+        "source_run": record.input["curated_from"]["run_id"],
         "questions": sum(strategies.values()),
         "strategies": strategies,
         "splits": {
-            split: {strategy: by_split[split, strategy] for strategy in strategies}
-            for split in record["settings"].get("splits") or ()
+            split: {strategy: by_split[split, strategy] for strategy in strategies} for split in record.settings.splits
         },
         "commonest_objects": {name: count for (name,), count in objects[:_COMMONEST_OBJECTS]},
         "name_only_ceiling": name_only_ceilings(counts, strategies) | {"all": _ceiling(counts)},
-        "probes_fingerprint": record["probes_fingerprint"],
+        "probes_fingerprint": record.probes_fingerprint,
     }
 
 

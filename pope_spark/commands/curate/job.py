@@ -1,38 +1,36 @@
 """The job of `curate`: choose groups of probes, word them, and commit them with the source's statistics."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from pope_spark.commands.curate.counts import name_only_ceilings, result_of
 from pope_spark.commands.curate.shortfall import check_choice
-from pope_spark.commands.shared.lineage import has_one_input, row_filter_of
-from pope_spark.commands.shared.run_settings import digest
+from pope_spark.commands.shared.lineage import row_filter_of
 from pope_spark.errors import InputError
-from pope_spark.execution import counter_names
-from pope_spark.execution.counters import Counters
 from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.kernels.curation import reword
-from pope_spark.kernels.hashes import as_hex
 from pope_spark.kernels.revisions import ImageSet, key_hashes
 from pope_spark.pipeline.curation import Choice, choose
 from pope_spark.pipeline.curation_queries import existence_questions, highest_easy_score, question_counts
 from pope_spark.pipeline.revisions import probe_counters, with_their_pairs
 from pope_spark.progress import log, stage
+from pope_spark.registry import CLASSIC
 from pope_spark.results import RunCounts
 from pope_spark.results.curate import CurateResult
 from pope_spark.rules import wording
 from pope_spark.rules.curation import NO_SPLIT, Curation
 from pope_spark.rules.dataset_spellings import spoken_name
-from pope_spark.rules.settings import CLASSIC
+from pope_spark.rules.settings import Settings
 from pope_spark.storage.job import Job
 from pope_spark.storage.run import Run, dataset_of
-from pope_spark.storage.run_log import Record, finished_runs
+from pope_spark.storage.run_log import finished_runs
+from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.run_writer import check_output, foreign_changes, restore_last_run, writing_run
+from pope_spark.storage.stored_settings import digest
 from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES, PROBES, REMOVED, SKIPPED
 
 
@@ -43,7 +41,7 @@ def curate_run(job: Job, source: Run, curation: Curation) -> CurateResult:
         log.info("The source and settings are those of run %s, so nothing is written", earlier.id)
         restore_last_run(job.backend, job.run_id)
         return result_of(
-            str(job.backend), earlier.record, _counts(dataset_of(earlier, PROBES.name, job.execution)), True
+            str(job.backend), earlier.metadata, _counts(dataset_of(earlier, PROBES.name, job.execution)), True
         )
 
     choice = _choose(job, source, curation)
@@ -51,10 +49,11 @@ def curate_run(job: Job, source: Run, curation: Curation) -> CurateResult:
     rows = rows.select(*(name for name in PROBES.schema.names if name != "batch"))
     with stage("Counting the questions"):
         counts = _counts(choice.rows)
-        record = _with_probes(record, probe_counters([rows]), name_only_ceilings(counts, curation.mix))
+        record = record.with_probes(probe_counters([rows]), +1)
+        record.counts["name_only_ceiling"] = dict(name_only_ceilings(counts, curation.mix))
 
     tables = {table: [dataset_of(source, table.name, job.execution)] for table in (COOCCURRENCE, FREQUENCIES)}
-    tables |= {SKIPPED: [], PROBES: [rows.with_constants(batch=record["batches"][0])]}
+    tables |= {SKIPPED: [], PROBES: [rows.with_constants(batch=record.batches[0])]}
     with writing_run(job.backend, job.run_id, None) as writer:
         for table, parts in tables.items():
             with stage(f"Writing {table.name}"):
@@ -67,25 +66,25 @@ def _counts(probes: ArrowDataset) -> pa.Table:
     return question_counts(probes.select("strategy", "split", "object", "label").to_spark())
 
 
-def _repeated_run(job: Job, source: Run, record: Record) -> Run | None:
+def _repeated_run(job: Job, source: Run, record: RunRecord) -> Run | None:
     """Return the output's last run if this one would only repeat it. Refuse an output that holds a build."""
     check_output(job.backend)
     records = finished_runs(job.backend, 1)
     if not records:
         return None
     last = Run(job.backend, records[0], is_last=True)
-    if "curation" not in last.record["settings"] or last.id == source.id:
+    if not last.metadata.is_curated or last.id == source.id:
         held = "the source run" if last.id == source.id else "a build"
         raise InputError(f"{job.backend} holds {held}, which the curated run would replace. Choose another --output.")
-    if REMOVED.name in last.record["table_versions"]:
+    if last.metadata.has_table(REMOVED):
         log.warning("A new curated run forgets which images `remove` took out. Remove them from the source as well.")
-    is_repeat = last.record["batches"] == record["batches"] and not foreign_changes(last) and last.is_readable()
+    is_repeat = last.metadata.batches == record.batches and not foreign_changes(last) and last.is_readable()
     return last if is_repeat else None
 
 
 def _choose(job: Job, source: Run, curation: Curation) -> Choice:
-    probes, counts = dataset_of(source, PROBES.name, job.execution), source.record["counts"]["probes"]
-    splits = source.record["settings"].get("splits") or {NO_SPLIT: 1.0}
+    probes, counts = dataset_of(source, PROBES.name, job.execution), source.metadata.probes
+    splits = source.metadata.settings.splits or {NO_SPLIT: 1.0}
     excluded, easy_up_to = _excluded_images(probes, source, curation), {}
     if curation.hardest is not None:
         with stage("Finding the hardest pairs"):
@@ -108,9 +107,7 @@ def _excluded_images(probes: ArrowDataset, source: Run, curation: Curation) -> I
     images = ImageSet({match: np.unique(key_hashes(pa.array(ids, pa.string()), match))})
     with stage("Finding the excluded images"):
         _, found = with_their_pairs([probes.select("image")], images)
-    settings = source.record["settings"]
-    excluded_earlier = settings["exclude_images"], settings.get("curation", {}).get("exclude_images")
-    if not found and digest(ids) not in excluded_earlier:
+    if not found and digest(ids) not in source.metadata.exclusion_digests.values():
         raise InputError(
             f"--exclude-images: none of its {len(ids):,} ids, such as {ids[0]!r}, has probes in run {source.id}. "
             "Try --match-images stem or coco-id, or leave --exclude-images out."
@@ -120,12 +117,12 @@ def _excluded_images(probes: ArrowDataset, source: Run, curation: Curation) -> I
 
 
 def _worded(choice: Choice, source: Run, templates: tuple[str, ...]) -> ArrowDataset:
-    settings, names = source.record["settings"], sorted(choice.objects)
+    settings, names = source.metadata.settings, sorted(choice.objects)
     vocabulary = sorted({*names, *source.arrow(FREQUENCIES.name, ["object"])["object"].to_pylist()})
-    if settings["wording"] == "natural" and (settings["exclude_objects"] or settings["min_frequency"]):
+    if settings.wording == "natural" and (settings.exclude_objects or settings.min_frequency):
         # The build said "pan (for cooking)" in full if another pan exists, even a trimmed one that no table lists.
         as_built = existence_questions(choice.rows.select("object", "question", "claim", "template").to_spark())
-        untrimmed = _questions(vocabulary, settings["template"], settings)
+        untrimmed = _questions(vocabulary, settings.template, settings)
         rivals = {spoken_name(name) for name, question in as_built if question != untrimmed[name]}
         vocabulary = sorted(rivals.union(vocabulary))
     by_template = (_questions(vocabulary, template, settings) for template in templates)
@@ -134,41 +131,35 @@ def _worded(choice: Choice, source: Run, templates: tuple[str, ...]) -> ArrowDat
     return choice.rows.map_batches(reword, PROBES.schema, schema=PROBES.schema, **texts)
 
 
-def _questions(names: list[str], template: str, settings: Mapping[str, Any]) -> dict[str, str]:
-    return dict(zip(names, wording.questions(names, template, phrases=settings["phrases"]), strict=True))
+def _questions(names: list[str], template: str, settings: Settings) -> dict[str, str]:
+    return dict(zip(names, wording.questions(names, template, phrases=settings.phrases), strict=True))
 
 
-def _record(job: Job, source: Run, curation: Curation) -> Record:
+def _record(job: Job, source: Run, curation: Curation) -> RunRecord:
     """Return the row of `runs`, as far as it is known before the choice. What describes the labels is the source's."""
-    earlier = source.record
+    earlier = source.metadata
     stored = asdict(curation) | {"exclude_images": digest(curation.exclude_images) if curation.exclude_images else None}
-    settings = earlier["settings"] | {"strategies": list(curation.mix), "curation": json.loads(json.dumps(stored))}
-    origin = {
+    settings = {**earlier.stored_settings, "strategies": list(curation.mix), "curation": json.loads(json.dumps(stored))}
+    described = earlier.input.copy()
+    described["options"] = earlier.input["options"] | {"where": row_filter_of(source)}
+    described["curated_from"] = {
         "tables": str(source.folder),
         "run_id": source.id,
-        "probes_fingerprint": earlier["probes_fingerprint"],
-        "has_one_input": has_one_input(source),
+        "probes_fingerprint": earlier.probes_fingerprint,
+        "has_one_input": earlier.has_one_input,
     }
-    read_options = earlier["input"]["options"] | {"where": row_filter_of(source)}
-    statistics = {name: value for name, value in earlier["statistics"].items() if name != "removed_by"}
-    return {
-        "command": "curate",
-        "engine": job.engine.name,
-        "settings": settings,
-        "input": earlier["input"] | {"options": read_options, "curated_from": origin},
-        "counts": {name: count for name, count in earlier["counts"].items() if name in RunCounts.__required_keys__},
-        "statistics": statistics | {"written_by": job.run_id},
-        "input_fingerprint": earlier["input_fingerprint"],
-        "batches": [digest("curate", earlier["batches"], earlier["probes_fingerprint"], settings)],
-    }
-
-
-def _with_probes(record: Record, probes: Counters, ceilings: dict[str, float]) -> Record:
-    strategies = record["settings"]["strategies"]
-    counts = {
-        "probes": {strategy: probes.count(counter_names.probes_of(strategy)) for strategy in strategies},
-        "fallbacks": {strategy: probes.count(counter_names.fallbacks_of(strategy)) for strategy in strategies},
-        "name_only_ceiling": ceilings,
-    }
-    fingerprint = as_hex(probes.digest(counter_names.PROBE_DIGEST))
-    return record | {"counts": record["counts"] | counts, "probes_fingerprint": fingerprint}
+    statistics = earlier.statistics.copy()
+    statistics.pop("removed_by", None)
+    statistics["written_by"] = job.run_id
+    counts = {name: count for name, count in earlier.counts.items() if name in RunCounts.__required_keys__}
+    return RunRecord(
+        "curate",
+        job.engine.name,
+        settings,
+        described,
+        cast(RunCounts, counts | dict.fromkeys(("probes", "fallbacks"), dict.fromkeys(curation.mix, 0))),
+        statistics,
+        earlier.input_fingerprint,
+        probes_fingerprint=None,
+        batches=[digest("curate", earlier.batches, earlier.probes_fingerprint, settings)],
+    )

@@ -9,8 +9,8 @@ from pope_spark.commands.curate.options import CurateOptions
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location, is_path
 from pope_spark.files.text import numbered_lines
+from pope_spark.registry import ABOUT_CLAIMS, CLASSIC
 from pope_spark.rules.curation import Curation, group_size
-from pope_spark.rules.settings import BOX_STRATEGIES, CLASSIC
 from pope_spark.rules.wording import DEFAULT_TEMPLATE, check_template
 from pope_spark.storage.run import Run
 from pope_spark.storage.tables import PROBES
@@ -35,7 +35,7 @@ def curation_from(options: CurateOptions, source: Run) -> Curation:
 
 
 def _mix(given: Mapping[str, float] | None, source: Run) -> dict[str, float]:
-    built = [strategy for strategy, count in source.record["counts"]["probes"].items() if count]
+    built = [strategy for strategy, count in source.metadata.probes.items() if count]
     if not built:
         raise InputError(f"Run {source.id} has no probes to choose from.")
     if given is None:
@@ -67,11 +67,11 @@ def _read_templates(given: Any) -> tuple[str, ...]:
 
 def _check(curation: Curation, source: Run) -> None:
     if curation.hardest is not None:
-        if not source.record["settings"].get("difficulty"):
+        if not source.metadata.settings.difficulty:
             raise InputError(f"--hardest needs `context_score`, but run {source.id} was built without --difficulty.")
         if curation.mix.keys().isdisjoint(CLASSIC):
             raise InputError(f"--hardest filters only {', '.join(CLASSIC)}, and the mix has none of them.")
-    if curation.templates and curation.mix.keys() <= set(BOX_STRATEGIES):
+    if curation.templates and curation.mix.keys() <= set(ABOUT_CLAIMS):
         raise InputError("--templates words only existence questions, and the mix has none.")
     for strategy, fraction in curation.mix.items():
         if curation.size is not None and round(curation.size * fraction, 6) < group_size(strategy):

@@ -24,9 +24,8 @@ from pope_spark.images.orientation import read_headers, warn_of_turned_images
 from pope_spark.images.paths import EmbeddedImagePaths, ImagePaths, open_image_paths
 from pope_spark.progress import log
 from pope_spark.questions.manifest import read_manifest
-from pope_spark.registry import STRATEGIES
+from pope_spark.registry import NEEDING_UPRIGHT_IMAGES, STRATEGIES
 from pope_spark.results import ExportResult
-from pope_spark.rules.settings import POSITION
 from pope_spark.storage.run import Run
 
 
@@ -43,7 +42,7 @@ def _export(run: Run, writer: type[Writer], options: ExportOptions) -> ExportRes
     to = options.to
     _check_splits(run, options)
     selection = Selection(
-        settings=run.record["settings"],
+        record=run.metadata,
         strategies=_chosen_strategies(run, options.strategies),
         seed=options.seed,
         num_images=options.num_images,
@@ -62,7 +61,7 @@ def _export(run: Run, writer: type[Writer], options: ExportOptions) -> ExportRes
     else:
         manifest = write_export(run, selection, to, options.dataset, image_paths, folder)
     _warn_of_missing_parts(selection, manifest)
-    if POSITION in manifest["strategies"] and options.image_root is not None:
+    if manifest["strategies"].keys() & NEEDING_UPRIGHT_IMAGES and options.image_root is not None:
         _check_orientations(folder, writer, options)
     result: ExportResult = {
         "to": to,
@@ -84,7 +83,7 @@ def _export(run: Run, writer: type[Writer], options: ExportOptions) -> ExportRes
 
 
 def _check_splits(run: Run, options: ExportOptions) -> None:
-    splits = run.record["settings"].get("splits") or {}
+    splits = run.metadata.settings.splits
     if splits and options.holdout is not None:
         raise InputError(
             f"Run {run.id} has the splits {', '.join(splits)}, and --holdout would make others that cross them. "
@@ -97,7 +96,7 @@ def _check_splits(run: Run, options: ExportOptions) -> None:
 
 
 def _chosen_strategies(run: Run, requested: Sequence[str] | None) -> list[str]:
-    counts = run.record["counts"].get("probes") or {}
+    counts = run.metadata.probes
     built = [strategy for strategy in STRATEGIES if counts.get(strategy)]
     if not built:
         raise InputError(f"Run {run.id} has no probes to export. Make some with `pope-spark build`.")
@@ -136,7 +135,9 @@ def _check_orientations(folder: Location, writer: type[Writer], options: ExportO
         return
     manifest = read_manifest(folder)
     batches = manifest.batches([folder], ["image", "strategy"]) if manifest else ()
-    columns = [batch["image"].filter(pc.equal(batch["strategy"], POSITION)) for batch in batches]
+    columns = [
+        batch["image"].filter(pc.is_in(batch["strategy"], pa.array(NEEDING_UPRIGHT_IMAGES))) for batch in batches
+    ]
     images = pc.unique(pa.chunked_array(columns, pa.string()))
     with tempfile.TemporaryDirectory() as scratch:
         files = open_image_paths(options.image_root, options.image_pattern, True, scratch)

@@ -2,25 +2,30 @@
 
 from pope_spark.annotations.source import CAVEAT_PROPERTY, LABELLER_PROPERTY, NEGATIVES_PROPERTY
 from pope_spark.commands.ingest.options import IngestOptions
-from pope_spark.commands.shared.annotation_input import AnnotationInput, open_annotations
+from pope_spark.commands.shared.annotation_input import AnnotationInput, annotation_request
 from pope_spark.commands.shared.public import command
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.kernels.texts import ANNOTATIONS, name_annotations
 from pope_spark.options.groups.reading import Limits
 from pope_spark.progress import stage
+from pope_spark.registry import BOXES
 from pope_spark.results import IngestResult
 from pope_spark.rules.settings import Settings
 from pope_spark.storage import tables
+from pope_spark.storage.job import start_job
 
 
 @command(IngestOptions)
 def ingest(options: IngestOptions) -> IngestResult:
     output, limits = Location.parse(options.output), options.part(Limits)
-    with open_annotations(options.input, output, options, options, instances=True) as annotations:
+    request = annotation_request(options.input, output, options, options, [BOXES])
+    with (
+        start_job(output, request.engine_options, request.reads, request.delta) as job,
+        request.opened(job) as annotations,
+    ):
         from pope_spark.pipeline.vocabulary import trimmed
 
-        job = annotations.job
         table = job.backend.only_table(tables.ANNOTATIONS)
         if not table.is_free():
             raise InputError(f"{table} holds something that `ingest` did not write. Choose a new or empty --output.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,6 @@ import pyarrow as pa
 from pope_spark.annotations.side_files.readers import read_image_lists
 from pope_spark.arrays.ragged import Array
 from pope_spark.commands.remove.options import RemoveOptions
-from pope_spark.commands.shared import run_settings
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.run_choice import opened_backend
 from pope_spark.errors import InputError
@@ -25,8 +25,8 @@ from pope_spark.results import RemoveResult
 from pope_spark.storage.job import start_job
 from pope_spark.storage.removed_images import as_table, removed_images, without_their_corrections
 from pope_spark.storage.run import Run, dataset_of, run_at, stored_table
-from pope_spark.storage.run_log import revised_counts
 from pope_spark.storage.run_writer import foreign_changes, settle_foreign_changes, writing_run
+from pope_spark.storage.stored_settings import digest
 from pope_spark.storage.tables import PROBES, REMOVED, SKIPPED
 
 
@@ -49,7 +49,7 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
         "images_removed": 0,
         "probes_removed": 0,
         "statistics_kept": True,
-        "probes_fingerprint": base.record["probes_fingerprint"],
+        "probes_fingerprint": base.metadata.probes_fingerprint,
     }
     if not len(new):
         settle_foreign_changes(base, options.restore, "vacuum")
@@ -58,7 +58,7 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
     with start_job(base.folder, options) as job:
         from pope_spark.pipeline.revisions import probe_counters, rows_of_images, with_their_pairs
 
-        run_id, base = job.run_id, Run(job.backend, base.record, is_last=True)
+        run_id, base = job.run_id, Run(job.backend, base.metadata, is_last=True)
         probes, skipped = (dataset_of(base, table.name, job.execution) for table in (PROBES, SKIPPED))
         with stage("Finding the images"):
             images, found = with_their_pairs([probes, skipped], ImageSet({match: new}))
@@ -71,34 +71,30 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
             if len(lists) > 1 and not options.allow_missing:
                 _warn_of_unmatched_lists(lists, match, new, [probes, skipped])
             deleted = probe_counters([rows_of_images(probes, images)])
-        record = {
-            **base.record,
-            **revised_counts(base.record, deleted, -1),
-            "command": "remove",
-            "engine": job.engine.name,
-        }
-        if options.restore or not _is_already_deleted(base, images, record["probes_fingerprint"]):
+        record = replace(base.metadata.with_probes(deleted, -1), command="remove", engine=job.engine.name)
+        if options.restore or not _is_already_deleted(base, images, record.probes_fingerprint):
             settle_foreign_changes(base, options.restore, run_id)
         known = ImageSet({**earlier.hashes, match: np.union1d(listed, earlier.hashes.get(match, listed))})
-        record |= {
-            "settings": without_their_corrections(base.record["settings"], known),
-            "statistics": {**base.record["statistics"], "removed_by": run_id},
-            "batches": [*base.record["batches"], run_settings.digest("remove", match, new.tolist())],
-        }
+        record = replace(
+            record,
+            stored_settings=without_their_corrections(record.stored_settings, known),
+            statistics={**record.statistics, "removed_by": run_id},
+            batches=[*record.batches, digest("remove", match, new.tolist())],
+        )
         with writing_run(job.backend, run_id, base) as writer:
             for table in (SKIPPED, PROBES):
                 with stage(f"Rewriting {table.name}"):
                     writer.delete(table, images, job.execution)
             writer.write(REMOVED, [as_table(known)])
             record = writer.finish(record)
-    gone = sum(base.record["counts"]["probes"].values()) - sum(record["counts"]["probes"].values())
+    gone = sum(base.metadata.probes.values()) - sum(record.probes.values())
     return {
         **result,
         "run_id": run_id,
         "unchanged": False,
         "images_removed": found,
         "probes_removed": gone,
-        "probes_fingerprint": record["probes_fingerprint"],
+        "probes_fingerprint": record.probes_fingerprint,
     }
 
 
@@ -114,7 +110,7 @@ def _warn_of_unmatched_lists(
             log.warning("%s: none of its %d ids, such as %r, is an image of the run.", name, len(ids), ids[0])
 
 
-def _is_already_deleted(base: Run, images: ImageSet, fingerprint: str) -> bool:
+def _is_already_deleted(base: Run, images: ImageSet, fingerprint: str | None) -> bool:
     """Return whether other people have changed only the rows of these images. This removal then adopts their change."""
     changed = foreign_changes(base)
     if changed.keys() - {PROBES.name, SKIPPED.name}:

@@ -113,7 +113,7 @@ def _add_boxes_and_check_orientation(
 
 def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
     """Add to each card the annotated boxes of the objects that it asks about."""
-    from pope_spark.annotations.inputs import instances_in, reading_options
+    from pope_spark.annotations.inputs import instances_in
 
     cards_by_image = defaultdict(list)
     for card in cards:
@@ -121,7 +121,7 @@ def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
     found = 0
     synonyms = {} if options.synonyms is None else read_synonyms(options.synonyms, options.max_record_bytes)
     taxonomy = Taxonomy(synonyms, ())
-    reading = reading_options(options, instances=True)
+    reading = options
     for image, box in instances_in(existing(options.annotations, "--annotations"), reading):
         for card in cards_by_image.get(image_key(image, options.match_images), ()):
             found += 1
@@ -139,11 +139,11 @@ def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
 
 def _turn_boxes(cards: list[Card], turned: dict[str, ImageHeader], options: ReviewOptions) -> None:
     """Compare the annotated size of each turned image with its file, and turn the boxes drawn on the stored pixels."""
-    from pope_spark.annotations.inputs import image_sizes_in, reading_options
+    from pope_spark.annotations.inputs import image_sizes_in
 
     keys = {image: image_key(image, options.match_images) for image in turned}
     sizes: dict[str, list[float] | None] = dict.fromkeys(keys.values())
-    reading = reading_options(options, instances=True)
+    reading = options
     for image, annotated in image_sizes_in(existing(options.annotations, "--annotations"), reading):
         if (key := image_key(image, options.match_images)) in sizes:
             sizes[key] = annotated

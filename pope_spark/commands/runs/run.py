@@ -13,5 +13,7 @@ from pope_spark.storage.run import Run, require_runs
 def runs(options: RunsOptions) -> RunsResult:
     with opened_backend(options.tables, options) as (backend, _):
         finished = require_runs(backend)
-        records = [{**each, "readable": Run(backend, each, each is finished[-1]).is_readable()} for each in finished]
+        records = [
+            {**each.to_json(), "readable": Run(backend, each, each is finished[-1]).is_readable()} for each in finished
+        ]
     return {"runs": cast(list[ListedRun], records)}

@@ -1,22 +1,22 @@
-"""Starting a job on annotations, and reading them. `build`, `stats`, `ingest` and `verify` all begin here."""
+"""Opening a job's annotations, and reading them. `build`, `stats`, `ingest` and `verify` all begin here."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pope_spark.annotations.formats.open_images import require_hierarchy
 from pope_spark.annotations.inputs import open_sources, reading_options
 from pope_spark.annotations.look_alikes import warn_of_look_alikes
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.tables.separators import warn_of_lists
 from pope_spark.annotations.tables.spark_paths import through_spark
-from pope_spark.commands.shared.run_settings import stored_read_options
-from pope_spark.engines.apache_spark import DeltaNeed
 from pope_spark.engines.choice import should_spark_open
+from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.external_errors import is_external
@@ -24,12 +24,15 @@ from pope_spark.files.folders import is_delta_table
 from pope_spark.files.location import Location, is_path
 from pope_spark.files.rows.memory_rows import is_spark_frame
 from pope_spark.files.rows.sources import listed
+from pope_spark.kernels.staged_columns import STAGED_COLUMNS, StagedColumn
 from pope_spark.options.groups.engine import JobOptions
 from pope_spark.options.groups.reading import Limits, ReadOptions
 from pope_spark.progress import log, stage
+from pope_spark.registry import BOXES
 from pope_spark.results import InputFacts, ReadingCounts
 from pope_spark.rules.settings import Settings
-from pope_spark.storage.job import Job, start_job
+from pope_spark.storage.job import Job
+from pope_spark.storage.stored_settings import stored_read_options
 
 if TYPE_CHECKING:
     from pope_spark.pipeline.staging import Staged
@@ -38,11 +41,6 @@ if TYPE_CHECKING:
 
 _MERGES_LISTED = 200
 _INPUTS_NAMED = 5
-_NEEDS_BOXES = (
-    "and only boxes prove a `count` or a `position`.\n"
-    "For a table with a column of boxes, say what their numbers are with --box-format. "
-    "For a table of `ingest` without them, run that again."
-)
 
 
 @dataclass(frozen=True)
@@ -83,8 +81,8 @@ class AnnotationInput:
         """If one input cannot vouch for the objects that it leaves out, none is trusted to."""
         return "verified" if any(source.negatives == "verified" for source in self.sources) else "unannotated"
 
-    def description(self, earlier: InputFacts | None = None) -> InputFacts:
-        """Describe the input for `runs`. `earlier` describes that of a run whose probes stay in the table."""
+    def description(self) -> InputFacts:
+        """Describe the input for `runs`."""
         description: InputFacts = {
             "sources": [{"name": each.name, "format": each.format, "notes": list(each.notes)} for each in self.sources],
             "options": stored_read_options(self.read_options),
@@ -92,10 +90,7 @@ class AnnotationInput:
         }
         if self.encoding:
             description["options"]["encoding"] = self.encoding
-        models = {model for source in self.sources for model in source.labelled_by}
-        if earlier:
-            models.update(earlier.get("labelled_by", ()))
-        if models:
+        if models := {model for source in self.sources for model in source.labelled_by}:
             description["labelled_by"] = sorted(models)
         return description
 
@@ -150,8 +145,9 @@ class AnnotationInput:
         from pope_spark.pipeline import staging
 
         sources = self.sources
-        if settings.needs_boxes:
-            _check_has_boxes(sources)
+        needed = [STAGED_COLUMNS[name] for name in sorted(settings.needed_columns)]
+        for column in needed:
+            _check_has_column(sources, column)
         with stage("Reading the annotations"):
             try:
                 staged = staging.stage(
@@ -162,32 +158,56 @@ class AnnotationInput:
                     for source in sources:
                         source.diagnose()
                 raise
-        if settings.needs_boxes:
-            if not staged.counters.count(counter_names.BOXES):
-                raise InputError(f"{self.name} has no box with the size of its image, {_NEEDS_BOXES}")
-            if count := staged.counters.count(counter_names.INSTANCES_WITHOUT_BOX):
-                log.warning(
-                    "%d instances lack a box or their image's size, so their objects are not asked about.", count
-                )
+        for column in needed:
+            if not staged.counters.count(counter_names.usable_in(column.name)):
+                raise InputError(f"{self.name} has no {column.lacking}")
+        if BOXES in settings.needed_columns:
+            _check_boxes(sources, staged, settings)
         return staged
 
 
-@contextmanager
-def open_annotations(
+@dataclass(frozen=True)
+class AnnotationRequest:
+    """The annotations that a job is to read, and what they need of its engine. Nothing is opened yet."""
+
+    inputs: Sequence[Any]
+    read_options: ReadOptions
+    encoding: str | None
+    engine_options: JobOptions
+    #: The locations that the engine must reach, and those of them that only Spark can open.
+    reads: Sequence[Location]
+    spark_paths: Sequence[Location]
+    delta: DeltaNeed
+
+    @contextmanager
+    def opened(self, job: Job) -> Iterator[AnnotationInput]:
+        """Yield the annotations on a job that was started with `engine_options`, `reads` and `delta`."""
+        from pope_spark.pipeline.staging import ImageError
+
+        with tempfile.TemporaryDirectory() as copies:
+            annotations = AnnotationInput(
+                job, self.inputs, self.read_options, self.encoding, self.spark_paths, Location.parse(copies)
+            )
+            try:
+                yield annotations
+            except ImageError as error:
+                source = annotations.sources[error.source]
+                raise InputError(f"{source.locate(error.image) or source.name}: {error}") from error
+
+
+def annotation_request(
     given: Any,
     output: Location,
     reading: ReadOptions,
     engine_options: JobOptions,
+    columns: Collection[str] = (),
     also_reads: Sequence[Location] = (),
-    instances: bool = False,
-    dry_run: bool = False,
-) -> Iterator[AnnotationInput]:
-    """Start a job on an engine that can read the annotations `given`, and has its scratch space under `output`.
+) -> AnnotationRequest:
+    """Check the annotations `given` for a job that writes to `output`, before any engine starts.
 
-    `also_reads` are other folders that the engine must reach. With `instances`, the readers also give each box.
-    A `dry_run` does not clean up after dead jobs.
+    `columns` are the staged columns to read. `also_reads` are other folders that the engine must reach.
     """
-    options, inputs = reading_options(reading, instances), listed(given)
+    options, inputs = reading_options(reading, [STAGED_COLUMNS[name].source.name for name in columns]), listed(given)
     if bool(inputs) == bool(options.input_table):
         raise InputError("Name the annotations by a path, or by --input-table: one of the two.")
     paths = [Location.parse(each) for each in inputs if is_path(each)]
@@ -208,24 +228,24 @@ def open_annotations(
         delta = "yes"
     if options.input_table:
         reads.append(Location.parse("catalog:"))
-
-    with tempfile.TemporaryDirectory() as copies, start_job(output, engine_options, reads, delta, dry_run) as job:
-        from pope_spark.pipeline.staging import ImageError
-
-        encoding = getattr(reading, "encoding", None)
-        annotations = AnnotationInput(job, inputs, options, encoding, spark_paths, Location.parse(copies))
-        try:
-            yield annotations
-        except ImageError as error:
-            source = annotations.sources[error.source]
-            raise InputError(f"{source.locate(error.image) or source.name}: {error}") from error
+    encoding = getattr(reading, "encoding", None)
+    return AnnotationRequest(inputs, options, encoding, engine_options, reads, spark_paths, delta)
 
 
-def _check_has_boxes(sources: Sequence[Source]) -> None:
-    if not any("instances" in source.records.schema.names for source in sources):
-        raise InputError(f"{sources[0].name} ({sources[0].format}) has no boxes, {_NEEDS_BOXES}")
+def _check_has_column(sources: Sequence[Source], column: StagedColumn) -> None:
+    lacking = [source for source in sources if column.source.name not in source.records.schema.names]
+    if len(lacking) == len(sources):
+        raise InputError(f"{sources[0].name} ({sources[0].format}) has no {column.lacking}")
+    for source in lacking:
+        log.warning("%s has no %s, so it gives no probes that need them.", source.name, column.name)
+
+
+def _check_boxes(sources: Sequence[Source], staged: Staged, settings: Settings) -> None:
     for source in sources:
-        if "instances" not in source.records.schema.names:
-            log.warning("%s has no boxes, so it gives no `count` or `position` probes.", source.name)
-        elif source.caveat and source.format != "lvis":  # LVIS says where it did not mark every instance
+        # LVIS says where it did not mark every instance.
+        if "instances" in source.records.schema.names and source.caveat and source.format != "lvis":
             log.warning("%s may not mark every instance, so counts and positions may be false.", source.name)
+    if not settings.hierarchy:
+        require_hierarchy(sources)
+    if count := staged.counters.count(counter_names.INSTANCES_WITHOUT_BOX):
+        log.warning("%d instances lack a box or their image's size, so their objects are not asked about.", count)

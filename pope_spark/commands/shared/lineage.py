@@ -1,30 +1,22 @@
 """The builds that a run's probes come from."""
 
 from pope_spark.storage.run import Run, backend_of
-from pope_spark.storage.run_log import Record, finished_runs
+from pope_spark.storage.run_log import finished_runs
+from pope_spark.storage.run_record import RunRecord
 
 
-def builds_of(run: Run) -> list[Record]:
+def builds_of(run: Run) -> list[RunRecord]:
     """Return the full build that the run goes back to, and then each append and replacement up to the run itself.
 
     Removals and compactions read no annotations, and are left out. A curated run stands for the builds of its source.
     """
-    if len(run.record["batches"]) == 1:
-        return [run.record]
-    builds: list[Record] = []
+    if not run.metadata.is_revised:
+        return [run.metadata]
+    builds: list[RunRecord] = []
     for record in finished_runs(backend_of(run)):
-        if record["command"] in ("build", "curate") and record["number"] <= run.record["number"]:
-            builds = [*builds, record] if len(record["batches"]) > 1 else [record]
+        if record.command in ("build", "curate") and record.number <= run.metadata.number:
+            builds = [*builds, record] if record.is_revised else [record]
     return builds
-
-
-def has_one_input(run: Run) -> bool:
-    """Return whether the run's annotations must have its `input_fingerprint`.
-
-    After an append the probes come from several inputs, and after a removal the annotations may lack those images.
-    """
-    source = run.record["input"].get("curated_from")
-    return len(run.record["batches"]) == 1 and (source is None or source["has_one_input"])
 
 
 def row_filter_of(run: Run) -> str | None:
@@ -32,7 +24,7 @@ def row_filter_of(run: Run) -> str | None:
 
     The last batch's filter alone would hide the earlier batches, and none would let in labels that no batch read.
     """
-    conditions = list(dict.fromkeys(build["input"]["options"]["where"] for build in builds_of(run)))
+    conditions = list(dict.fromkeys(build.input["options"]["where"] for build in builds_of(run)))
     return _any_of(conditions) if all(conditions) else None
 
 

@@ -122,7 +122,7 @@ def _note_record(record: logging.LogRecord) -> bool:
     # A thread that a command has started has no context, and is taken to belong to the latest call.
     if call := _own_call.get() or next(reversed(_running_calls), None):
         record.msg, record.args = call.reword(without_secrets(record.getMessage())), ()
-        if record.levelno >= logging.WARNING:
+        if record.levelno >= logging.WARNING and record.msg not in call.warnings:
             call.warnings.append(record.msg)
     return True
 

@@ -40,12 +40,12 @@ def load_questions(
     from pope_spark.commands.shared.run_choice import opened_run
 
     with opened_run(options.tables, options.run, options) as (run, _):
-        MemoryCheck().add(sum(run.record["counts"].get("probes", {}).values()))
+        MemoryCheck().add(sum(run.metadata.counts.get("probes", {}).values()))
         questions = probes_as_questions(run.batches("probes"), f"run {run.id}", attributes)
         if "frequency" in attributes:
             frequency = frequency_attribute(questions.object, run.arrow("frequencies"))
             questions = replace(questions, attributes={**questions.attributes, "frequency": frequency})
-        return replace(questions, labelled_by=tuple(run.record["input"].get("labelled_by", ())))
+        return replace(questions, labelled_by=tuple(run.metadata.input.get("labelled_by", ())))
 
 
 def name_of_input(given: Any) -> str | None:

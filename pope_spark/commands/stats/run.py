@@ -1,14 +1,20 @@
-"""`stats`."""
+"""`stats`: the first steps of a build."""
 
 from pope_spark.commands.build.job import start_build
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.stats.options import StatsOptions
+from pope_spark.errors import InputError
 from pope_spark.results import BuildResult
+from pope_spark.storage.tables import PROBES
 
 
 @command(StatsOptions)
 def stats(options: StatsOptions) -> BuildResult:
-    with start_build(options) as job:
-        from pope_spark.commands.build import run_kinds
+    with start_build("stats", options) as job:
+        from pope_spark.commands.build.run_kinds import statistics_only
 
-        return run_kinds.statistics_only(job)
+        if job.backend.table(PROBES).is_ours():
+            raise InputError(
+                f"{job.backend} holds probes, which new statistics would not match. Choose another --output."
+            )
+        return statistics_only(job)

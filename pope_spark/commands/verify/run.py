@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from pope_spark.commands.shared.annotation_input import open_annotations
-from pope_spark.commands.shared.lineage import has_one_input, row_filter_of
+from pope_spark.commands.shared.annotation_input import annotation_request
+from pope_spark.commands.shared.lineage import row_filter_of
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.run_choice import opened_run
-from pope_spark.commands.shared.run_settings import restored
 from pope_spark.commands.verify.options import VerifyOptions
 from pope_spark.files.encoding import using_encoding
 from pope_spark.files.location import Location, is_path
@@ -15,6 +14,7 @@ from pope_spark.kernels.hashes import as_hex
 from pope_spark.options.groups.reading import Limits
 from pope_spark.progress import stage
 from pope_spark.results import Check, VerifyResult
+from pope_spark.storage.job import start_job
 from pope_spark.storage.run import Run, dataset_of
 from pope_spark.storage.tables import PROBES
 
@@ -27,37 +27,39 @@ def verify(options: VerifyOptions) -> VerifyResult:
 
 
 def _verify(run: Run, options: VerifyOptions) -> VerifyResult:
-    record = run.record
+    record = run.metadata
     run.batches(PROBES.name)  # fails at once if the run has none, or they are gone
-    settings, reading = restored(record["settings"]), _with_stored_read_options(options, run)
-    limits = Limits(**record["input"]["limits"] | {"max_bad_rows": 2**62})
+    settings, reading = record.settings, _with_stored_read_options(options, run)
+    limits = Limits(**record.input["limits"] | {"max_bad_rows": 2**62})
 
-    opened = open_annotations(options.annotations, run.folder, reading, options, instances=settings.reads_boxes)
-    with using_encoding(reading.encoding), opened as source:
+    request = annotation_request(options.annotations, run.folder, reading, options, settings.staged_columns)
+    with (
+        using_encoding(reading.encoding),
+        start_job(run.folder, request.engine_options, request.reads, request.delta) as job,
+        request.opened(job) as source,
+    ):
         from pope_spark.pipeline.verification import check_probes
 
-        execution = source.job.execution
+        execution = job.execution
         staged, name_counts = source.read(settings, limits)
         with stage("Checking the probes"):
             probes = dataset_of(run, PROBES.name, execution)
-            findings, digest = check_probes(
-                execution, probes, record["counts"]["probes"], staged, name_counts, settings
-            )
+            findings, digest = check_probes(execution, probes, record.probes, staged, name_counts, settings)
 
     checks = {
         name: Check(passed=not each.count, count=each.count, examples=each.examples) for name, each in findings.items()
     }
-    fingerprints = {"probes_fingerprint": as_hex(digest)}
-    if has_one_input(run):
-        fingerprints["input_fingerprint"] = name_counts.fingerprint
-    for name, found in fingerprints.items():
-        checks[name] = {"passed": found == record[name], "stored": record[name], "found": found}
+    fingerprints = {"probes_fingerprint": (record.probes_fingerprint or "", as_hex(digest))}
+    if record.has_one_input:
+        fingerprints["input_fingerprint"] = (record.input_fingerprint, name_counts.fingerprint)
+    for name, (stored, found) in fingerprints.items():
+        checks[name] = {"passed": found == stored, "stored": stored, "found": found}
     return {"run_id": run.id, "passed": all(each["passed"] for each in checks.values()), "checks": checks}
 
 
 def _with_stored_read_options(options: VerifyOptions, run: Run) -> VerifyOptions:
     """Read the annotations as the run did, except where the user says otherwise."""
-    stored = dict(run.record["input"]["options"])
+    stored = dict(run.metadata.input["options"])
     if options.annotations is not None:
         stored["input_table"] = None
     stored["where"] = row_filter_of(run)

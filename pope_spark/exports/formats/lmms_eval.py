@@ -8,7 +8,7 @@ from pope_spark.exports.formats.scripts import standalone_script
 from pope_spark.exports.formats.writer import Writer
 from pope_spark.exports.prompts import INSTRUCTION
 from pope_spark.files.json_writer import write_json_lines
-from pope_spark.rules.settings import BALANCED, PER_IMAGE
+from pope_spark.registry import ABOUT_EXISTENCE
 
 _TASK = """\
 task: "{task}"
@@ -75,6 +75,6 @@ class LmmsEvalWriter(Writer):
     def _suffix(self, strategy: str) -> str:
         """Return the instruction to answer in one word, or "" if any of the strategy's templates includes it."""
         templates = [self.prompts.templates[strategy]]
-        if strategy in (*PER_IMAGE, BALANCED):
-            templates = self.run.record["settings"].get("curation", {}).get("templates") or templates
+        if strategy in ABOUT_EXISTENCE:
+            templates = self.run.metadata.curation.get("templates") or templates
         return "" if any(INSTRUCTION in template for template in templates) else f"\n{INSTRUCTION}"

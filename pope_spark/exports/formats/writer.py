@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from pope_spark.exports.draws import TRAIN
 from pope_spark.exports.prompts import Prompts
-from pope_spark.exports.run_columns import filled_columns
 from pope_spark.files.json_writer import Column
 from pope_spark.files.location import Location
 
@@ -74,11 +73,11 @@ class Writer(ABC):
 
     @cached_property
     def prompts(self) -> Prompts:
-        return Prompts.of(self.run.record["settings"])
+        return Prompts.of(self.run.metadata.settings)
 
     def optional_columns(self, questions: pa.Table) -> dict[str, Column]:
         """Return those of `split`, `context_score`, `area` and `template` that the run has."""
-        return {name: questions[name] for name in filled_columns(self.run.record["settings"])}
+        return {name: questions[name] for name in self.run.metadata.optional_columns}
 
     def file(self, name: str) -> BinaryIO:
         """Return the output file at this relative path. It is opened on first use."""

@@ -19,7 +19,7 @@ from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_
 from pope_spark.exports.draws import holdout_splits, order_keys, strategy_numbers
 from pope_spark.exports.exclusions import Exclusions
 from pope_spark.kernels.hashes import U64, combined, salted, text_hashes
-from pope_spark.rules.settings import BALANCED, GROUP_SIZES, PER_IMAGE
+from pope_spark.registry import BALANCED, MATCHING, PER_IMAGE, STRATEGIES
 
 #: The column by which rows are repartitioned.
 BUCKET = "bucket"
@@ -86,7 +86,7 @@ class Buckets:
     def of(self, probes: pa.RecordBatch) -> Array:
         """Return each probe's bucket, which is drawn by its group if it has one, and otherwise by its image."""
         hashes = _image_hashes(probes["image"], self.seed)
-        is_grouped = indices_in(probes["strategy"], list(GROUP_SIZES)) >= 0
+        is_grouped = indices_in(probes["strategy"], MATCHING) >= 0
         if is_grouped.any():
             groups = combined(text_hashes(probes["object"]), probes["pair"].fill_null(0).to_numpy().astype(U64))
             hashes = np.where(is_grouped, (salted(groups, f"bucket {self.seed}") >> U64(1)).astype(np.int64), hashes)
@@ -119,7 +119,7 @@ def drop_repeated_balanced(batches: Batches, buckets: Buckets, schema: pa.Schema
     objects = probes["object"]
     questions = _codes(probes["image"].dictionary_encode()) * len(objects.dictionary) + _codes(objects)
     is_classic = indices_in(probes["strategy"], PER_IMAGE) >= 0
-    is_repeat = indices_in(probes["strategy"], [BALANCED]) >= 0
+    is_repeat = indices_in(probes["strategy"], [BALANCED.name]) >= 0
     is_repeat[is_repeat] = np.isin(questions[is_repeat], questions[is_classic])
     probes = _where(probes, ~is_repeat)
     columns = dict(zip(probes.schema.names, probes.columns, strict=True))
@@ -154,13 +154,13 @@ def gathered(batches: Batches) -> pa.RecordBatch | None:
 
 def whole_groups(probes: pa.RecordBatch) -> pa.RecordBatch:
     """Drop the pairs and matched groups that do not have all their probes in this bucket."""
-    kinds = indices_in(probes["strategy"], list(GROUP_SIZES))
+    kinds = indices_in(probes["strategy"], MATCHING)
     rows = np.flatnonzero(kinds >= 0)
     objects = probes["object"]
     groups = probes["pair"].take(rows).to_numpy() * len(objects.dictionary) + _codes(objects.take(rows))
-    _, numbers, sizes = np.unique(groups * len(GROUP_SIZES) + kinds[rows], return_inverse=True, return_counts=True)
+    _, numbers, sizes = np.unique(groups * len(MATCHING) + kinds[rows], return_inverse=True, return_counts=True)
     is_kept = np.ones(len(probes), bool)
-    is_kept[rows] = sizes[numbers] == np.array(list(GROUP_SIZES.values()))[kinds[rows]]
+    is_kept[rows] = sizes[numbers] == np.array([STRATEGIES[name].group_size for name in MATCHING])[kinds[rows]]
     return _where(probes, is_kept)
 
 

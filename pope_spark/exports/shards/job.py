@@ -36,7 +36,7 @@ from pope_spark.images.paths import ImagePaths
 from pope_spark.options.groups.engine import EngineOptions
 from pope_spark.progress import stage
 from pope_spark.questions.manifest import MANIFEST_FOLDER
-from pope_spark.rules.settings import BALANCED, PER_IMAGE
+from pope_spark.registry import BALANCED, PER_IMAGE
 from pope_spark.storage.run import Run, dataset_of
 from pope_spark.storage.tables import PROBES
 
@@ -64,7 +64,7 @@ def write_shards(
             "Choose s3://, or a folder that the driver and the executors have mounted."
         )
     buckets = _plan_buckets(run, selection, shard_rows)
-    prompts = Prompts.of(run.record["settings"]) if to == "sft" else None
+    prompts = Prompts.of(run.metadata.settings) if to == "sft" else None
     with staged_output(output) as staging:
         # The engine stops first, so that no task is still writing when its folder is removed.
         with _execution(run, staging, output, engine_options) as (execution, directory):
@@ -105,7 +105,7 @@ def _plan_buckets(run: Run, selection: Selection, shard_rows: int) -> Buckets:
 
 
 def _expected_rows(run: Run, selection: Selection) -> float:
-    stored = {strategy: run.record["counts"]["probes"][strategy] for strategy in selection.strategies}
+    stored: dict[str, float] = {strategy: run.metadata.probes[strategy] for strategy in selection.strategies}
     per_image = [strategy for strategy in stored if strategy in PER_IMAGE]
     if selection.thins:
         stored |= {strategy: stored[strategy] / len(per_image) for strategy in per_image}
@@ -145,7 +145,7 @@ def _shuffle(run: Run, selection: Selection, buckets: Buckets, execution: FileEx
         one_strategy_per_image=selection.thins,
     )
     has_classic = any(strategy in PER_IMAGE for strategy in selection.strategies)
-    may_repeat = selection.thins and has_classic and BALANCED in selection.strategies
+    may_repeat = selection.thins and has_classic and BALANCED.name in selection.strategies
 
     probes = dataset_of(run, PROBES.name, execution).select(*(item.name for item in stored))
     probes = probes.map_batches(

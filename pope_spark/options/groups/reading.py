@@ -158,6 +158,17 @@ class ReadOptions(FileOptions, title="Reading annotations"):
         default=None,
     )
 
+    @property
+    def wanted(self) -> frozenset[str]:
+        """The columns that the readers are to add to their records, where the input has them."""
+        return frozenset()
 
-class ReadingInstances(ReadOptions):
-    """The reading options of a step that also needs each object instance and its box."""
+
+class Reading(ReadOptions):
+    """The reading options of a step that needs more of the annotations than their names."""
+
+    extra_columns: frozenset[str] = option(Kind("some names", frozenset, ""), "see `wanted`", default=frozenset())
+
+    @property
+    def wanted(self) -> frozenset[str]:
+        return self.extra_columns

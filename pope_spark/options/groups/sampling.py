@@ -21,7 +21,7 @@ from pope_spark.options.kinds import (
 )
 from pope_spark.registry import STRATEGIES
 from pope_spark.rules.claims import COUNT_TEMPLATE, MAX_COUNT, POSITION_TEMPLATE, check_placeholders
-from pope_spark.rules.settings import BOX_STRATEGIES, COUNT, DEFAULT_STRATEGIES, POSITION, Settings
+from pope_spark.rules.settings import Settings
 from pope_spark.rules.wording import WORDINGS, check_template
 
 
@@ -80,7 +80,7 @@ class ProbeOptions(Template, title="Probes"):
     strategies: str | Sequence[str] = option(
         subset_of(STRATEGIES),
         f"the sampling strategies, separated by commas: any of {', '.join(STRATEGIES)}",
-        default=DEFAULT_STRATEGIES,
+        default=Settings.strategies,
     )
     pairs_per_image: int = option(
         integer(1),
@@ -170,13 +170,7 @@ class ProbeOptions(Template, title="Probes"):
         check_placeholders(self.position_template, POSITION_TEMPLATE, "--position-template")
         if self.max_count > MAX_COUNT:
             yield f"--max-count is {self.max_count}, and the most is {MAX_COUNT}."
-        strategies_using = {
-            "max_count": [COUNT],
-            "count_template": [COUNT],
-            "position_template": [POSITION],
-            "claim_words": BOX_STRATEGIES,
-            "difficulty": [name for name in STRATEGIES if name not in BOX_STRATEGIES],
-        }
-        for name in filter(strategies_using.__contains__, self.changed(ProbeOptions)):
-            if set(strategies_using[name]).isdisjoint(self.strategies):
-                yield f"{flag(name)} has no effect without --strategies {' or '.join(strategies_using[name])}."
+        for name in self.changed(ProbeOptions):
+            using = [strategy.name for strategy in STRATEGIES.values() if name in strategy.options]
+            if using and set(using).isdisjoint(self.strategies):
+                yield f"{flag(name)} has no effect without --strategies {' or '.join(using)}."

@@ -1,0 +1,59 @@
+"""The optional columns of the staged rows, which strategies and options ask for by name.
+
+Each is a list of 64-bit integers. The lists of an image's rows are joined, in no fixed order, when the rows are merged.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from pope_spark.arrays.ragged import Ragged
+from pope_spark.execution import counter_names
+from pope_spark.execution.counters import TaskCounters
+from pope_spark.kernels.boxes import INSTANCES, stage_boxes
+from pope_spark.kernels.label_codes import EncodedColumn, LabelEncoder
+from pope_spark.registry import BOXES
+
+
+@dataclass(frozen=True)
+class StagedColumn:
+    name: str
+    #: The column of the readers' records that it is made from. If that is a list of strings, a user's table supplies
+    #: it from its own column of that name.
+    source: pa.Field
+    #: Takes that column, the image ids, the encoder of names, and the task's counters.
+    encode: Callable[[pa.Array, pa.Array, LabelEncoder, TaskCounters], EncodedColumn]
+    #: What an input that is of no use to it lacks, and what to do, worded to follow "a.json has no ...".
+    lacking: str
+
+    def staged(
+        self, records: pa.RecordBatch, images: pa.Array, encoder: LabelEncoder, counters: TaskCounters
+    ) -> Ragged:
+        """Return the column for a batch of records, and count `STAGED_VALUES`, `usable_in` it and `digest_of` it."""
+        has_source = self.source.name in records.schema.names
+        given = records[self.source.name] if has_source else pa.nulls(len(records), self.source.type)
+        encoded = self.encode(given, images, encoder, counters)
+        counters.add(counter_names.STAGED_VALUES, len(encoded.values.values))
+        counters.add(counter_names.usable_in(self.name), encoded.usable)
+        counters.add_digests(counter_names.digest_of(self.name), encoded.digests)
+        return encoded.values
+
+
+STAGED_COLUMNS = {
+    column.name: column
+    for column in (
+        StagedColumn(
+            BOXES,
+            pa.field("instances", INSTANCES),
+            stage_boxes,
+            "boxes with the size of their image, and only boxes prove a `count` or a `position`.\n"
+            "For a table with a column of boxes, say what their numbers are with --box-format. "
+            "For a table of `ingest` without them, run that again.",
+        ),
+    )
+}
+
+
+def staged_columns_in(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if name in STAGED_COLUMNS]

@@ -1,0 +1,168 @@
+"""`RunRecord`: a row of `runs`. What differs between the released formats of that row is handled here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NotRequired, TypedDict
+
+from pope_spark.execution import counter_names
+from pope_spark.execution.counters import Counters
+from pope_spark.kernels.hashes import as_hex
+from pope_spark.results.build import InputFacts, RunCounts
+from pope_spark.rules.settings import Settings
+from pope_spark.storage.stored_settings import restored
+from pope_spark.storage.tables import REMOVED, RUNS, Table
+
+
+class NotedNames(TypedDict):
+    """The commonest names of an input that its `frequencies` lacks."""
+
+    counts: dict[str, int]
+    #: The highest count of a name that is in neither.
+    unlisted_count: int
+
+
+class StatisticsFacts(TypedDict):
+    """Where a run's `frequencies` and `cooccurrence` come from."""
+
+    #: The batch that computed them.
+    id: str
+    max_rank: int | None
+    #: The anchors whose ranking has exactly `max_rank` objects, and so is not cut.
+    whole: list[str]
+    #: The runs that committed this folder's statistics, and its table `removed`.
+    written_by: str
+    removed_by: NotRequired[str]
+    #: The number of counted images. Only a run with `--difficulty` notes it.
+    images: NotRequired[int]
+    input_names: NotRequired[NotedNames]
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """What a run did. The fields from `run_id` on are filled in when it is committed."""
+
+    command: str
+    engine: str
+    #: The column `settings`. `settings` gives the same as an object.
+    stored_settings: Mapping[str, Any]
+    input: InputFacts
+    counts: RunCounts
+    statistics: StatisticsFacts
+    input_fingerprint: str
+    probes_fingerprint: str | None
+    #: The id of the full build, and of each append, replacement and removal since.
+    batches: list[str]
+    run_id: str = ""
+    number: int = 0
+    #: In ISO 8601.
+    finished_at: str = ""
+    package_version: str = ""
+    format_version: int = 0
+    table_versions: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, row: Mapping[str, Any]) -> RunRecord:
+        return cls(**{each.name: row[each.name.removeprefix("stored_")] for each in fields(cls)})
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the row as `Run.record` and the command `runs` show it."""
+        values = {each.name.removeprefix("stored_"): getattr(self, each.name) for each in fields(self)}
+        return {name: values[name] for name in RUNS.schema.names}
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The settings. `exclude_images` is empty, since only its digest is stored."""
+        return restored(self.stored_settings)
+
+    @property
+    def lowest_format_version(self) -> int:
+        """The lowest format version whose readers cannot misread the run."""
+        versions = [strategy.format_version for strategy in self.settings.chosen]
+        if self.has_table(REMOVED):
+            versions.append(2)
+        if self.settings.splits or self.settings.difficulty or self.is_curated:
+            versions.append(3)
+        return max(versions)
+
+    @property
+    def finished_time(self) -> float:
+        """`finished_at` in seconds since 1970."""
+        return datetime.fromisoformat(self.finished_at).timestamp()
+
+    @property
+    def probes(self) -> dict[str, int]:
+        """The number of probes of each strategy. `stats` has none."""
+        return self.counts.get("probes", {})
+
+    @property
+    def is_curated(self) -> bool:
+        return "curation" in self.stored_settings
+
+    @property
+    def curation(self) -> Mapping[str, Any]:
+        """The fields of the `Curation` that chose this run's probes, if it is curated."""
+        curation: Mapping[str, Any] = self.stored_settings.get("curation", {})
+        return curation
+
+    @property
+    def is_revised(self) -> bool:
+        """Whether images were appended, replaced or removed since the full build."""
+        return len(self.batches) > 1
+
+    @property
+    def has_one_input(self) -> bool:
+        """Whether the run's annotations must have its `input_fingerprint`.
+
+        After an append the probes come from several inputs, and after a removal the annotations may lack those images.
+        """
+        source = self.input.get("curated_from")
+        return not self.is_revised and (source is None or source["has_one_input"])
+
+    @property
+    def has_own_statistics(self) -> bool:
+        """Whether the statistics count all the images of the full build, and no others."""
+        return self.statistics["id"] == self.batches[0] and self.settings.stats_scope == "all"
+
+    @property
+    def labelled_by(self) -> list[str]:
+        """The detectors, if any labels are a model's."""
+        return self.input.get("labelled_by", [])
+
+    @property
+    def exclusion_digests(self) -> dict[str, str]:
+        """The digest of the `--exclude-images` of `build` and of `curate`, for each that had the option."""
+        steps = {"build": self.stored_settings, "curate": self.curation}
+        return {step: digest for step, settings in steps.items() if (digest := settings.get("exclude_images"))}
+
+    @property
+    def optional_columns(self) -> list[str]:
+        """Those of `OPTIONAL_PROBE_COLUMNS` that this run fills."""
+        filled = ["split"] if self.settings.splits else []
+        filled += ["context_score", "area"] if self.settings.difficulty else []
+        return filled + (["template"] if self.is_curated else [])
+
+    def has_table(self, table: Table) -> bool:
+        return table.name in self.table_versions
+
+    def writers_of(self, table: Table) -> tuple[str, str]:
+        """Return the runs that may have committed this run's version of a table."""
+        inherited = self.statistics.get("removed_by") if table is REMOVED else self.statistics.get("written_by")
+        return self.run_id, inherited or ""
+
+    def with_probes(self, probes: Counters, sign: int) -> RunRecord:
+        """Return the record with the counted probes added (`sign` 1) or taken away (-1)."""
+        counts = self.counts.copy()
+        counts["probes"] = {
+            name: count + sign * probes.count(counter_names.probes_of(name)) for name, count in self.probes.items()
+        }
+        counts["fallbacks"] = {
+            name: count + sign * probes.count(counter_names.fallbacks_of(name))
+            for name, count in counts["fallbacks"].items()
+        }
+        counts["name_only_ceiling"] = dict.fromkeys(self.probes)  # it cannot be computed from two runs' counts
+        fingerprint = int(self.probes_fingerprint or "0", 16) + sign * probes.digest(counter_names.PROBE_DIGEST)
+        return replace(self, counts=counts, probes_fingerprint=as_hex(fingerprint))
