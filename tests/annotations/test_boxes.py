@@ -117,9 +117,8 @@ def test_grouped_digits_and_a_missing_side(sail, tmp_path):
 def test_lvis_marks_non_exhaustive_categories_as_crowds(sail, tmp_path):
     images = [COCO["images"][0] | {"neg_category_ids": [], "not_exhaustive_category_ids": [1]}]
     file = write_jsonl(tmp_path / "lvis.json", [COCO | {"images": images, "annotations": MARKS[:1]}])
-    (batch,) = all_formats()["lvis"].batches(
-        discover(Location.parse(file), reading_options(ReadOptions(), ["instances"])), ReadOptions()
-    )
+    options = reading_options(ReadOptions(), ["instances"])
+    (batch,) = all_formats()["lvis"].batches(discover(Location.parse(file), options), options)
     assert [each["crowd"] for each in batch["instances"][0].as_py()] == [False, True]
 
 
