@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pope_spark.captions import stored
+from pope_spark.captions.stored import StoredChairScore, require_any_scores
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.options.kinds import PathLike
-from pope_spark.scoring.score_folder import METRICS, OUTCOMES
+from pope_spark.scoring.score_folder import StoredScore
 from pope_spark.storage.tables import chosen_columns
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TABLES = {"metrics": METRICS, "outcomes": OUTCOMES, **stored.TABLES}
+_TABLES = {**StoredScore.layout.schemas, **StoredChairScore.layout.schemas}
 
 
 class Scores:
@@ -25,11 +25,10 @@ class Scores:
 
     def __init__(self, folder: Location) -> None:
         self._folder = folder
-        self._of_questions, self._of_captions = stored.require_any_scores(folder)
+        self._scores = [score for of_one_kind in require_any_scores(folder) for score in of_one_kind]
 
     def __repr__(self) -> str:
-        count = len(self._of_questions) + len(self._of_captions)
-        return f"<{count} score(s) in {self._folder}: {', '.join(self._models())}>"
+        return f"<{len(self._scores)} score(s) in {self._folder}: {', '.join(self._models())}>"
 
     def arrow(self, table: str, columns: Sequence[str] | None = None, model: str | None = None) -> pa.Table:
         """Return a table as Arrow, optionally only some `columns` or the scores of one `model`.
@@ -45,8 +44,8 @@ class Scores:
         schema = chosen_columns(table, _TABLES[table], columns)
         batches = (
             batch
-            for score in (self._of_captions if table in stored.TABLES else self._of_questions)
-            if model in (None, score.model)
+            for score in self._scores
+            if table in score.layout.schemas and model in (None, score.model)
             for batch in score.batches(table, schema.names)
         )
         return pa.Table.from_batches(batches, schema)
@@ -56,9 +55,7 @@ class Scores:
         return self.arrow(table, columns, model).to_pandas()
 
     def _models(self) -> list[str]:
-        return list(
-            dict.fromkeys(score.model for scores in (self._of_questions, self._of_captions) for score in scores)
-        )
+        return list(dict.fromkeys(score.model for score in self._scores))
 
 
 def open_scores(scores: PathLike) -> Scores:

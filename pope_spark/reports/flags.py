@@ -1,8 +1,8 @@
-"""What a reader must know about a section's scores before trusting its numbers."""
+"""Mark a section whose scores are corrected, model-labelled or incomplete."""
 
 from collections.abc import Sequence
 
-from pope_spark.scoring.catalogue import Score
+from pope_spark.scoring.store import Score
 
 
 def flags_of(scores: Sequence[Score]) -> list[str]:

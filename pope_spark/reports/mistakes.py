@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from pope_spark.questions.coded import EncodedColumn, Ints, Mask
 from pope_spark.scoring.parsers.verdict import MISSING, NAMES, NO, UNPARSED, YES
 from pope_spark.scoring.score_folder import StoredScore
-from pope_spark.scoring.stored_outcomes import read_column
 
 #: The most examples, and the most values of a slice, for one kind of mistake of one model.
 MAX_LISTED = 2000
@@ -59,7 +58,7 @@ def example_images(mistakes: dict[str, Any]) -> list[str]:
 
 
 def _mistakes_by_kind(score: StoredScore, limit: int, texts: _Texts) -> list[dict[str, Any]]:
-    columns = {name: read_column(score, name) for name in _EXAMPLE_COLUMNS}
+    columns = {name: score.column(name) for name in _EXAMPLE_COLUMNS}
     slicings = _slicings(score)
     found = []
     for kind in _kinds(score, columns["label"], slicings["claim"].present):
@@ -85,7 +84,7 @@ def _mistakes_by_kind(score: StoredScore, limit: int, texts: _Texts) -> list[dic
 
 def _slicings(score: StoredScore) -> dict[str, EncodedColumn]:
     """Return each question's object, and its slice for each name of `score --by` and each of its own parts."""
-    slicings = {name: read_column(score, name) for name in ("object", "strategy", "claim", "anchor")}
+    slicings = {name: score.column(name) for name in ("object", "strategy", "claim", "anchor")}
     for name in score.result.get("slices", {}):
         if name not in slicings:
             parts = [pc.map_lookup(batch["slices"], name, "first") for batch in score.outcomes(["slices"])]
@@ -95,7 +94,7 @@ def _slicings(score: StoredScore) -> dict[str, EncodedColumn]:
 
 def _kinds(score: StoredScore, label: EncodedColumn, is_claim: Mask) -> list[_Kind]:
     """Return the kinds of mistake that the questions allow. A wrong count or position is no hallucination."""
-    truth, verdict = (column.positions_in(pa.array(NAMES)) for column in (label, read_column(score, "verdict")))
+    truth, verdict = (column.positions_in(pa.array(NAMES)) for column in (label, score.column("verdict")))
     is_answered, is_unparsed = verdict != MISSING, verdict == UNPARSED
     is_wrong = is_answered & ~is_unparsed & (verdict != truth)
     asked = {

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from pope_spark.reports.candidates import Candidate, Criterion, best_first, mean_over_seeds
 from pope_spark.reports.flags import flags_of
@@ -15,9 +14,8 @@ from pope_spark.reports.score_details import details
 from pope_spark.reports.trends import Plot, trends
 from pope_spark.scoring.bootstrap import MIN_IMAGES
 from pope_spark.scoring.catalogue import by_question_set, current_scores, model_label, set_names
-from pope_spark.scoring.measures import measured, resampled
+from pope_spark.scoring.parser_change import warn_of_parser_change
 from pope_spark.scoring.score_folder import StoredScore
-from pope_spark.scoring.stored_outcomes import read_column, warn_of_parser_change
 
 _MEAN_F1, _FALSE_YES_RATE, _MISS_RATE = "mean F1", "false-yes rate", "miss rate"
 _COMPANIONS = {_FALSE_YES_RATE: percent, _MISS_RATE: percent}
@@ -47,9 +45,7 @@ def _section(title: str, scores: list[StoredScore]) -> Section:
         _mistakes(named),
         details(named),
     ]
-    fingerprint, parser = scores[0].comparison_key
-    sizes = ", ".join(f"{m['n'] + m['missing']:,} {name}" for name, m in scores[0].result["strategies"].items())
-    note = f"Questions: {sizes} (set {fingerprint[:8]}). Parser: {parser}."
+    note = f"Questions: {scores[0].size} (set {scores[0].fingerprint[:8]}). Parser: {scores[0].parser}."
     if small_strategies:
         note += f" The intervals of {', '.join(small_strategies)} are too narrow, with fewer than {MIN_IMAGES} images."
     return Section(title, note, topics, flags_of(scores))
@@ -73,14 +69,13 @@ def _why_unranked(score: StoredScore) -> str | None:
 
 def _image_counts(score: StoredScore) -> tuple[int, list[str]]:
     """Return the number of images, and the strategies that have too few for an interval."""
-    image = read_column(score, "image").distinct().codes
-    strategy = read_column(score, "strategy").positions_in(pa.array(score.strategies))
+    image, strategy = score.image_and_strategy_codes()
     small = [name for code, name in enumerate(score.strategies) if len(np.unique(image[strategy == code])) < MIN_IMAGES]
     return len(np.unique(image)), small
 
 
 def _candidate(score: StoredScore) -> Candidate:
-    f1, pooled = measured(score, ["f1"]), score.result["pooled"]
+    f1, pooled = score.measured(["f1"]), score.result["pooled"]
     mean = list(f1)[-1]  # the mean follows the strategies, unless there is only one
     values = {
         _MEAN_F1: f1[mean],
@@ -88,7 +83,7 @@ def _candidate(score: StoredScore) -> Candidate:
         _MISS_RATE: np.nan if pooled["recall"] is None else 1 - pooled["recall"],
         **{f"F1 {name}": f1[name, "f1"] for name in score.strategies},
     }
-    return Candidate(score.model, score.tags, values, resampled(score, ["f1"])[mean])
+    return Candidate(score.model, score.tags, values, score.resampled(["f1"])[mean])
 
 
 def _mistakes(scores: Mapping[str, StoredScore]) -> Topic:

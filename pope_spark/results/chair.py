@@ -1,8 +1,9 @@
 """The result of `chair`."""
 
-from typing import NotRequired, TypedDict
+from typing import TypedDict
 
-from pope_spark.results.common import CommandResult, Interval
+from pope_spark.results.common import Interval
+from pope_spark.results.score import ScoreDescription
 
 
 class HallucinatedObject(TypedDict):
@@ -31,14 +32,7 @@ class ChairMetrics(TypedDict):
     hallucinated_objects: list[HallucinatedObject]
 
 
-class ChairResult(ChairMetrics, CommandResult):
-    parser: str
+class ChairResult(ChairMetrics, ScoreDescription):
     negatives: str
     #: A hash of the images, their labels and the words. Only scores with the same one can be compared.
     fingerprint: str
-    dataset: str
-    tags: dict[str, str]
-    #: The detectors, if the annotations are model-labelled.
-    labelled_by: NotRequired[list[str]]
-    model: NotRequired[str]
-    score_id: NotRequired[str]

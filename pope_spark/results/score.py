@@ -72,12 +72,25 @@ class UnparsedAnswer(TypedDict):
     count: int
 
 
-class ScoreResult(CommandResult):
+class ScoreDescription(CommandResult):
+    """The fields that the results of `score` and `chair` share."""
+
+    parser: str
+    #: Every result has the next two fields, but the stored scores of earlier releases may lack them.
+    dataset: NotRequired[str]
+    tags: NotRequired[dict[str, str]]
+    #: The detectors, if any labels are a model's.
+    labelled_by: NotRequired[list[str]]
+    #: The next two fields are present only for a stored score.
+    model: NotRequired[str]
+    score_id: NotRequired[str]
+
+
+class ScoreResult(ScoreDescription):
     strategies: dict[str, Metrics]
     pooled: Metrics
     mean_f1: float | None
     mean_f1_interval: Interval
-    parser: str
     extra: int
     #: The answer files' field for `answer`, `id`, `image` and `question`.
     fields: dict[str, str | None]
@@ -87,16 +100,9 @@ class ScoreResult(CommandResult):
     questions_fingerprint: str
     corrected: NotRequired[dict[str, int]]
     slices: NotRequired[dict[str, list[Slice]]]
-    #: The detectors, if any labels are a model's.
-    labelled_by: NotRequired[list[str]]
-    #: `score` always returns the next four fields, but the stored scores of earlier releases lack them.
-    dataset: NotRequired[str]
-    tags: NotRequired[dict[str, str]]
+    #: `score` always returns the next two fields, but the stored scores of earlier releases lack them.
     missed_objects: NotRequired[list[Miss]]
     parser_version: NotRequired[int]
-    #: The next fields are present only for a stored score.
-    model: NotRequired[str]
-    score_id: NotRequired[str]
 
 
 class Change(TypedDict):
@@ -179,13 +185,10 @@ class ChairComparison(TypedDict):
     passed: bool | None
 
 
-class CompareResult(SetComparison, CommandResult):
-    """The comparison on the set that was scored last, except that `passed` covers all `sets` and `chair_sets`.
-
-    If only captions were compared, it names their last set, and has no strategies and no questions.
-    """
-
+class CompareResult(CommandResult):
     max_drop: float | None
+    #: Whether all `sets` and `chair_sets` passed. None without `max_drop`.
+    passed: bool | None
     sets: list[SetComparison]
     uncompared_sets: list[UncomparedSet]
     #: Present if both models have CHAIR scores.

@@ -1,52 +1,27 @@
 """Choose among stored scores, and name their question sets for people."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from pope_spark.files.location import Location
-from pope_spark.scoring.score_folder import ComparisonKey
-
-
-class Score(Protocol):
-    """What the scores of questions (`StoredScore`) and of captions (`StoredChairScore`) have in common."""
-
-    @property
-    def folder(self) -> Location: ...
-    @property
-    def scored_at(self) -> datetime: ...
-    @property
-    def result(self) -> Mapping[str, object]: ...
-    @property
-    def id(self) -> str: ...
-    @property
-    def model(self) -> str: ...
-    @property
-    def tags(self) -> dict[str, str]: ...
-    @property
-    def dataset(self) -> str: ...
-    @property
-    def parser(self) -> str: ...
-    @property
-    def comparison_key(self) -> ComparisonKey: ...
-    @property
-    def strategies(self) -> list[str]: ...
-    @property
-    def missing(self) -> int: ...
-    @property
-    def is_corrected(self) -> bool: ...
-    @property
-    def labelled_by(self) -> list[str]: ...
-
+from pope_spark.scoring.store import ComparisonKey, Score, unnamed_dataset
 
 AnyScore = TypeVar("AnyScore", bound=Score)
+_Group = TypeVar("_Group", bound=Hashable)
+
+
+def choose_scores(scores: Iterable[AnyScore], group_of: Callable[[Score], _Group]) -> dict[_Group, AnyScore]:
+    """Return the score that counts in each group, which is the latest. `scores` is oldest first.
+
+    Every command that reads stored scores chooses among them here. Groups keep the order of their first scores.
+    """
+    return {group_of(score): score for score in scores}
 
 
 def current_scores(scores: Iterable[AnyScore]) -> list[AnyScore]:
-    """Return the scores that count, oldest first: the latest of each model, question set, parser and tags."""
-    latest = {(score.model, score.comparison_key, frozenset(score.tags.items())): score for score in scores}
-    return sorted(latest.values(), key=lambda score: (score.scored_at, score.id))
+    """Return the score that counts for each model, question set, parser and tags, oldest first."""
+    chosen = choose_scores(scores, lambda score: (score.model, score.comparison_key, frozenset(score.tags.items())))
+    return sorted(chosen.values(), key=lambda score: (score.scored_at, score.id))
 
 
 def by_question_set(scores: Iterable[AnyScore]) -> dict[ComparisonKey, list[AnyScore]]:
@@ -69,7 +44,7 @@ def set_names(scores: Sequence[Score]) -> dict[ComparisonKey, str]:
     corrections applied, then by their parsers, and at last by their fingerprints.
     """
     groups = by_question_set(scores)
-    named = {score.comparison_key[0]: score.dataset for score in scores if "dataset" in score.result}
+    named = {score.fingerprint: score.dataset for score in scores if "dataset" in score.result}
     names = {key: named.get(key[0], group[-1].dataset) for key, group in groups.items()}
     details: dict[ComparisonKey, list[str]] = {key: [] for key in groups}
 
@@ -96,4 +71,4 @@ def _parser(score: Score) -> str:
 
 
 def _fingerprint(score: Score) -> str:
-    return f"set {score.comparison_key[0][:8]}"
+    return unnamed_dataset(score.fingerprint)

@@ -4,15 +4,14 @@ from fractions import Fraction
 from typing import Any, cast
 
 import numpy as np
-import pyarrow as pa
 
 from pope_spark.questions.coded import Ints, Mask
 from pope_spark.results import Change, Changes, Flip, Metrics, SetComparison
 from pope_spark.scoring.bootstrap import Floats, interval, resampled_counts, warn_of_few_images
 from pope_spark.scoring.metrics import CELLS, Confusion, confusion
+from pope_spark.scoring.parser_change import warn_of_parser_change
 from pope_spark.scoring.probabilities import resampled_auroc
-from pope_spark.scoring.score_folder import StoredScore
-from pope_spark.scoring.stored_outcomes import OutcomeArrays, read_column, read_outcomes
+from pope_spark.scoring.score_folder import OutcomeArrays, StoredScore
 
 _FLIP_COLUMNS = ["strategy", "question_id", "image", "question", "label", "answer"]
 
@@ -25,10 +24,10 @@ def compare_scores(
     The scores must be complete and share their `comparison_key`. At most `max_flips` flipped answers are listed, the
     broken ones first. With `max_drop`, the result also says whether any strategy's F1 fell by more than that.
     """
-    parser, names = new.comparison_key[1], list(new.result["strategies"])
-    base_outcomes, new_outcomes = read_outcomes(base), read_outcomes(new)
-    image = read_column(new, "image").distinct().codes
-    strategy = read_column(new, "strategy").positions_in(pa.array(names))
+    warn_of_parser_change([base, new])
+    parser, names = new.parser, new.strategies
+    base_outcomes, new_outcomes = base.outcome_arrays(), new.outcome_arrays()
+    image, strategy = new.image_and_strategy_codes()
     warn_of_few_images(dataset, image, strategy)
     is_fixed = new_outcomes.is_correct & ~base_outcomes.is_correct
     is_broken = base_outcomes.is_correct & ~new_outcomes.is_correct
@@ -79,7 +78,7 @@ def compare_scores(
         "base": {"model": base.model, "score_id": base.id, "tags": base.tags},
         "new": {"model": new.model, "score_id": new.id, "tags": new.tags},
         "parser": parser,
-        "questions_fingerprint": new.comparison_key[0],
+        "questions_fingerprint": new.fingerprint,
         "strategies": {
             name: differences(strategy == code, base.result["strategies"][name], new.result["strategies"][name])
             for code, name in enumerate(names)

@@ -1,107 +1,92 @@
-"""Compare two models on every question set that both have, and decide whether the gate passes."""
+"""Pair two models' scores on every set that both have, for `compare`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic
 
 from pope_spark.errors import InputError
 from pope_spark.progress import log
-from pope_spark.results import CompareResult, UncomparedSet
-from pope_spark.scoring.catalogue import AnyScore, set_names
-from pope_spark.scoring.comparison import compare_scores
-from pope_spark.scoring.score_folder import ComparisonKey, StoredScore
-from pope_spark.scoring.stored_outcomes import warn_of_parser_change
+from pope_spark.results import UncomparedSet
+from pope_spark.scoring.catalogue import AnyScore, choose_scores, set_names
+from pope_spark.scoring.store import Score
 
 
 @dataclass(frozen=True)
-class Side(Generic[AnyScore]):
-    """One of the two arguments of `compare`, and its latest score on each question set."""
+class Side:
+    """One of the two arguments of `compare`: a model's name, or a score's id."""
 
     name: str
-    scores: dict[ComparisonKey, AnyScore]
-    latest: AnyScore
+    is_score_id: bool
 
     @classmethod
-    def named(cls, name: str, scores: Sequence[AnyScore]) -> "Side[AnyScore]":
-        named = [score for score in scores if name in (score.model, score.id)]
-        if not named:
+    def named(cls, name: str, scores: Sequence[Score]) -> "Side":
+        """Return the side, and raise InputError if none of `scores` is its own."""
+        side = cls(name, is_score_id=any(score.id == name for score in scores))
+        if not side.own(scores):
             models = ", ".join(dict.fromkeys(score.model for score in scores))
             raise InputError(f"{scores[0].folder} has no model {name!r}. It has: {models:.1000}")
-        return cls(name, {score.comparison_key: score for score in named}, named[-1])
+        return side
 
-    @property
-    def is_one_score(self) -> bool:
-        return self.name == self.latest.id
+    def own(self, scores: Sequence[AnyScore]) -> list[AnyScore]:
+        return [score for score in scores if self.name in (score.model, score.id)]
 
-    def lack(self, key: ComparisonKey) -> str | None:
-        """Return why this side cannot be compared on a set, or None if it can."""
-        if key not in self.scores:
+    def why_not_comparable(self, score: Score | None) -> str | None:
+        """Return why this side's score on a set cannot be compared, or None if it can."""
+        if score is None:
             return f"{self.name} has no score on it"
-        missing = self.scores[key].missing
-        return f"{self.name} has {missing:,} missing answers" if missing else None
+        return f"{self.name} has {score.missing:,} missing answers" if score.missing else None
 
 
-def compare_models(
-    scores: list[StoredScore], base_name: str, new_name: str, max_flips: int, max_drop: float | None
-) -> CompareResult:
-    """Compare the latest scores of two models on each question set. A name may also be a score id.
+def pair_scores(
+    scores: Sequence[AnyScore], base: Side, new: Side, remedy: str
+) -> tuple[list[tuple[AnyScore, AnyScore, str]], list[UncomparedSet]]:
+    """Return the base score, the new score and the name of each set that can be compared. Warn of and list the others.
 
-    The set on which `new_name` was scored last must be comparable, or InputError is raised: otherwise a failed job
-    would pass on the strength of an earlier one. The other sets that cannot be compared are reported.
+    `scores` are of one kind, and oldest first. If both sides have some, the set on which `new` was scored last must be
+    comparable: otherwise a failed job would pass on the strength of an earlier one. If `base` lacks that set, the
+    InputError ends with `remedy`. A score id limits the comparison to that set.
     """
-    base, new = Side.named(base_name, scores), Side.named(new_name, scores)
-    last_key = new.latest.comparison_key
-    _require_comparable(base, new, last_key)
-    names = set_names(scores)
-    keys, uncompared = comparable_sets(base, new, names)
-    compared = {}
-    for key in keys:
-        warn_of_parser_change([base.scores[key], new.scores[key]])
-        compared[key] = compare_scores(base.scores[key], new.scores[key], names[key], max_flips, max_drop)
-    return {
-        **compared[last_key],  # type: ignore[typeddict-item]  # mypy asks for the optional `chair_sets` too
-        "max_drop": max_drop,
-        "passed": None if max_drop is None else all(each["passed"] for each in compared.values()),
-        "sets": list(compared.values()),
-        "uncompared_sets": uncompared,
+    base_scores, new_scores = base.own(scores), new.own(scores)
+    of_base, of_new = (choose_scores(own, lambda score: score.comparison_key) for own in (base_scores, new_scores))
+    required_key = new_scores[-1].comparison_key if base_scores and new_scores else None
+    if required_key and required_key not in of_base:
+        raise _unlike_sets_error(base_scores, new_scores[-1], remedy)
+    keys = list(of_base | of_new)
+    if base.is_score_id or new.is_score_id:
+        keys = [required_key] if required_key else []
+
+    reasons = {
+        key: base.why_not_comparable(of_base.get(key)) or new.why_not_comparable(of_new.get(key)) for key in keys
     }
-
-
-def comparable_sets(
-    base: Side[AnyScore], new: Side[AnyScore], names: dict[ComparisonKey, str]
-) -> tuple[list[ComparisonKey], list[UncomparedSet]]:
-    """Return the sets on which the sides can be compared, and the others. A score id stands for its own set alone."""
-    keys = [new.latest.comparison_key] if base.is_one_score or new.is_one_score else list(base.scores | new.scores)
-    reasons = {key: base.lack(key) or new.lack(key) for key in keys}
-    uncompared = [uncompared_set(key, names[key], reason) for key, reason in reasons.items() if reason]
-    return [key for key in keys if not reasons[key]], uncompared
-
-
-def uncompared_set(key: ComparisonKey, name: str, reason: str) -> UncomparedSet:
-    """Warn that a set was not compared, and return its entry for the result."""
-    log.warning("%s (parser %s) was not compared: %s.", name, key[1], reason)
-    return {"dataset": name, "questions_fingerprint": key[0], "parser": key[1], "reason": reason}
-
-
-def _require_comparable(base: Side[StoredScore], new: Side[StoredScore], key: ComparisonKey) -> None:
-    if key not in base.scores:
-        if parsers := [parser for fingerprint, parser in base.scores if fingerprint == key[0]]:
-            raise InputError(
-                f"{base.name} was scored with --parser {parsers[-1]}, and {new.name} with {key[1]}.\n"
-                "Score both with one parser."
-            )
+    if required_key and reasons[required_key]:
         raise InputError(
-            f"{base.name} and {new.name} were scored on different question sets:\n"
-            f"  {_describe(base.latest)}\n  {_describe(new.latest)}\n"
-            "Score both with the same --questions."
+            f"{reasons[required_key]}, so it cannot be compared fairly.\n"
+            "Finish its run, and score it again without --allow-missing."
         )
-    if reason := base.lack(key) or new.lack(key):
-        raise InputError(
-            f"{reason}, so it cannot be compared fairly.\nFinish its run, and score it again without --allow-missing."
-        )
+    names = set_names(scores)
+    uncompared: list[UncomparedSet] = [
+        {"dataset": names[key], "questions_fingerprint": key[0], "parser": key[1], "reason": reason}
+        for key, reason in reasons.items()
+        if reason
+    ]
+    for each in uncompared:
+        log.warning("%s (parser %s) was not compared: %s.", each["dataset"], each["parser"], each["reason"])
+    return [(of_base[key], of_new[key], names[key]) for key in keys if not reasons[key]], uncompared
 
 
-def _describe(score: StoredScore) -> str:
-    strategies = ", ".join(f"{m['n'] + m['missing']:,} {name}" for name, m in score.result["strategies"].items())
+def _unlike_sets_error(base_scores: Sequence[Score], new: Score, remedy: str) -> InputError:
+    if same_set := [score for score in base_scores if score.fingerprint == new.fingerprint]:
+        base = same_set[-1]
+        return InputError(
+            f"{base.model} was scored with --parser {base.parser}, and {new.model} with {new.parser}.\n"
+            "Score both with one parser."
+        )
+    base = base_scores[-1]
+    return InputError(
+        f"{base.model} and {new.model} were scored on different sets:\n"
+        f"  {_describe(base)}\n  {_describe(new)}\n{remedy}"
+    )
+
+
+def _describe(score: Score) -> str:
     name = f"{score.dataset}, " if "dataset" in score.result else ""
-    return f"{score.model} on {name}set {score.comparison_key[0][:8]} ({strategies}), parser {score.parser}"
+    return f"{score.model} on {name}set {score.fingerprint[:8]} ({score.size}), parser {score.parser}"

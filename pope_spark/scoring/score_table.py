@@ -10,10 +10,10 @@ from pope_spark.progress import log
 from pope_spark.results import TableRow
 from pope_spark.scoring.bootstrap import Floats, interval
 from pope_spark.scoring.catalogue import by_question_set, current_scores, model_label, set_names
-from pope_spark.scoring.measures import Measure, TableScore, measured, resampled
 from pope_spark.scoring.metrics import float_or_none
+from pope_spark.scoring.parser_change import warn_of_parser_change
 from pope_spark.scoring.score_folder import StoredScore
-from pope_spark.scoring.stored_outcomes import warn_of_parser_change
+from pope_spark.scoring.store import Measure, Score
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class _Repeats:
 
     model: str
     tags: dict[str, str]
-    scores: list[TableScore]
+    scores: list[Score]
 
     @property
     def label(self) -> str:
@@ -33,19 +33,17 @@ class _Repeats:
         return bool(self.scores[0].missing)
 
     def values(self, metrics: Sequence[str]) -> dict[Measure, list[float]]:
-        each = [measured(score, metrics) for score in self.scores]
+        each = [score.measured(metrics) for score in self.scores]
         return {measure: [values[measure] for values in each] for measure in each[0]}
 
     def mean_resamples(self, metrics: Sequence[str], warn_as: str | None = None) -> dict[Measure, Floats]:
         first, *others = self.scores
-        each = [resampled(first, metrics, warn_as), *(resampled(score, metrics) for score in others)]
+        each = [first.resampled(metrics, warn_as), *(score.resampled(metrics) for score in others)]
         common = set(each[0]).intersection(*each)
         return {measure: np.mean([values[measure] for values in each], axis=0) for measure in common}
 
 
-def table_rows(
-    scores: list[TableScore], metrics: Sequence[str], over: str | None, baseline: str | None
-) -> list[TableRow]:
+def table_rows(scores: list[Score], metrics: Sequence[str], over: str | None, baseline: str | None) -> list[TableRow]:
     """Return a row for each question set, model, strategy and metric.
 
     Sets and models keep the order in which they were first scored. A strategy's metric that no model has is left out.
@@ -79,7 +77,7 @@ def table_rows(
     return rows
 
 
-def _repeats(scores: list[TableScore], over: str | None, dataset: str) -> list[_Repeats]:
+def _repeats(scores: list[Score], over: str | None, dataset: str) -> list[_Repeats]:
     """Group one set's scores that differ only in the tag `over`."""
     groups: dict[object, _Repeats] = {}
     for score in scores:

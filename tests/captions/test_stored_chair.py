@@ -1,5 +1,7 @@
 """`compare`, `table` and `open_scores` on CHAIR scores."""
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import pope_spark
@@ -34,7 +36,7 @@ def scores(tmp_path):
 def test_the_gate_fails_on_a_rise(scores, cli):
     result = pope_spark.compare("old", "new", scores=scores, max_drop=0.1)
     (compared,) = result["chair_sets"]
-    assert (result["passed"], result["sets"], result["strategies"]) == (True, [], {})
+    assert (result["passed"], result["sets"]) == (True, [])
     # Four of 40 images differ, and the 2.5% and 97.5% points of Binomial(40, 0.1) are 1 and 8.
     assert compared["chair_s"].pop("interval") == pytest.approx([1 / 40, 8 / 40], abs=0.026)
     assert compared["chair_s"] == pytest.approx({"base": 0.25, "new": 0.35, "difference": 0.1})
@@ -71,11 +73,31 @@ def test_the_gate_covers_questions_and_captions(scores):
     assert compared("new", "old") == (False, [])
 
 
-@pytest.mark.parametrize("options", [{"images": 39}, {"parser": "chair"}, {"synonyms": {"hound": "dog"}}])
-def test_scores_that_were_not_made_alike_are_not_compared(scores, options):
+def test_a_score_id_leaves_out_the_other_kind_of_score(scores):
+    store_answer(scores, "old", "Yes")
+    result = pope_spark.compare("old", store(scores, "new", 10), scores=scores)
+    assert (len(result["chair_sets"]), result["sets"], result["uncompared_sets"]) == (1, [], [])
+
+
+def test_nothing_is_added_to_a_folder_of_a_newer_format(scores):
+    pq.write_table(pa.table({"format_version": [2]}), scores / "chair" / "later.parquet")
+    with pytest.raises(InputError, match=r"(?s)format version 2.*Upgrade"):
+        store(scores, "newest", 0)
+    assert len(list((scores / "captions").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"images": 39}, r"(?s)different sets.*\(40 images\).*\(39 images\).*captions of the same images"),
+        ({"parser": "chair"}, "different sets"),
+        ({"synonyms": {"hound": "dog"}}, "different sets"),
+    ],
+)
+def test_scores_that_were_not_made_alike_are_not_compared(scores, options, message):
     earlier = store(scores, "new", 10)
     store(scores, "new", 0, **options)
-    with pytest.raises(InputError, match="not scored alike"):
+    with pytest.raises(InputError, match=message):
         pope_spark.compare("old", "new", scores=scores)
     assert pope_spark.compare("old", earlier, scores=scores, max_drop=0)["passed"]
 

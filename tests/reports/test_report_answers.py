@@ -29,7 +29,7 @@ def show_report(tmp_path, show):
 def test_a_lead_is_real_although_the_intervals_overlap(tmp_path, show_report):
     best, other = store(tmp_path, "otter", 10, 10), store(tmp_path, "heron", 14, 14)
     assert other["mean_f1_interval"][1] > best["mean_f1_interval"][0]
-    low, high = compare(scores=tmp_path / "scores", base="heron", new="otter")["mean_f1"]["interval"]
+    low, high = compare(scores=tmp_path / "scores", base="heron", new="otter")["sets"][0]["mean_f1"]["interval"]
     assert answers(show_report()) == [
         "otter is best, with a mean F1 of 80.0. "
         f"It leads heron by 8.0 points (95% interval {100 * low:.1f} to {100 * high:.1f}), so the lead is real."

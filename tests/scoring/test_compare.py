@@ -21,11 +21,13 @@ def store(tmp_path):
 def test_differences_and_flips(store):
     store("old", GOOD)
     store("new", WORSE)
-    result = compare("old", "new", scores=store.folder)
+    whole = compare("old", "new", scores=store.folder)
+    assert set(whole) == {"sets", "uncompared_sets", "passed", "max_drop", "warnings"}
+    (result,) = whole["sets"]
     change = result["strategies"]["all"]
     assert (change["f1"]["difference"], change["yes_ratio"]["difference"]) == pytest.approx((-0.2, 0))
     assert change["f1"]["interval"][0] < -0.2 < change["f1"]["interval"][1]
-    assert (change["fixed"], change["broken"], result["passed"]) == (1, 3, None)
+    assert (change["fixed"], change["broken"], result["passed"], whole["passed"]) == (1, 3, None, None)
     assert [
         (flip["question_id"], flip["base_answer"], flip["new_answer"], flip["change"]) for flip in result["flipped"]
     ] == [
@@ -34,13 +36,13 @@ def test_differences_and_flips(store):
         ("7", "no", "yes", "broken"),
         ("5", "no", "yes", "fixed"),
     ]
-    assert len(compare("old", "new", scores=store.folder, max_flips=1)["flipped"]) == 1
+    assert len(compare("old", "new", scores=store.folder, max_flips=1)["sets"][0]["flipped"]) == 1
 
 
 def test_intervals_are_paired(store):
     store("old", GOOD)
     store("same", GOOD)
-    result = compare("old", "same", scores=store.folder)
+    (result,) = compare("old", "same", scores=store.folder)["sets"]
     assert result["pooled"]["f1"]["interval"] == result["mean_f1"]["interval"] == [0, 0]
 
 
@@ -57,20 +59,20 @@ def test_an_undefined_f1_fails_the_gate(store, cli):
     store("old", ["yes", "no"], ["no", "no"])
     store("new", ["no", "no"], ["no", "no"])
     outcome = cli("compare", "--scores", store.folder, "old", "new", "--max-drop", 0.9, "--json")
-    assert (outcome.status, outcome.json["failed_strategies"]) == (3, ["all"])
+    assert (outcome.status, outcome.json["sets"][0]["failed_strategies"]) == (3, ["all"])
 
 
 def test_the_latest_score_of_a_name_counts_and_an_id_names_an_earlier_one(store):
     earlier = store("nightly", GOOD)["score_id"]
     store("nightly", WORSE)
-    f1 = compare(earlier, "nightly", scores=store.folder)["pooled"]["f1"]
+    f1 = compare(earlier, "nightly", scores=store.folder)["sets"][0]["pooled"]["f1"]
     assert (f1["base"], f1["new"]) == (0.8, 0.6)
 
 
 @pytest.mark.parametrize(
     ("answers", "options", "message"),
     [
-        (GOOD, {"labels": LABELS[::-1]}, "different question sets"),
+        (GOOD, {"labels": LABELS[::-1]}, "different sets"),
         (GOOD, {"parser": "pope"}, "one parser"),
         (GOOD[:-1], {"allow_missing": True}, "1 missing answers"),
     ],

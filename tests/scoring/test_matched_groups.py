@@ -68,7 +68,10 @@ def test_compare_report_review_and_corrections(tables, tmp_path, cli):
             in cli("score", "--tables", tables, "--answers", answers, "--model", model, "--scores", scores).out
         )
     assert (
-        cli("compare", "old", "new", "--scores", scores, "--json").json["pooled"]["group_accuracy"]["difference"] == 0.5
+        cli("compare", "old", "new", "--scores", scores, "--json").json["sets"][0]["pooled"]["group_accuracy"][
+            "difference"
+        ]
+        == 0.5
     )
     pope_spark.report(tables=tables, scores=scores, output=tmp_path / "report.html")
     words = " ".join(re.sub("<[^>]*>", " ", (tmp_path / "report.html").read_text()).split())

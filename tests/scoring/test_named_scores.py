@@ -37,7 +37,7 @@ def test_the_gate_covers_every_shared_set_and_reports_the_rest(store, cli):
     store("base", "gqa", LABELS)
     store("new", "gqa", LABELS)
     result = compare("base", "new", scores=store.folder, max_drop=0.01)
-    assert (result["dataset"], result["failed_strategies"], result["passed"]) == ("gqa", [], False)
+    assert result["passed"] is False
     assert [(each["dataset"], each["passed"]) for each in result["sets"]] == [("coco", False), ("gqa", True)]
     assert [(each["dataset"], each["reason"]) for each in result["uncompared_sets"]] == [
         ("only", "new has no score on it"),

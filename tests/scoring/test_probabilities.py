@@ -26,10 +26,10 @@ def test_against_scikit_learn(tmp_path):
     assert found["best_f1"] == pytest.approx(np.max(2 * precision * recall / (precision + recall)))
 
     assert score(0.25 + LABELS / 2, model="b", scores=tmp_path)["calibration_error"] == 0.25
-    change = pope_spark.compare("a", "b", scores=tmp_path)["pooled"]["auroc"]
+    change = pope_spark.compare("a", "b", scores=tmp_path)["sets"][0]["pooled"]["auroc"]
     assert 0 < change["interval"][0] < change["difference"] == pytest.approx(1 - found["auroc"])
     assert "auroc" not in score([None] * 200, model="c", scores=tmp_path)
-    assert "auroc" not in pope_spark.compare("a", "c", scores=tmp_path)["pooled"]
+    assert "auroc" not in pope_spark.compare("a", "c", scores=tmp_path)["sets"][0]["pooled"]
 
 
 def test_a_probability_out_of_range_is_refused():

@@ -121,6 +121,6 @@ def test_everything_on_an_object_store(case, bucket):
             stream.write(case[name].read_bytes())
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda model: score(**remote, model=model), "abc"))
-    assert compare("a", "c", scores=remote["scores"])["pooled"]["f1"]["new"] == 0.5
+    assert compare("a", "c", scores=remote["scores"])["sets"][0]["pooled"]["f1"]["new"] == 0.5
     assert sorted(report(scores=remote["scores"], output=f"{bucket}/report.html")["models"]) == ["a", "b", "c"]
     assert Location.parse(f"{bucket}/report.html").exists()

@@ -15,7 +15,7 @@ FOLDER = Path(__file__).parent.parent / "fixtures" / "format-1" / "scores"
 
 
 def test_it_can_be_compared_and_reported(tmp_path):
-    result = compare("perfect", "agreeable", scores=FOLDER)
+    (result,) = compare("perfect", "agreeable", scores=FOLDER)["sets"]
     assert result["mean_f1"]["difference"] == pytest.approx(2 / 3 - 1)
     assert [flip["label"] for flip in result["flipped"]] == ["no"] * 9
     assert report(scores=FOLDER, output=tmp_path / "r.html")["models"] == ["perfect", "agreeable"]
@@ -30,5 +30,5 @@ def test_a_new_score_of_the_same_questions_can_be_compared_with_it(tmp_path):
     ]
     answers = write_lines(tmp_path / "a.jsonl", records)
     score(questions=write_pope_folder(tmp_path / "q"), answers=answers, model="today", scores=folder)
-    assert compare("perfect", "today", scores=folder)["flipped"] == []
-    assert compare("agreeable", "today", scores=folder)["pooled"]["fixed"] == 9
+    assert compare("perfect", "today", scores=folder)["sets"][0]["flipped"] == []
+    assert compare("agreeable", "today", scores=folder)["sets"][0]["pooled"]["fixed"] == 9

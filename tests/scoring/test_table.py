@@ -75,7 +75,7 @@ def test_single_scores_get_the_intervals_of_compare(tmp_path):
             for each in pope_questions(strategy)
         ]
         score(questions=questions, answers=answers, model=model, scores=tmp_path / "s")
-    compared = compare("base", "new", scores=tmp_path / "s")
+    (compared,) = compare("base", "new", scores=tmp_path / "s")["sets"]
     changes = {name: each["f1"] for name, each in compared["strategies"].items()} | {"mean": compared["mean_f1"]}
     rows = [row for row in table(scores=tmp_path / "s", baseline="base")["rows"] if row["model"] == "new"]
     assert [(row["dataset"], row["strategy"]) for row in rows] == [("pope", name) for name in changes]

@@ -131,7 +131,9 @@ def test_a_new_export_replaces_the_stored_one_with_the_same_questions(stored):
 def test_the_stored_export_is_scored_and_compared_with_the_stored_scores(stored, tmp_path):
     scores = stored / "scores"
     assert pope_spark.open_scores(scores).arrow("outcomes").num_rows == 2 * 16
-    assert pope_spark.compare("perfect", "agreeable", scores=scores)["mean_f1"]["difference"] == pytest.approx(-1 / 3)
+    assert pope_spark.compare("perfect", "agreeable", scores=scores)["sets"][0]["mean_f1"][
+        "difference"
+    ] == pytest.approx(-1 / 3)
 
     answers = [
         {"image": row["image"], "question": row["question"], "prediction": row["label"]}
@@ -139,7 +141,7 @@ def test_the_stored_export_is_scored_and_compared_with_the_stored_scores(stored,
     ]
     result = pope_spark.score(questions=stored / "export", answers=answers, model="today", scores=scores)
     assert (result["pooled"]["accuracy"], result["pooled"]["group_accuracy"]) == (1, 1)
-    assert pope_spark.compare("perfect", "today", scores=scores)["flipped"] == []
-    assert pope_spark.compare("agreeable", "today", scores=scores)["pooled"]["fixed"] == 8
+    assert pope_spark.compare("perfect", "today", scores=scores)["sets"][0]["flipped"] == []
+    assert pope_spark.compare("agreeable", "today", scores=scores)["sets"][0]["pooled"]["fixed"] == 8
     report = pope_spark.report(tables=stored / "boxes", scores=scores, output=tmp_path / "report.html")
     assert sorted(report["models"]) == ["agreeable", "perfect", "today"]

@@ -12,7 +12,7 @@ from pope_spark.captions.default_matcher import DefaultMatcher
 from pope_spark.captions.metrics import judge, summarize
 from pope_spark.captions.original_matcher import OriginalMatcher
 from pope_spark.captions.phrases import parse_word_list, tokens_of
-from pope_spark.captions.stored import store_chair_score, warn_of_few_images
+from pope_spark.captions.stored import StoredChairScore, caption_columns, warn_of_few_images
 from pope_spark.captions.truth import Annotations, read_annotations
 from pope_spark.captions.vocabulary import phrases_for
 from pope_spark.commands.chair.options import ChairOptions
@@ -25,7 +25,7 @@ from pope_spark.files.text import numbered_lines
 from pope_spark.progress import log, stage
 from pope_spark.results import ChairResult
 from pope_spark.rules.labels import Image
-from pope_spark.scoring.score_folder import unnamed_dataset
+from pope_spark.scoring.store import unnamed_dataset
 from pope_spark.storage.stored_settings import digest
 
 Matcher = DefaultMatcher | OriginalMatcher
@@ -33,6 +33,9 @@ Matcher = DefaultMatcher | OriginalMatcher
 
 @command(ChairOptions)
 def chair(options: ChairOptions) -> ChairResult:
+    folder = None if options.scores is None else Location.parse(options.scores)
+    if folder is not None:
+        StoredChairScore.read_all(folder)  # fail early if a newer release wrote this folder
     limit = options.max_record_bytes
     inputs = existing(options.annotations, "--annotations")
     synonyms = {} if options.synonyms is None else read_synonyms(options.synonyms, limit)
@@ -78,9 +81,9 @@ def chair(options: ChairOptions) -> ChairResult:
     if not result["mentions"]:
         log.warning("No caption mentions any object of the annotations. Check --caption-field, --words and --synonyms.")
     warn_of_few_images(result["dataset"], result["images"])
-    if options.scores is None:
+    if folder is None:
         return result
-    return store_chair_score(Location.parse(options.scores), model.strip(), result, judgements)
+    return StoredChairScore.store(folder, model.strip(), result, [caption_columns(judgements)])
 
 
 def _read_words(options: ChairOptions) -> dict[str, str] | None:

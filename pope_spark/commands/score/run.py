@@ -17,16 +17,17 @@ from pope_spark.scoring.corrections import apply_corrections
 from pope_spark.scoring.image_metadata import read_metadata
 from pope_spark.scoring.joins.outcomes import Outcomes, join_answers
 from pope_spark.scoring.parsers.verdict import MISSING
-from pope_spark.scoring.score_folder import store_score, stored_scores, unnamed_dataset
+from pope_spark.scoring.score_folder import StoredScore, metric_rows, outcome_columns
 from pope_spark.scoring.score_summary import summarize, summarize_slices
 from pope_spark.scoring.slices import Slicing, slice_questions
+from pope_spark.scoring.store import unnamed_dataset
 
 
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> ScoreResult:
     folder = None if options.scores is None else Location.parse(options.scores)
     if folder is not None:
-        stored_scores(folder)  # fail early if a newer release wrote this folder
+        StoredScore.read_all(folder)  # fail early if a newer release wrote this folder
     outcomes, model = _match_answers(options)
     counts = None
     if options.corrections is not None:
@@ -48,7 +49,8 @@ def score(options: ScoreOptions) -> ScoreResult:
     warn_of_few_images(result["dataset"], questions.image.codes[is_answered], questions.strategy.codes[is_answered])
     if folder is None:
         return result
-    return store_score(folder, model, result, outcomes, {name: each.values for name, each in slicings.items()})
+    details = outcome_columns(outcomes, {name: each.values for name, each in slicings.items()})
+    return StoredScore.store(folder, model, result, details, metric_rows(result))
 
 
 def _match_answers(options: ScoreOptions) -> tuple[Outcomes, str]:
