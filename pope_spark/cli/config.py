@@ -19,7 +19,7 @@ def read_config(path: str, command: str) -> dict[str, Any]:
     from pope_spark.files.text import read_whole
 
     try:
-        sections = tomllib.loads(read_whole(Location.parse(path)))
+        sections = tomllib.loads(read_whole(Location.parse(path), encoding="utf-8"))
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: cannot read this config file: {error}") from error
 

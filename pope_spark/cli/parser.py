@@ -7,9 +7,7 @@ from typing import Any, NoReturn
 from pope_spark.cli.config import read_config
 from pope_spark.commands import COMMANDS
 from pope_spark.errors import InputError
-from pope_spark.files.encoding import using_encoding
 from pope_spark.options.declaration import Option, Options
-from pope_spark.options.groups.reading import TextEncoding
 from pope_spark.options.kinds import SWITCH, Paths
 from pope_spark.version import __version__
 
@@ -86,10 +84,7 @@ def keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     """Return the command's keywords: the config file's values, overridden by the flags that were given."""
     name, given, options = arguments.command, vars(arguments), COMMANDS[arguments.command].options
     _refuse_second_values(arguments)
-    values = {}
-    if "config" in arguments:
-        with using_encoding(TextEncoding(encoding=given.get("encoding")).encoding):
-            values = read_config(arguments.config, name)
+    values = read_config(arguments.config, name) if "config" in arguments else {}
     values |= {each.name: given[each.name] for each in options.declared() if given.get(each.name) is not None}
     missing = [
         each.kind.metavar if _is_positional_argument(options, each) else f"--{each.key}"

@@ -1,4 +1,4 @@
-"""Read text files as streams. xopen decompresses them, and `encoding.py` chooses their codec."""
+"""Read text files as streams. xopen decompresses them, and Python's codecs decode them."""
 
 import codecs
 import io
@@ -8,23 +8,25 @@ from itertools import chain
 from typing import Any, TextIO
 
 from pope_spark.errors import InputError
-from pope_spark.files.encoding import check_not_mixed, choose_encoding, requested_encoding
+from pope_spark.files.encoding import declared_encoding, requested_encoding
 from pope_spark.files.location import Location
 from pope_spark.files.rows.decoration import without_fences
 from pope_spark.options.groups.reading import RecordLimit
 from pope_spark.options.kinds import PathLike
 
 _BLOCK_BYTES = 1 << 18
+_EXAMPLES = "such as cp1252 (Excel's CSV in Western languages), cp1251, gbk, shift_jis or utf-16"
 
 
-def open_text(location: Location | PathLike) -> TextIO:
-    """Open a text file in any supported compression and encoding.
+def open_text(location: Location | PathLike, encoding: str | None = None) -> TextIO:
+    """Open a text file, which may be compressed.
 
+    Pass `encoding` only if the file's format fixes it. Otherwise it is what the file declares, or `--encoding`.
     The text has no byte-order mark, every line ends in `\\n`, and a Markdown fence around it becomes empty lines.
     Damaged data and bytes that cannot be decoded raise InputError when they are read.
     """
     location = Location.parse(location)
-    blocks = _as_utf8(location, _decompressed(location, location.open_input()))
+    blocks = _as_utf8(location, _decompressed(location, location.open_input()), encoding)
     return io.TextIOWrapper(io.BufferedReader(_BlockStream(without_fences(blocks)), _BLOCK_BYTES), encoding="utf-8")
 
 
@@ -34,9 +36,10 @@ def read_start(location: Location, characters: int = 1 << 16) -> str:
         return text.read(characters)
 
 
-def read_whole(location: Location, limit: int = RecordLimit.max_record_bytes) -> str:
+def read_whole(location: Location, limit: int = RecordLimit.max_record_bytes, encoding: str | None = None) -> str:
     """Return the text of a file that is a single record, and refuse one of more than `limit` characters."""
-    text = read_start(location, limit + 1)
+    with open_text(location, encoding) as file:
+        text = file.read(limit + 1)
     if len(text) > limit:
         raise too_long(str(location))
     return text
@@ -86,40 +89,28 @@ def _decompressed(location: Location, file: Any) -> Iterator[bytes]:
         raise InputError(f"{location}: the data is damaged or cut short ({error}). Copy it again.") from error
 
 
-def _as_utf8(location: Location, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """Transcode the blocks. The encoding is chosen late, because the first accent may come after gigabytes of ASCII."""
-    line = 1
-    for block in blocks:
-        if not _is_plain_ascii(block, is_first=line == 1):
-            break
-        line += block.count(b"\n")
-        yield block
-    else:
-        return
-
-    # The sample goes a little past the block, to finish its last character, and holds whole UTF-32 units.
-    following = next(blocks, b"")
-    encoding = choose_encoding(str(location), block + following[: 8 - len(block) % 4])
-    decoder = codecs.getincrementaldecoder(encoding)()
-    for encoded in chain([block, following], blocks, [b""]):
-        try:
-            check_not_mixed(encoded, encoding)
-            text = decoder.decode(encoded, final=not encoded)
-        except UnicodeError as error:
-            if isinstance(error, UnicodeDecodeError):
-                line += error.object[: error.start].count(b"\n")
-            raise InputError(
-                f"{location}, line {line}: this is not {encoding.upper()}. The file is damaged, mixes encodings, "
-                "or has another encoding. Save it as UTF-8, or name its encoding with --encoding."
-            ) from error
-        line += text.count("\n")
-        yield text.encode()
-
-
-def _is_plain_ascii(block: bytes, is_first: bool) -> bool:
-    # UTF-16 and UTF-32 spell ASCII with zero bytes, and ISO-2022 spells everything in ASCII after an escape.
-    if is_first and b"\0" in block[:4096]:
-        return False
-    if (requested_encoding() or "").startswith("iso2022") and b"\x1b" in block:
-        return False
-    return block.isascii()
+def _as_utf8(location: Location, blocks: Iterator[bytes], fixed: str | None) -> Iterator[bytes]:
+    """Transcode the blocks, and drop a byte-order mark."""
+    first = next(blocks, b"")
+    declared = declared_encoding(first)
+    encoding, line = fixed or declared or requested_encoding(), 1
+    try:
+        "".encode(encoding)  # refuses a declared codec that is not for text, such as zlib
+        for index, text in enumerate(codecs.iterdecode(chain([first], blocks), encoding)):
+            if index == 0 and "\0" in text[:256]:  # UTF-16 without accents would pass for ASCII between zero bytes
+                raise UnicodeError
+            yield (text if index else text.removeprefix("\ufeff")).encode()
+            line += text.count("\n")
+    except (UnicodeError, LookupError) as error:
+        if isinstance(error, UnicodeDecodeError):
+            line += error.object[: error.start].count(b"\n")
+        if fixed:
+            remedy = "This kind of file must be, whatever --encoding says. Save it so."
+        elif declared:
+            remedy = "The file itself declares that encoding, so --encoding does not apply. Save it again as UTF-8."
+        else:
+            remedy = (
+                f"If it is a text file, set --encoding to its encoding, {_EXAMPLES}.\n"
+                "That option covers all of a command's text files. If theirs differ, save them as UTF-8, and omit it."
+            )
+        raise InputError(f"{location}, line {line}: this is not {encoding.upper()} text. {remedy}") from error

@@ -1,18 +1,12 @@
 """Stream XML documents. Entities are never expanded."""
 
-import io
-import logging
-import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
 from pope_spark.errors import InputError
-from pope_spark.files.encoding import report
 from pope_spark.files.json_stream import MAX_DEPTH
 from pope_spark.files.location import Location
 from pope_spark.files.text import open_text, too_long
-
-_DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["'](?!utf)([\w-]+)""", re.IGNORECASE)
 
 
 def xml_records(file: Location, depth: int, limit: int) -> Iterator[Any]:
@@ -21,7 +15,7 @@ def xml_records(file: Location, depth: int, limit: int) -> Iterator[Any]:
 
     open_elements: list[Any] = []
     try:
-        with _open(file) as text:
+        with open_text(file) as text:
             source = _SizeLimitedText(text, file, limit)
             for event, element in ElementTree.iterparse(source, ("start", "end")):
                 if event == "start":
@@ -39,18 +33,6 @@ def xml_records(file: Location, depth: int, limit: int) -> Iterator[Any]:
         raise InputError(f"{file} declares XML entities, which are never expanded. Remove its DOCTYPE.") from error
     except ElementTree.ParseError as error:
         raise InputError(f"{file}, line {error.position[0]}: broken XML ({error}). Fix the file.") from error
-    except (LookupError, ValueError) as error:
-        raise InputError(f"{file} is not in the encoding that it declares. Save it as UTF-8.") from error
-
-
-def _open(file: Location) -> TextIO:
-    with file.open_input() as binary:
-        declared = _DECLARED_ENCODING.match(binary.read(200))
-    if not declared:
-        return open_text(file)
-    encoding = declared[1].decode()
-    report(str(file), f"declares the encoding {encoding}, which is used whatever --encoding says.", logging.INFO)
-    return io.TextIOWrapper(file.open_input(), encoding)
 
 
 class _SizeLimitedText:

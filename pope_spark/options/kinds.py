@@ -162,7 +162,7 @@ def _require(condition: object) -> None:
 
 
 SWITCH = Kind("true or false", _switch, "")
-ENCODING = Kind("the name of a text encoding, such as gbk, shift_jis or cp1251", _codec, "NAME")
+ENCODING = Kind("the name of a text encoding, such as cp1252, gbk or utf-16", _codec, "NAME")
 SESSION = Kind("a SparkSession", _session, "")
 RUN_FOLDER = Kind(
     "a path or a run", lambda value: value if hasattr(value, "record") else os.fspath(value), "DIR", is_path=True

@@ -19,7 +19,7 @@ TEMPLATE = "Is there a {object} in the image?"
     "content",
     [
         "alias,name\npuppy,dog\nhound,dog\n",
-        "Our synonyms\r\n\r\n Name ;Synonyms\r\ndog;puppy, hound\r\n;\r\n".encode("utf-16"),
+        "Our synonyms\r\n\r\n Name ;Synonyms\r\ndog;puppy, hound\r\n;\r\n".encode("utf-8-sig"),
         "alias\tname\npuppy\thound\nhound\tdog\nDog\tdog\npuppy\thound\n",
         {"puppy": "dog", "hound": "dog"},
         {"dog": ["puppy", "hound"]},

@@ -7,6 +7,7 @@ import pytest
 
 from pope_spark.annotations.tables import table_source
 from pope_spark.errors import InputError
+from pope_spark.files.encoding import using_encoding
 
 EXPECTED = {"0000000000000012": ["café", "dog"], "00000000000001e5": ["kite"], "c": []}
 JSONL = (
@@ -19,8 +20,6 @@ SAVED_AS = {
     "plain": str.encode,
     "bom and crlf": lambda text: text.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
     "cr": lambda text: text.replace("\n", "\r").encode(),
-    "utf-16": lambda text: text.encode("utf-16"),
-    "windows-1252": lambda text: text.encode("cp1252"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
 
@@ -41,12 +40,24 @@ def test_files_as_people_save_them(read_labels, write, text, saved_as):
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)])
-@pytest.mark.parametrize("saved_as", ["bom and crlf", "windows-1252"])
-def test_the_engine_reads_what_it_can_and_the_driver_the_rest(
-    engine, open_on, read_labels, write, in_parallel, name, text, saved_as
-):
-    assert read_labels(open_on(engine, write(name, SAVED_AS[saved_as](text)))) == EXPECTED
-    assert in_parallel() == (saved_as == "bom and crlf")
+def test_the_engine_reads_a_byte_order_mark_and_crlf(engine, open_on, read_labels, write, in_parallel, name, text):
+    assert read_labels(open_on(engine, write(name, SAVED_AS["bom and crlf"](text)))) == EXPECTED
+    assert in_parallel()
+
+
+@pytest.mark.parametrize(("encoding", "is_parallel"), [("utf-8", True), ("cp1252", False)])
+def test_the_engine_reads_only_utf8(sail, open_on, read_labels, write, in_parallel, encoding, is_parallel):
+    with using_encoding(encoding):
+        assert read_labels(open_on(sail, write("a.csv", CSV.encode(encoding)))) == EXPECTED
+    assert in_parallel() == is_parallel
+
+
+def test_a_late_byte_that_is_not_utf8_is_named_after_the_engine_fails(engine, open_on, write, in_parallel, caplog):
+    write("t/1.jsonl", JSONL)
+    folder = write("t/2.jsonl", (JSONL * 3000).encode() + JSONL.encode("cp1252")).parent
+    with pytest.raises(InputError, match=r"2\.jsonl, line 9001: this is not UTF-8 text.*--encoding"):
+        open_on(engine, folder)
+    assert "The engine could not read every line" in caplog.text
 
 
 def test_parallel_folder_with_gzip_beside_plain(engine, open_on, read_labels, write, in_parallel):
@@ -62,10 +73,10 @@ def test_a_name_that_engines_skip_is_read_all_the_same(sail, open_on, read_label
     assert read_labels(open_on(sail, write("_a.jsonl", JSONL))) == EXPECTED
 
 
-def test_a_broken_line_is_named_after_the_engine_fails(engine, open_on, write, in_parallel):
+def test_a_broken_line_is_named_after_the_engine_fails(sail, open_on, write, in_parallel):
     path = write("a.jsonl", JSONL * 50 + '\n{"image": "d", "objects": ["dog"\n')
     with pytest.raises(InputError, match=r"a\.jsonl, line 152: broken JSON"):
-        open_on(engine, path)
+        open_on(sail, path)
 
 
 @pytest.mark.parametrize(("suffix", "text", "line"), [("jsonl", JSONL, 4), ("csv", CSV, 5)])

@@ -1,6 +1,9 @@
+import gzip
+
 import pytest
 
 from pope_spark.errors import InputError
+from pope_spark.files.encoding import using_encoding
 
 ROW = " 0.5 0.5 0.2 0.2\n"
 
@@ -25,10 +28,29 @@ def test_voc_objects_parts_and_difficulty(read_labels, write):
     assert read_labels(path, min_area=0.01) == {"a.jpg": ["person"]}
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("utf-16", "café"), ("gbk", "狗"), ("iso-8859-1", "café")])
-def test_voc_encodings(read_labels, write, encoding, name):
-    text = f'<?xml version="1.0" encoding="{encoding}"?>\n' + voc(thing(name))
-    assert read_labels(write("a.xml", text.encode(encoding))) == {"a.jpg": [name]}
+@pytest.mark.parametrize(("encoding", "name"), [("utf-8", "狗"), ("utf-16", "狗"), ("gbk", "狗"), ("latin1", "café")])
+@pytest.mark.parametrize("requested", [None, "cp1251"])
+def test_xml_declares_its_own_encoding(read_labels, write, encoding, name, requested):
+    content = (f'<?xml version="1.0" encoding="{encoding}"?>\n' + voc(thing(name))).encode(encoding)
+    with using_encoding(requested):
+        assert read_labels(write("a.xml", content)) == {"a.jpg": [name]}
+        assert read_labels(write("a.xml.gz", gzip.compress(content))) == {"a.jpg": [name]}
+
+
+@pytest.mark.parametrize("head", ["", '<?xml version="1.0"?>'])
+def test_xml_that_declares_no_encoding_follows_the_option(read_labels, write, head):
+    path = write("a.xml", (head + voc(thing("狗"))).encode("gbk"))
+    with pytest.raises(InputError, match=r"a\.xml, line 1: this is not UTF-8 text.*set --encoding"):
+        read_labels(path)
+    with using_encoding("gbk"):
+        assert read_labels(path) == {"a.jpg": ["狗"]}
+
+
+@pytest.mark.parametrize("declared", ["utf-8", "klingon", "zlib"])
+def test_xml_with_a_wrong_declaration(read_labels, write, declared):
+    path = write("a.xml", (f'<?xml version="1.0" encoding="{declared}"?>' + voc(thing("狗"))).encode("gbk"))
+    with pytest.raises(InputError, match=f"this is not {declared.upper()} text. The file itself declares"):
+        read_labels(path)
 
 
 def test_a_voc_split_list(read_labels, write):
@@ -85,7 +107,7 @@ def test_a_folder_of_yolo_labels_with_outlines(read_labels, write):
     folder = write("labels/a.txt", f"0 0 0 1 0 0 1\n1 0.5 0.5 1 0.6\n2{ROW}").parent
     with pytest.raises(InputError, match="--categories"):
         read_labels(folder)
-    categories = str(write("my.names", "half\nmost\nlittle\n\n".encode("utf-16")))
+    categories = str(write("my.names", "half\nmost\nlittle\n\n".encode("utf-8-sig")))
     assert read_labels(folder, categories=categories, min_area=0.5) == {"a": ["half", "most"]}
     assert read_labels(folder, categories=categories, min_area=0.51) == {"a": ["most"]}
 

@@ -1,7 +1,6 @@
-"""`--encoding`, from a single file up to `build` and `score`."""
+"""`--encoding`, through the commands. `test_text.py` has the decoding of a single file."""
 
 import json
-import logging
 
 import pytest
 
@@ -31,81 +30,60 @@ def frequencies(folder):
     return dict(map(tuple, rows_of(folder, "frequencies", "object", "image_count")))
 
 
-@pytest.mark.parametrize("encoding", NAMES)
-def test_build_reads_legacy_annotations_with_utf8_synonyms(cli, tmp_path, encoding):
+@pytest.mark.parametrize(("encoding", "of_synonyms"), [("gbk", "utf-8-sig"), ("shift_jis", "shift_jis")])
+def test_the_option_covers_side_files_without_a_byte_order_mark(sail, tmp_path, encoding, of_synonyms):
     dog, cat, table, alias = NAMES[encoding]
     source = write(tmp_path / "in.csv", f"image,object\na,{dog}\nb,{alias}\nc,{cat}\nd,{table}\n", encoding)
-    synonyms = write(tmp_path / "synonyms.csv", f"alias,name\n{alias},{dog}\n", "utf-8")
-    flags = ["--synonyms", synonyms, "--pairs-per-image", "1", "--encoding", encoding]
-    outcome = cli("build", "--input", source, "--output", tmp_path / "out", *flags)
-    assert outcome.status == 0, outcome.err
+    synonyms = write(tmp_path / "synonyms.csv", f"alias,name\n{alias},{dog}\n", of_synonyms)
+    pope_spark.stats(source, tmp_path / "out", synonyms=synonyms, encoding=encoding, spark=sail.spark)
     assert frequencies(tmp_path / "out") == {dog: 2, cat: 1, table: 1}
-    (reported,) = [line for line in outcome.err.splitlines() if "--encoding" in line]
-    assert "in.csv is read as" in reported
 
 
 @pytest.mark.parametrize("encoding", NAMES)
-def test_score_joins_legacy_answers_to_utf8_questions(tmp_path, encoding):
+def test_score_joins_legacy_answers_to_marked_utf8_questions(tmp_path, encoding):
     dog, cat, table, _ = NAMES[encoding]
     rows = [(dog, "yes", "Yes"), (cat, "no", "Yes"), (table, "no", "No")]
     questions = [{"image": "a", "text": f"Is there a {name} in the image?", "label": label} for name, label, _ in rows]
     answers = [f"a,Is there a {name} in the image?,{answer}\n" for name, _, answer in reversed(rows)]
     result = pope_spark.score(
-        questions=write(tmp_path / "q.json", json.dumps(questions, ensure_ascii=False), "utf-8"),
+        questions=write(tmp_path / "q.json", json.dumps(questions, ensure_ascii=False), "utf-8-sig"),
         answers=write(tmp_path / "a.csv", "image,question,answer\n" + "".join(answers), encoding),
         encoding=encoding,
     )
     assert [result["pooled"][count] for count in ("tp", "fp", "tn", "fn")] == [1, 1, 1, 0]
 
 
-@pytest.mark.parametrize("encoding", NAMES)
-def test_without_the_option_its_name_is_reported(cli, tmp_path, encoding):
-    dog, cat, *_ = NAMES[encoding]
-    source = write(tmp_path / "in.csv", f"image,object\na,{dog}\nb,{cat}\n", encoding)
-    for output in ("first", "second"):
-        assert "--encoding" in cli("stats", "--input", source, "--output", tmp_path / output).err
+def test_without_the_option_a_legacy_file_is_refused(cli, tmp_path):
+    source = write(tmp_path / "in.csv", "image,object\na,собака\nb,кошка\n", "cp1251")
+    outcome = cli("stats", "--input", source, "--output", tmp_path / "out")
+    assert outcome.status == 2
+    assert f"{source}, line 2: this is not UTF-8 text" in outcome.err
+    assert "--encoding" in outcome.err
 
 
-def test_gbk_that_is_also_valid_utf8_follows_the_option(tmp_path, monkeypatch, caplog):
+def test_gbk_that_is_also_valid_utf8_is_kept_from_the_engine(sail, tmp_path, monkeypatch):
     monkeypatch.setattr(table_source, "PARALLEL_BYTES", 0)
     source = write(tmp_path / "in.csv", "image,object\na,猫\nb,鞋\n", "gbk")
     assert source.read_text("utf-8") == "image,object\na,\xe8\nb,\u042c\n"
-    pope_spark.stats(source, tmp_path / "out", encoding="gbk")
+    pope_spark.stats(source, tmp_path / "out", encoding="gbk", spark=sail.spark)
     assert frequencies(tmp_path / "out") == {"猫": 1, "鞋": 1}
-    assert "valid as UTF-8 too, but is read as gbk (`encoding`)" in caplog.text
 
 
-@pytest.mark.parametrize("requested", [*NAMES, "utf-16"])
-@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
-def test_unicode_is_read_as_unicode_whatever_the_option_says(tmp_path, requested, saved_as):
-    text = "image,object\na.jpg,小狗\nb.jpg,caf\xe9\n"
-    with using_encoding(requested):
-        assert read_whole(Location.parse(write(tmp_path / "a", text, saved_as))) == text
-
-
-def test_an_encoding_of_seven_bits(tmp_path):
-    with using_encoding("iso2022_jp"):
-        assert read_whole(Location.parse(write(tmp_path / "a", "name\n犬\n", "iso2022_jp"))) == "name\n犬\n"
-
-
-def test_the_wrong_encoding_is_an_error_that_names_the_line(tmp_path):
-    with using_encoding("gbk"), pytest.raises(InputError, match=r"line 2: this is not GBK.*--encoding"):
-        read_whole(Location.parse(write(tmp_path / "a", "name\ncaf\xe9\n", "cp1252")))
-
-
-def test_the_threads_that_read_an_object_store_use_the_option(tmp_path, monkeypatch, caplog):
-    files = [Location.parse(write(tmp_path / f"{number}.txt", "狗\n", "gbk")) for number in range(100)]
+def test_the_threads_that_read_an_object_store_use_the_option(tmp_path, monkeypatch):
+    files = [Location.parse(write(tmp_path / f"{number}.txt", "狗\n", "gbk")) for number in range(3)]
     monkeypatch.setattr(Location, "is_local", False)
-    with caplog.at_level(logging.INFO, "pope_spark"), using_encoding("gbk"):
-        assert for_each(read_whole, files) == ["狗\n"] * 100
-    assert "Further such files are not listed" in caplog.text
+    with using_encoding("gbk"):
+        assert for_each(read_whole, files) == ["狗\n"] * 3
 
 
-def test_the_config_key(cli, tmp_path):
-    write(tmp_path / "in.csv", "image,object\na,狗\n", "gbk")
-    config = write(tmp_path / "job.toml", '[stats]\ninput = "in.csv"\noutput = "out"\nencoding = "GBK"\n', "utf-8")
-    assert cli("stats", "--config", config).status == 0
+@pytest.mark.parametrize(("key", "flags"), [('encoding = "GBK"', []), ("", ["--encoding", "gbk"])])
+def test_a_config_file_is_always_utf8(cli, tmp_path, key, flags):
+    write(tmp_path / "标签.csv", "image,object\na,狗\n", "gbk")
+    text = f'[stats]\ninput = "标签.csv"\noutput = "out"\n{key}\n'
+    assert cli("stats", "--config", write(tmp_path / "job.toml", text, "utf-8"), *flags).status == 0
     assert frequencies(tmp_path / "out") == {"狗": 1}
+    refused = cli("stats", "--config", write(tmp_path / "job.toml", text, "gbk"), *flags)
+    assert "job.toml, line 2: this is not UTF-8 text. This kind of file must be" in refused.err
 
 
 @pytest.mark.parametrize("name", ["klingon", "base64", "", 936])

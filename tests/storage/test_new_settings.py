@@ -56,9 +56,12 @@ def test_a_new_setting_that_is_changed_counts(built, later_release, more, tmp_pa
         pope_spark.build(more, tmp_path / "out", append=True)
 
 
-def test_verify_reads_the_annotations_in_the_encoding_of_the_build(tmp_path):
+def test_verify_reads_the_annotations_in_the_encoding_of_the_build(sail, tmp_path):
     rows = [("a", "狗 猫 风筝"), ("b", "汽车 狐狸 鹿")]
     text = "image,objects\n" + "".join(f"{image},{name}\n" for image, names in rows for name in names.split())
-    (tmp_path / "a.csv").write_bytes(text.encode("gbk"))
-    pope_spark.build(tmp_path / "a.csv", tmp_path / "out", encoding="gbk")
-    assert pope_spark.verify(tables=tmp_path / "out", annotations=tmp_path / "a.csv")["passed"]
+    source, tables = tmp_path / "a.csv", tmp_path / "out"
+    source.write_bytes(text.encode("gbk"))
+    pope_spark.build(source, tables, encoding="gbk", spark=sail.spark)
+    assert pope_spark.verify(tables=tables, annotations=source, spark=sail.spark)["passed"]
+    source.write_bytes(text.encode("utf-8"))
+    assert pope_spark.verify(tables=tables, annotations=source, encoding="utf-8", spark=sail.spark)["passed"]

@@ -215,7 +215,10 @@ def _folder_items(folder: Location) -> list[Item]:
 
 
 def _holds_labels(file: Location) -> bool:
-    return not _NOT_LABELS.fullmatch(file.name) or bool(LABEL_ROW.match(read_start(file, 4096)))
+    try:
+        return not _NOT_LABELS.fullmatch(file.name) or bool(LABEL_ROW.match(read_start(file, 4096)))
+    except InputError:  # such as a README in another encoding
+        return False
 
 
 def _swap_last(location: Location, old: str, new: str) -> Location:

@@ -14,6 +14,7 @@ from pope_spark.annotations.tables.decoder import Tables
 from pope_spark.annotations.tables.row_filter import apply_where, check_evaluation
 from pope_spark.execution.dataset import ArrowDataset, from_spark
 from pope_spark.external_errors import cause_of, is_external
+from pope_spark.files.encoding import requested_encoding
 from pope_spark.files.folders import for_each, is_hidden_from_engines
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import LineParser
@@ -99,7 +100,7 @@ def _in_parallel(execution: ExecutionContext, tables: Tables, name: str) -> tupl
 def _engine_can_read(parser: LineParser, file: Location) -> bool:
     """Return whether an engine sees the same text. It assumes UTF-8 and line feeds, and detects gzip by name only."""
     first_line = read_start(file).partition("\n")[0]
-    if is_hidden_from_engines(file) or not parser.accepts(first_line):
+    if requested_encoding() != "utf-8" or is_hidden_from_engines(file) or not parser.accepts(first_line):
         return False
     try:
         with pa.input_stream(file.open_input(), "gzip" if file.name.endswith(".gz") else None) as stream:

@@ -46,7 +46,7 @@ class CsvRows(Rows):
         line = read_start(self._file).split("\n")[self.layout.header_line - 1]
         return split_line(line, self.layout.delimiter)[self.layout.columns.index(column)].strip()
 
-    def _line_parser(self, wanted: FieldSelection) -> LineParser | None:
+    def line_parser(self, wanted: FieldSelection) -> LineParser | None:
         # Executors get no line numbers, so they could not tell a title above the header from a row.
         if self.layout.header_line > 1 or self.layout.padded:
             return None

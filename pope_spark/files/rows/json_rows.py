@@ -108,11 +108,11 @@ class JsonLineRows(RecordRows):
     def numbered(self) -> Iterator[tuple[int, Any]]:
         return (record for block in self._lines() for record in _parse_lines(*block, self.where))
 
-    def _line_parser(self, wanted: FieldSelection) -> LineParser:
+    def line_parser(self, wanted: FieldSelection) -> LineParser:
         return _Parser(wanted, self.where, self.hints.default_columns)
 
     def _blocks(self, wanted: FieldSelection) -> Iterator[Block]:
-        return itertools.starmap(self._line_parser(wanted), self._lines())
+        return itertools.starmap(self.line_parser(wanted), self._lines())
 
     def _lines(self) -> Iterator[tuple[pa.Array, Array]]:
         assert self.location

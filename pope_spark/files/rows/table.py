@@ -14,7 +14,6 @@ import pyarrow as pa
 
 from pope_spark.arrays.ragged import Array
 from pope_spark.errors import InputError
-from pope_spark.files.encoding import requested_encoding
 from pope_spark.files.location import Location
 from pope_spark.files.rows.field_paths import FieldPath as FieldPath
 from pope_spark.files.rows.field_paths import has_value, paths_in
@@ -156,11 +155,6 @@ class Rows(ABC):
 
     def line_parser(self, wanted: FieldSelection) -> LineParser | None:
         """Return a parser for lines that an engine has split, or None if only `blocks` can read the table."""
-        if requested_encoding():  # engines decode every file as UTF-8
-            return None
-        return self._line_parser(wanted)
-
-    def _line_parser(self, wanted: FieldSelection) -> LineParser | None:
         return None
 
     def blocks(self, wanted: FieldSelection) -> Iterator[Block]:

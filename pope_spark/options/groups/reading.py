@@ -45,8 +45,7 @@ class TextEncoding(Options):
 
     encoding: str | None = option(
         ENCODING,
-        "the encoding of input text files that are not Unicode, such as `gbk`, `shift_jis` or `cp1251`; "
-        "Windows-1252 if not given",
+        "the encoding of all input text files, such as `cp1252`, `gbk` or `utf-16`; UTF-8 if not given",
         default=None,
     )
 
