@@ -46,9 +46,9 @@ class Sail(Engine):
 
     def read_text(self, files: Sequence[Location]) -> DataFrame:
         # Sail assumes that all the files of one read have the same compression.
-        gzipped = [file for file in files if file.name.endswith(".gz")]
+        gzipped = [file for file in files if file.has_gzip_name]
         if gzipped and len(gzipped) < len(files):
-            plain = [file for file in files if not file.name.endswith(".gz")]
+            plain = [file for file in files if not file.has_gzip_name]
             return super().read_text(plain).unionByName(super().read_text(gzipped))
         return super().read_text(files)
 

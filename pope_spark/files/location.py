@@ -20,6 +20,7 @@ from pope_spark.options.kinds import PathLike
 #: One letter is a drive. Hadoop and Databricks also write a single slash, as in `dbfs:/pope`.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTALL)
 _CATALOG = "catalog:"
+_COMPRESSION_SUFFIX = re.compile(r"\.(gz|bz2|xz|zst)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True, order=True)
@@ -81,7 +82,12 @@ class Location:
     @property
     def suffix(self) -> str:
         """Return the extension in lower case, ignoring a compression's: `.csv` for `a.CSV.gz`."""
-        return posixpath.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", self.name.lower()))[1]
+        return posixpath.splitext(without_compression_suffix(self.name))[1].lower()
+
+    @property
+    def has_gzip_name(self) -> bool:
+        """Return whether the engines take the file for gzip, the one compression that both of them read."""
+        return self.name.endswith(".gz")
 
     @property
     def hadoop_path(self) -> str:
@@ -170,6 +176,10 @@ class Location:
 
     def _located(self, info: Any) -> Location:
         return Location(self.root, info.path[len(self._connection[1]) :], info.size)
+
+
+def without_compression_suffix(name: str) -> str:
+    return _COMPRESSION_SUFFIX.sub("", name)
 
 
 def has_scheme(text: str) -> bool:

@@ -1,6 +1,7 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from xopen import xopen
 
 from pope_spark.annotations.side_files.readers import (
     read_corrections,
@@ -121,6 +122,14 @@ def test_bad_corrections(write, content, message):
 )
 def test_image_ids(write, content):
     assert read_image_ids(write("ids", content)) == ["007", "my cat, 2.jpg"]
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_a_compressed_file_in_a_list_is_no_id(tmp_path, suffix):
+    with xopen(tmp_path / f"ids.txt.{suffix}", "wt", threads=0) as file:
+        file.write("a.jpg\nb.jpg\n")
+    assert read_image_ids([str(tmp_path / f"ids.txt.{suffix}")]) == ["a.jpg", "b.jpg"]
+    assert read_image_ids([f"scan.nii.{suffix}"]) == [f"scan.nii.{suffix}"]
 
 
 def test_an_export_gives_the_ids_of_its_build(write):

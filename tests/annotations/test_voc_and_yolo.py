@@ -1,4 +1,5 @@
 import gzip
+import lzma
 
 import pytest
 
@@ -51,6 +52,11 @@ def test_xml_with_a_wrong_declaration(read_labels, write, declared):
     path = write("a.xml", (f'<?xml version="1.0" encoding="{declared}"?>' + voc(thing("狗"))).encode("gbk"))
     with pytest.raises(InputError, match=f"this is not {declared.upper()} text. The file itself declares"):
         read_labels(path)
+
+
+def test_a_compressed_file_lends_its_stem_as_the_id(read_labels, write):
+    path = write("000005.xml.xz", lzma.compress(voc(thing("dog"), file_name="").encode()))
+    assert read_labels(path) == {"000005": ["dog"]}
 
 
 def test_a_voc_split_list(read_labels, write):

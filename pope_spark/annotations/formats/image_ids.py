@@ -5,7 +5,7 @@ from functools import cache
 
 from pope_spark.errors import InputError
 from pope_spark.files.folders import IMAGE_SUFFIXES
-from pope_spark.files.location import Location
+from pope_spark.files.location import Location, without_compression_suffix
 from pope_spark.progress import log
 
 _CHOOSE = "Say which to believe: --ids-from content, or --ids-from file-name."
@@ -53,7 +53,7 @@ class ImageIdResolver:
 
 
 def _split(path: str) -> tuple[str, str]:
-    return posixpath.splitext(posixpath.basename(path.replace("\\", "/")).removesuffix(".gz"))
+    return posixpath.splitext(without_compression_suffix(posixpath.basename(path.replace("\\", "/"))))
 
 
 def _image_files_in(folder: Location) -> dict[str, str]:

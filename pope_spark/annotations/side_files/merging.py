@@ -1,17 +1,15 @@
 """Tell several side files from one list of values, and report the contradictions between their rows."""
 
 import os
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location, is_path
 from pope_spark.files.rows.memory_rows import is_table
+from pope_spark.files.rows.sources import without_table_suffix
 from pope_spark.options.kinds import Paths
 from pope_spark.progress import log
-
-_TABLE_SUFFIX = re.compile(r"\.(txt|csv|tsv|json|jsonl|ndjson|parquet|xlsx)(\.(gz|bz2|zst))?$", re.IGNORECASE)
 
 
 def source_name(given: Any, flag: str) -> str:
@@ -67,7 +65,7 @@ def _is_source(item: Any) -> bool:
     if not is_path(item):
         return is_table(item)
     # An image's id may be the path of its file, and an object's name may be that of a folder.
-    return bool(_TABLE_SUFFIX.search(str(item))) or (not isinstance(item, str) and _exists_without_suffix(item))
+    return without_table_suffix(str(item)) != str(item) or (not isinstance(item, str) and _exists_without_suffix(item))
 
 
 def _exists_without_suffix(item: Any) -> bool:

@@ -103,7 +103,7 @@ def _engine_can_read(parser: LineParser, file: Location) -> bool:
     if requested_encoding() != "utf-8" or is_hidden_from_engines(file) or not parser.accepts(first_line):
         return False
     try:
-        with pa.input_stream(file.open_input(), "gzip" if file.name.endswith(".gz") else None) as stream:
+        with pa.input_stream(file.open_input(), "gzip" if file.has_gzip_name else None) as stream:
             as_engines_see_it = stream.read(1 << 18).decode("utf-8-sig", errors="replace").partition("\n")[0]
     except OSError:
         return False

@@ -1,13 +1,14 @@
 """Resolve a user's argument to tables, and choose the reader for each."""
 
 import itertools
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pope_spark.errors import InputError
 from pope_spark.files.folders import is_delta_table, is_system_file
-from pope_spark.files.location import Location, is_path
+from pope_spark.files.location import Location, is_path, without_compression_suffix
 from pope_spark.files.logged_folders import refuse_logged
 from pope_spark.files.rows.csv_layout import Layout, find_layout, given_layout
 from pope_spark.files.rows.csv_rows import CsvRows, ListRows
@@ -59,6 +60,12 @@ def columns_hint(rows: Rows) -> str:
     if not rows.is_text or rows.hints.given_columns:
         return ""
     return "\nIf the table has no header, name its columns with --columns."
+
+
+def without_table_suffix(name: str) -> str:
+    """Return `ids` for `ids.txt.xz`. A name that does not end like a table's is returned as it is."""
+    stem, suffix = posixpath.splitext(without_compression_suffix(name))
+    return stem if suffix.lower() in _SUFFIXES else name
 
 
 def is_json(start: str) -> bool:
