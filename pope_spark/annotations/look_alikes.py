@@ -42,7 +42,7 @@ def warn_of_look_alikes(input_name: str, names: Iterable[str]) -> None:
         log.warning(
             "%s: %d group(s) of names differ only in punctuation, spaces or the form of their letters: %s. "
             'Each name is a separate object, and may get a false "no" where another is present. '
-            "Merge them with --synonyms.",
+            "To merge them, list them in --synonyms.",
             input_name,
             len(groups),
             "; ".join(" and ".join(map(repr, group[:_NAMES_SHOWN])) for group in groups[:_GROUPS_SHOWN]),

@@ -212,7 +212,7 @@ def _refuse_repeats(ids: pa.Array, seen: set[str]) -> None:
             raise BadRow(
                 row,
                 f"a second image has the id {image!r}.\n"
-                "Name a column of ids with --image-column, or use --ids-from row.",
+                "Set --image-column to a column of distinct ids, or use --ids-from row.",
             )
         seen.add(image)
 

@@ -112,7 +112,7 @@ class _Layout:
         if not (column := _objects_column(rows, options)):
             raise InputError(
                 f"{rows.name} has no column of objects. It has: {', '.join(rows.columns):.200}.\n"
-                "Name it with --objects-column, as in `objects.category`."
+                "Set --objects-column to the right one, or to a path such as `objects.category`."
             )
         self._inner = _inner_fields(rows, column)
         named = options.objects_column.removeprefix(column[0])[1:] if "." in options.objects_column else None

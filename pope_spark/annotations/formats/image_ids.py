@@ -45,10 +45,8 @@ class ImageIdResolver:
                     _CHOOSE,
                 )
         if self._files.setdefault(image, file) != file:
-            raise InputError(
-                f"{self._files[image]} and {file} both describe {image!r}. Fix {self._field} in one, remove it, "
-                "or use --ids-from file-name."
-            )
+            other_way = "" if self._ids_from == "file-name" else f", fix its {self._field}, or use --ids-from file-name"
+            raise InputError(f"{self._files[image]} and {file} both describe {image!r}. Remove one{other_way}.")
         return image
 
 
