@@ -3,9 +3,10 @@ import json
 
 import pytest
 
+import pope_spark
 from pope_spark.annotations.inputs import open_sources, reading_options, record_batches
 from pope_spark.options.groups.reading import ReadOptions
-from tests.support import execution_in
+from tests.support import execution_in, rows_of
 
 
 @pytest.fixture
@@ -54,3 +55,14 @@ def read_labels():
         return {image: sorted(names) for image, names in labels.items()}
 
     return names_by_image
+
+
+@pytest.fixture
+def counted(sail, tmp_path):
+    """Return a function that counts each name's images; `counted.result` is the last summary."""
+
+    def count(given, **options):
+        count.result = pope_spark.stats(given, tmp_path / "out", spark=sail.spark, **options)
+        return dict(rows_of(tmp_path / "out", "frequencies", "object", "image_count"))
+
+    return count

@@ -1,8 +1,14 @@
 """COCO and its relatives, and detection results."""
 
+import json
+
 import pytest
 
+import pope_spark
 from pope_spark.errors import InputError
+from pope_spark.rules.oracle import build_probes
+from pope_spark.rules.settings import Settings
+from tests.support import probes_of, records_of
 
 
 def image(number, **fields):
@@ -111,3 +117,27 @@ def test_detections_by_score(read_labels, write):
 def test_bad_detections(read_labels, write, detection, min_score, message):
     with pytest.raises(InputError, match=message):
         read_labels(write("found.json", [detection]), categories=str(write("a.json", coco())), min_score=min_score)
+
+
+def test_panoptic_leftovers(sail, cases, tmp_path):
+    pope_spark.build(cases / "panoptic-leftovers/panoptic.json", tmp_path, on_exhausted="skip", spark=sail.spark)
+    document = json.loads((cases / "panoptic-leftovers/panoptic.json").read_text())
+    names = {each["id"]: each["name"] for each in document["categories"]}
+    shown = {
+        f"{each['image_id']}.jpg": {names[s["category_id"]] for s in each["segments_info"]}
+        for each in document["annotations"]
+    }
+    covers = {"wall-other-merged": "wall-brick", "food-other-merged": "pizza", "table-merged": "dining table"}
+    negatives = [probe for probe in probes_of(tmp_path) if probe.label == "no"]
+    assert negatives
+    assert not [probe for probe in negatives if covers.get(probe.object) in shown[probe.image]]
+
+
+@pytest.mark.parametrize(("water", "is_barred"), [("water-other", True), ("water", False)])
+def test_leftovers_only_in_a_panoptic_vocabulary(sail, tmp_path, water, is_barred):
+    records = records_of(a="sea banana", b=f"{water} fruit", c=f"{water} fruit dog", d="cat dog")
+    pope_spark.build(records, tmp_path, strategies="popular", pairs_per_image=2, spark=sail.spark)
+    negatives = {probe.object for probe in probes_of(tmp_path) if probe.image == "a" and probe.label == "no"}
+    assert negatives == ({"dog", "cat"} if is_barred else {"dog", "fruit"})
+    expected = build_probes(records, Settings(("popular",), pairs_per_image=2, min_objects=2)).probes
+    assert probes_of(tmp_path) == sorted(expected, key=str)

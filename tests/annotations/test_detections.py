@@ -26,8 +26,15 @@ def labels(folder):
     return {row[:2]: row[2] for row in rows_of(folder, "probes", "image", "object", "label") if row[0] in "ab"}
 
 
-def test_scores_between_the_thresholds_are_never_asked_about(engine, detections, tmp_path):
-    options = {"pairs_per_image": 1, "spark": engine.spark}
+def test_either_engine_applies_the_thresholds(engine, open_on, read_labels, detections):
+    source = open_on(engine, detections, min_score=0.98, unsure_score=0.4)
+    assert read_labels(source) == {"a": ["dog"], "b": ["cat"], "c": ["cup", "dog"], "d": ["dog"], "empty": []}
+    assert read_labels(source, column="unfit") == {"a": ["cat"], "b": ["dog"], "c": [], "d": [], "empty": []}
+    assert source.labelled_by == ("made/up@1",)
+
+
+def test_scores_between_the_thresholds_are_never_asked_about(sail, detections, tmp_path):
+    options = {"pairs_per_image": 1, "spark": sail.spark}
     result = pope_spark.build(detections, tmp_path / "out", strategies=["adversarial"], **options)
     assert labels(tmp_path / "out") == {
         ("a", "dog"): "yes",

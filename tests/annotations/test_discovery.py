@@ -1,5 +1,7 @@
 """Detecting an input's files and format, and checking the options that apply to it."""
 
+import json
+
 import pytest
 
 import pope_spark
@@ -59,3 +61,36 @@ def test_nothing_to_read(sail, open_on, tmp_path, write):
 def test_where_on_a_document_is_refused(sail, open_on, write):
     with pytest.raises(InputError, match="--where filters a table's rows, and gqa has none"):
         open_on(sail, write("a.json", '{"7": {"objects": {}}}'), where="true")
+
+
+def test_a_table_with_an_unusual_extension(write, read_labels, tmp_path):
+    for name in ("a.jsonl", "b.jsonlines", "c.jsonl.bak", "license.plates.jsonl"):
+        write(f"t/{name}", json.dumps({"image": name[0], "objects": ["dog"]}))
+    assert sorted(read_labels(tmp_path / "t")) == ["a", "b", "l"]
+
+
+@pytest.mark.parametrize("part", ["split=val", "split=val/part-0.parquet"])
+def test_inside_a_delta_table(cases, read_labels, part):
+    with pytest.raises(InputError, match=r"lies in the Delta table .*lake/labels,"):
+        read_labels(cases / "inside-a-delta-table/lake/labels" / part)
+
+
+@pytest.mark.parametrize(
+    ("log", "kind"),
+    [("_spark_metadata/0", "sink"), (".hoodie/1.commit", "Hudi"), ("metadata/v1.metadata.json", "Iceberg")],
+)
+@pytest.mark.parametrize("part", ["lake", "lake/t", "lake/t/data"])
+def test_other_logged_folders(write, read_labels, tmp_path, log, kind, part):
+    write(f"lake/t/{log}", "{}")
+    write("lake/t/data/part-0.json", {"image": "a", "objects": ["dog"]})
+    with pytest.raises(InputError, match=kind):
+        read_labels(tmp_path / part)
+
+
+def test_files_that_databricks_replaced_or_never_finished(write, read_labels, tmp_path):
+    for write_id, name in enumerate(["old", "dog", "unfinished"]):
+        write(f"t/part-0-tid-{write_id}-x.json", {"image": "a", "objects": [name]})
+        write(f"t/_started_{write_id}", "")
+    write("t/_committed_0", {"added": ["part-0-tid-0-x.json"], "removed": []})
+    write("t/_committed_1", {"added": ["part-0-tid-1-x.json"], "removed": ["part-0-tid-0-x.json"]})
+    assert read_labels(tmp_path / "t") == {"a": ["dog"]}

@@ -25,7 +25,12 @@ def categories(write):
     return str(write("classes.csv", '/m/dog,Dog\n/m/cat,Cat\n/m/car,"Car, ""small"""\n/m/bat1,Bat\n/m/bat2,Bat\n'))
 
 
-@pytest.mark.parametrize("parallel_bytes", [0, 1 << 30], ids=["engine", "driver"])
+@pytest.mark.parametrize(
+    ("engine", "parallel_bytes"),
+    [("sail", 1 << 30), ("sail", 0), pytest.param("spark_engine", 0, marks=pytest.mark.spark)],
+    ids=["driver", "sail", "spark"],
+    indirect=["engine"],
+)
 def test_labels(engine, open_on, read_labels, write, categories, monkeypatch, parallel_bytes):
     monkeypatch.setattr(table_source, "PARALLEL_BYTES", parallel_bytes)
     source = open_on(engine, write("labels.csv", LABELS), categories=categories)
@@ -83,3 +88,13 @@ def test_missing_companions(sail, open_on, write, categories):
         open_on(sail, write("l.csv", LABELS))
     with pytest.raises(InputError, match="also pass the boxes"):
         open_on(sail, write("l.csv", LABELS), categories=categories, min_area=0.1)
+
+
+def test_boxes_with_plain_names(cases, counted):
+    assert counted(cases / "open-images-plain-names/boxes.csv").items() >= {"dog": 1, "cat": 1}.items()
+    assert counted.result["counts"]["images"] == 2
+
+
+def test_labels_with_plain_names(write, read_labels):
+    path = write("a.csv", "ImageID,LabelName,Confidence\na,Dog,1\na,Cat,0\n")
+    assert (read_labels(path), read_labels(path, column="absent")) == ({"a": ["Dog"]}, {"a": ["Cat"]})

@@ -1,3 +1,4 @@
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -138,3 +139,22 @@ def test_an_export_gives_the_ids_of_its_build(write):
     questions = pa.table({"image": ["a", "a", "b"], "strategy": ["random", "popular", "popular"]})
     pq.write_table(questions, manifest.parent / "questions.parquet")
     assert (read_image_ids(manifest.parents[1]), read_image_ids(file)) == (["a", "b"], ["a"])
+
+
+def test_two_label_fields(cases, counted, caplog):
+    folder = cases / "two-label-fields"
+    assert counted(folder / "annotations.jsonl", corrections=folder / "corrections.jsonl")["dog"] == 1
+    assert "`label_field` names another" in caplog.text
+    assert (
+        counted(folder / "annotations.jsonl", corrections=folder / "corrections.jsonl", label_field="answer")["dog"]
+        == 2
+    )
+
+
+def test_lines_that_are_not_ids(write, tmp_path):
+    assert read_image_ids(write("ids.txt", "```\na.jpg\n12\nTotal: 2\n```\n")) == ["a.jpg", "12"]
+    book = openpyxl.Workbook()
+    for row in (["image", "n"], ["a.jpg", 1], ["Total", "=SUM(B2:B2)"]):
+        book.active.append(row)
+    book.save(tmp_path / "ids.xlsx")
+    assert read_image_ids(tmp_path / "ids.xlsx") == ["a.jpg"]

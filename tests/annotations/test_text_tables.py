@@ -39,9 +39,9 @@ def test_files_as_people_save_them(read_labels, write, text, saved_as):
     assert read_labels(write("no suffix", SAVED_AS[saved_as](text))) == EXPECTED
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)])
-def test_the_engine_reads_a_byte_order_mark_and_crlf(engine, open_on, read_labels, write, in_parallel, name, text):
-    assert read_labels(open_on(engine, write(name, SAVED_AS["bom and crlf"](text)))) == EXPECTED
+@pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)], ids=["jsonl", "csv"])
+def test_the_engine_reads_a_byte_order_mark_and_crlf(sail, open_on, read_labels, write, in_parallel, name, text):
+    assert read_labels(open_on(sail, write(name, SAVED_AS["bom and crlf"](text)))) == EXPECTED
     assert in_parallel()
 
 
@@ -62,9 +62,9 @@ def test_a_late_byte_that_is_not_utf8_is_named_after_the_engine_fails(engine, op
 
 def test_parallel_folder_with_gzip_beside_plain(engine, open_on, read_labels, write, in_parallel):
     first, rest = JSONL.split("\n", 1)
-    write("in [x]/1.jsonl", first)
+    write("in [x]/1.jsonl", SAVED_AS["bom and crlf"](first + "\n"))
     write("in [x]/empty.jsonl", "")
-    folder = write("in [x]/2.jsonl.gz", gzip.compress(rest.encode())).parent
+    folder = write("in [x]/2.jsonl.gz", gzip.compress(rest.removesuffix("\n").encode())).parent
     assert read_labels(open_on(engine, folder)) == EXPECTED
     assert in_parallel()
 
@@ -79,7 +79,7 @@ def test_a_broken_line_is_named_after_the_engine_fails(sail, open_on, write, in_
         open_on(sail, path)
 
 
-@pytest.mark.parametrize(("suffix", "text", "line"), [("jsonl", JSONL, 4), ("csv", CSV, 5)])
+@pytest.mark.parametrize(("suffix", "text", "line"), [("jsonl", JSONL, 4), ("csv", CSV, 5)], ids=["jsonl", "csv"])
 def test_a_fault_in_one_of_many_tiny_files_is_named(read_labels, write, tmp_path, suffix, text, line):
     for number in range(300):
         write(f"{number:03}.{suffix}", text.removesuffix("\n"))
@@ -100,9 +100,9 @@ def test_a_cell_of_several_lines_is_not_split_by_the_engine(sail, open_on, read_
     assert read_labels(open_on(sail, path)) == {"a": ["dog"]}
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)])
-def test_where_compares_numbers_as_numbers(engine, open_on, read_labels, write, name, text):
-    source = open_on(engine, write(name, text), where="Score > 9.5 OR image = 'c'")
+@pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)], ids=["jsonl", "csv"])
+def test_where_compares_numbers_as_numbers(sail, open_on, read_labels, write, name, text):
+    source = open_on(sail, write(name, text), where="Score > 9.5 OR image = 'c'")
     assert read_labels(source) == {"00000000000001e5": ["kite"], "c": []}
 
 
@@ -233,3 +233,21 @@ def test_named_columns(read_labels, write):
     path = write("a.csv", "File Name;Labels;Checked Absent\na;dog, cat;cow, hen\n")
     options = {"image_column": "file_name", "objects_column": "labels", "absent_column": "checked_absent"}
     assert read_labels(path, column="absent", **options) == {"a": ["cow", "hen"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,object\na,dog\ntotal,cat\nTotal,2\n",
+        "```csv\nimage,object\na,dog\ntotal,cat\n```\n",
+        "Here it is:\n```\nimage;object\na;dog\ntotal;cat\nGrand Total;\n```\n",
+        " image | object\n-------+-------\n a | dog\n total | cat\n(2 rows)\n",
+        "| image | object |\n|---|---|\n| a | dog |\n| total | cat |\n",
+        '```json\n[{"image": "a", "objects": ["dog"]},\n{"image": "total", "objects": ["cat"]}]\n```',
+    ],
+)
+def test_lines_that_are_not_data(write, read_labels, text):
+    assert {image.strip(): names for image, names in read_labels(write("a", text)).items()} == {
+        "a": ["dog"],
+        "total": ["cat"],
+    }

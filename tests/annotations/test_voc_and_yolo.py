@@ -1,8 +1,11 @@
 import gzip
 import lzma
+import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
+import pope_spark
 from pope_spark.errors import InputError
 from pope_spark.files.encoding import using_encoding
 
@@ -139,3 +142,55 @@ def test_bad_yolo(read_labels, write, tmp_path, files, message):
         write(name, text)
     with pytest.raises(InputError, match=message):
         read_labels(tmp_path / "data.yaml")
+
+
+@pytest.mark.parametrize(("case", "images"), [("yolo-validation-key", 2), ("yolo-license-plates", 3)])
+def test_yolo_splits_and_files_with_unusual_names(cases, read_labels, case, images):
+    assert ["car" in names for names in read_labels(cases / case).values()] == [True] * images
+
+
+def test_no_yolo_file_is_skipped(write, counted, tmp_path):
+    write("d/data.yaml", "train: images/train\nholdout: images/_extra\nlicense: CC BY\nnames: [car]\n")
+    for name, suffix in {
+        "train/readme": ".jfif",
+        "train/test": ".raw",
+        "train/b": ".JPG",
+        "_extra/notice": "",
+    }.items():
+        write(f"d/images/{name}{suffix}", b"")
+        write(f"d/labels/{name}.{'TXT' if suffix == '.JPG' else 'txt'}", f"0{ROW}")
+    write("d/labels/train/README.roboflow.txt", "Made with a tool™.".encode("cp1252"))
+    write("d/labels/train/._b.txt", b"\0\5")
+    assert counted(tmp_path / "d") == {"car": 4}
+    assert "1 system or uncommitted file(s) were skipped" in str(counted.result["input"]["sources"][0]["notes"])
+
+
+def test_a_label_without_an_image_is_a_bad_row(cases, counted, tmp_path):
+    folder = shutil.copytree(cases / "yolo-two-splits", tmp_path / "d")
+    (folder / "images/val/3.png").unlink()
+    with pytest.raises(InputError, match=r"(?s)3\.txt, but its image is not there.*`max_bad_rows` is 0"):
+        counted(folder)
+    assert len(counted(folder, max_bad_rows=1)) == 9
+
+
+def test_images_in_a_folder_for_each_split(sail, cases, tmp_path):
+    folder = shutil.copytree(cases / "yolo-two-splits", tmp_path / "d")
+    pope_spark.build(folder, tmp_path / "t", strategies="random", spark=sail.spark)
+    pope_spark.export(tmp_path / "t", "parquet", tmp_path / "q", image_root=folder / "images")
+    paths = pq.read_table(tmp_path / "q/coco_pope.parquet")["image_path"].to_pylist()
+    assert set(paths) == set(map(str, folder.rglob("*.png")))
+    shutil.copy(folder / "images/val/2.png", folder / "images/train")
+    with pytest.raises(InputError, match=r"as both train/2\.png and val/2\.png"):
+        pope_spark.export(tmp_path / "t", "parquet", tmp_path / "q", image_root=folder / "images")
+
+
+def test_a_file_that_names_another_image(cases, write, read_labels, tmp_path, caplog):
+    with pytest.raises(InputError, match="--ids-from content, or --ids-from file-name"):
+        read_labels(cases / "voc-renamed/voc")
+    renamed = read_labels(cases / "voc-renamed/voc", ids_from="file-name")
+    assert (len(renamed), [image for image, names in renamed.items() if "dog" in names]) == (3, ["1.png"])
+    assert read_labels(cases / "voc-renamed/voc", ids_from="content")["2.png"] == ["dog"]
+    write("me/b.json", {"shapes": [{"label": "owl", "points": []}], "imagePath": "..\\old\\a.jpg"})
+    assert read_labels(tmp_path / "me") == {"a.jpg": ["owl"]}
+    assert "--ids-from" in caplog.text
+    assert read_labels(tmp_path / "me", ids_from="file-name") == {"b.jpg": ["owl"]}
