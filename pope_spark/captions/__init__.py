@@ -1,1 +1,1 @@
-"""CHAIR: finding the objects that free-form captions mention, and counting those that are not in the image."""
+"""Compute CHAIR: find the objects that free-form captions mention, and count those that are not in the image."""

@@ -1,4 +1,4 @@
-"""Reading captions, with the reader of answer files."""
+"""Read captions with the reader of answer files."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -78,7 +78,10 @@ def _coco_fields(items: list[Any], flag: str, hints: ReadHints) -> dict[str, str
 
 
 def _caption_field(rows: Rows) -> dict[str, str]:
-    """Beside a model's output, `caption` may well be a person's, which would score almost perfectly."""
+    """Choose the field `caption`, unless another field could hold the model's text too.
+
+    In that case `caption` may be a reference that a person wrote, which would score almost perfectly.
+    """
     caption = rows.find("caption")
     if caption is None:
         return {}

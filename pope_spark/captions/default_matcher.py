@@ -30,7 +30,7 @@ _DENIAL_AFTER = re.compile(
     r"(?:(?:is|are) not|(?:isn|aren) ' t|(?:cannot|can ' t) be) (?:visible|present|shown|seen|pictured|in the \w+ \.)"
     r"|(?:is|are) (?:absent|missing|nowhere)"
 )
-#: So many words may stand between a denial and a name, as in "no other visible cars".
+#: At most this many words may stand between a denial and a name, as in "no other visible cars".
 _MAX_MODIFIERS = 3
 #: A noun phrase begins with one of these, so the denial in "without a helmet rides a bike" ends before the bike.
 _DETERMINERS = word_set("a an his her its their two three four some several")
@@ -60,7 +60,7 @@ _COLOUR_BEFORE = re.compile(r"(?:is|are|in|of|painted|bright|mostly|and|,)$")
 
 class DefaultMatcher:
     def __init__(self, objects: Mapping[str, str]) -> None:
-        """`objects` maps each phrase to the name key of its object. One of them overrules every rule of senses."""
+        """`objects` maps each phrase to the name key of its object. It overrides a phrase of `_OTHER_SENSES`."""
         self.phrases = PhraseIndex(objects, dict.fromkeys(_OTHER_SENSES))
 
     def mentions(self, tokens: Sequence[str]) -> list[Mention]:
@@ -78,7 +78,7 @@ class DefaultMatcher:
 def _is_modifier(tokens: Sequence[str], mention: Mention) -> bool:
     word = tokens[mention.stop - 1]
     following = tokens[mention.stop] if mention.stop < len(tokens) else "."
-    if _is_compound_head(tokens, mention):
+    if _starts_compound(tokens, mention):
         return True
     if word not in _ALSO_ADJECTIVES or following in _PARTS:
         return False
@@ -89,8 +89,11 @@ def _is_modifier(tokens: Sequence[str], mention: Mention) -> bool:
     return following not in _FUNCTION_WORDS and not following.endswith("ing")
 
 
-def _is_compound_head(tokens: Sequence[str], mention: Mention) -> bool:
-    """Some of these nouns are verbs too, but "a bus stops" and "the buses stop" differ from "a bus stop" in number."""
+def _starts_compound(tokens: Sequence[str], mention: Mention) -> bool:
+    """Return whether the mention is the first part of a compound, as in "a bus stop".
+
+    Some second parts are verbs too. Grammatical number tells "a bus stops" and "the buses stop" from the compound.
+    """
     if mention.stop == len(tokens):
         return False
     word, following = tokens[mention.stop - 1], tokens[mention.stop]

@@ -1,4 +1,4 @@
-"""Judging each caption's mentions, and CHAIR's metrics over all of them."""
+"""Judge each caption's mentions, and compute CHAIR's metrics over all of them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -52,7 +52,7 @@ def judge(
     names: Mapping[str, str],
     taxonomy: Taxonomy,
 ) -> Judgement:
-    """A mention is a hallucination exactly when its object could be a "no" probe of this image."""
+    """Judge a caption. A mention is a hallucination exactly when its object could be a "no" probe of this image."""
     judged, mentioned = [], set()
     for mention, (start, end) in zip(mentions, character_spans(caption, mentions), strict=True):
         key = str(mention.object)

@@ -14,7 +14,7 @@ _MERGED = {
 
 
 class OriginalMatcher:
-    """Every listed word is a mention, whatever the words around it say."""
+    """Counts every listed word as a mention, whatever the words around it say."""
 
     def __init__(self, objects: Mapping[str, str]) -> None:
         """`objects` maps each phrase to the name key of its object."""

@@ -1,4 +1,4 @@
-"""The phrases that name each object of a vocabulary, and finding them in a caption."""
+"""Find the phrases that name a vocabulary's objects in a caption."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -42,7 +42,7 @@ class PhraseIndex:
     """Maps phrases, in the singular and the plural, to objects. A lookup costs the same for any vocabulary size."""
 
     def __init__(self, *sources: Mapping[str, str | None]) -> None:
-        """Each source maps phrases to name keys. An earlier source wins, and so does a phrase over another's plural."""
+        """Each source maps phrases to name keys. Earlier sources win, and listed phrases win over derived plurals."""
         self._objects: dict[tuple[str, ...], str | None] = {}
         for spellings_of in (_as_written, _plurals):
             for source in sources:

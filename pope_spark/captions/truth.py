@@ -1,4 +1,4 @@
-"""What the annotations say about the captioned images: which objects are there, and which are certainly not."""
+"""Read from the annotations which objects each captioned image has, and which it certainly lacks."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -41,7 +41,7 @@ def read_annotations(
     synonyms: Mapping[str, str],
     hierarchy: Iterable[tuple[str, str]],
 ) -> Annotations:
-    """Stream the annotations. Keep the records of the `images`, which are keys, and the names of all."""
+    """Stream the annotations. Keep the records whose image keys are in `images`, and every record's object names."""
     wanted = pa.array(list(images), pa.string())
     records: dict[str, list[dict[str, object]]] = defaultdict(list)
     uses: dict[str, int] = defaultdict(int)

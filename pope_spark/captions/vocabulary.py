@@ -1,4 +1,4 @@
-"""Which phrases name the objects of a set of annotations."""
+"""Choose the phrases that name the objects of a set of annotations."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ def phrases_for(
         if unknown := sorted(set(phrases.values()) - names.keys()):
             log.warning(
                 "--words has %d classes that the annotations never have, such as %r. Every mention of one counts as "
-                "a hallucination. If they are spelled differently there, give --synonyms.",
+                "a hallucination. If they are spelled differently there, list those spellings in --synonyms.",
                 len(unknown),
                 unknown[0],
             )
@@ -36,7 +36,10 @@ def phrases_for(
 
 
 def _spoken_names(names: Mapping[str, str]) -> dict[str, str]:
-    """Two classes can sound alike, as `pan_(for_cooking)` and `pan_(metal_container)` do. That phrase names neither."""
+    """Map each class's name, as a question would say it, to its name key.
+
+    A phrase that several classes share is left out, as "pan" is for `pan_(for_cooking)` and `pan_(metal_container)`.
+    """
     keys_of = defaultdict(list)
     for key, name in names.items():
         keys_of[name_key(spoken_name(name))].append(key)

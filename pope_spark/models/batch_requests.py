@@ -50,7 +50,7 @@ def _request_lines(config: GenerationConfig, requests: Iterable[ImageRequest]) -
             envelope = {"custom_id": custom_id, "method": "POST", "url": "/v1/chat/completions"}
             line = json.dumps({**envelope, "body": request_body(config, image_url, question)}).encode() + b"\n"
             if len(line) > MAX_BYTES:
-                raise InputError(f"{request.path} is too large for a request file. Shrink it with --max-side.")
+                raise InputError(f"{request.path} is too large for a request file. A smaller --max-side shrinks it.")
             yield line
 
 

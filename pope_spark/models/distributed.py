@@ -42,7 +42,7 @@ def _ask_round(engine: Engine, client: ModelClient, requests: list[ImageRequest]
 
 
 def _ask_in_task(client: ModelClient, requests: Iterable[ImageRequest]) -> Iterator[Reply]:
-    """Yield the client's replies. Bad input becomes a reply too, which the engine neither retries nor wraps."""
+    """Yield the client's replies. An InputError is returned in a reply, so the engine neither retries nor wraps it."""
     try:
         yield from client(requests)
     except InputError as error:

@@ -15,7 +15,7 @@ def disable_onednn_cache() -> None:
 
 
 def free_objects_at_exit() -> None:
-    """Undo the command line's shortcut of exiting without a last garbage collection.
+    """Restore the garbage collection at exit, which the command line skips for speed.
 
     Triton, which PyTorch imports, would otherwise print "nanobind: leaked" for each object that is left.
     """

@@ -23,7 +23,7 @@ _MAX_ERROR_LENGTH = 300
 
 
 class Completion(NamedTuple):
-    """What a model made of one question: either `text` or `failure` is set."""
+    """A model's reply to one question. Either `text` or `failure` is set."""
 
     text: str | None = None
     p_yes: float | None = None

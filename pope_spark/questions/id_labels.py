@@ -25,7 +25,7 @@ _IDENTIFYING_ROLES = ("question_id", "strategy", "image", "question")
 def apply_labels_by_id(
     questions: QuestionSet, tables: Sequence[tuple[Rows, bool]], label_field: str | None
 ) -> QuestionSet:
-    """Give each question the label that has its id. Each table comes with whether the user named it.
+    """Give each question the label that has its id. Each table is paired with whether the user named its file.
 
     A strategy, image or text beside a label must be its question's too. The labels of other ids are not checked,
     because a benchmark may keep those of its open questions in the same file.
@@ -111,7 +111,7 @@ def _label_fields(rows: Rows, is_explicit: bool, label_field: str | None) -> dic
 
 
 def _agrees(questions: QuestionSet, row: int, record: dict[str, Any]) -> bool:
-    """Return whether all that a label says about its question is true of the one in `row`."""
+    """Return whether the strategy, image and question that a label states are those of the question in `row`."""
     strategy = record["strategy"]
     # A `category` may also mean something other than a strategy.
     is_strategy = strategy in questions.strategies or strategy in UNAMBIGUOUS_STRATEGIES
@@ -119,4 +119,4 @@ def _agrees(questions: QuestionSet, row: int, record: dict[str, Any]) -> bool:
         return False
     if record.get("image") and record["image"] != questions.image[row]:
         return False
-    return not record.get("question") or normalise_question(record["question"]) == questions.core[row]
+    return not record.get("question") or normalise_question(record["question"]) == questions.normalised_question[row]

@@ -1,4 +1,4 @@
-"""Warns of a set of questions that will not fit in memory. `score`, `review` and `ask` hold all of theirs."""
+"""Warn of a set of questions that will not fit in memory. `score`, `review` and `ask` hold all of theirs."""
 
 import os
 from collections.abc import Iterable, Iterator, Sized

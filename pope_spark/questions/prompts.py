@@ -14,7 +14,7 @@ _SEPARATOR = "\n"
 
 
 def normalise_question(question: str) -> str:
-    """Return the normalised form of a question, its "core", with one sentence on each line.
+    """Return the normalised form of a question, with one sentence on each line.
 
     It ignores case, spacing, chat markup, the choice of "a", "an" or "any", added instructions such as "Answer yes or
     no", and the original POPE's typo "imange". Stored fingerprints depend on it, so it must not change.
@@ -23,24 +23,24 @@ def normalise_question(question: str) -> str:
     return _SEPARATOR.join([sentence for sentence in sentences if not _INSTRUCTION.search(sentence)] or sentences)
 
 
-def find_question_in_prompt(prompt: str, cores: Mapping[str, int], max_sentences: int) -> int | None:
+def find_question_in_prompt(prompt: str, question_codes: Mapping[str, int], max_sentences: int) -> int | None:
     """Return the code of the question that `prompt` contains as whole sentences, or None.
 
-    `cores` maps normalised questions to their codes, and `max_sentences` is the length of the longest. If several
-    match, the longest wins, and then the last one in the prompt.
+    `question_codes` maps normalised questions to their codes, and `max_sentences` is the length of the longest. If
+    several match, the longest wins, and then the last one in the prompt.
     """
     sentences = normalise_question(prompt).split(_SEPARATOR)
     for length in range(min(max_sentences, len(sentences)), 0, -1):
         for start in range(len(sentences) - length, -1, -1):
-            found = cores.get(_SEPARATOR.join(sentences[start : start + length]))
+            found = question_codes.get(_SEPARATOR.join(sentences[start : start + length]))
             if found is not None:
                 return found
     return None
 
 
-def sentence_count(core: str) -> int:
+def sentence_count(normalised_question: str) -> int:
     """Count the sentences of a normalised question."""
-    return core.count(_SEPARATOR) + 1
+    return normalised_question.count(_SEPARATOR) + 1
 
 
 def _sentences(text: str) -> list[str]:

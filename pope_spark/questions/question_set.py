@@ -42,7 +42,7 @@ class QuestionSet:
     anchor: EncodedColumn
     #: The count or position that the question asks about. Null if it asks only whether an object is present.
     claim: EncodedColumn
-    #: `train` or `holdout`, in a training export.
+    #: The question's split, such as `train`, in an export that has splits.
     split: EncodedColumn
     #: The number of the balanced pair or matched group within its object. `NONE` for the classic strategies.
     pair: Ints
@@ -90,24 +90,24 @@ class QuestionSet:
         return list(self.strategy.values.to_pylist())
 
     @cached_property
-    def core(self) -> EncodedColumn:
+    def normalised_question(self) -> EncodedColumn:
         """Return the normalised question texts. See `normalise_question`."""
         return self.question.map(normalise_question)
 
     @cached_property
-    def content(self) -> Ints:
+    def image_and_question(self) -> Ints:
         """Return an integer key that is equal for rows with the same image and the same normalised question."""
-        return self.image.codes.astype(np.int64) * len(self.core.values) + self.core.codes
+        return self.image.codes.astype(np.int64) * len(self.normalised_question.values) + self.normalised_question.codes
 
     @cached_property
     def canonical_order(self) -> Ints:
         """Return row indices sorted by strategy, image, question and label, whatever the files' order and ids."""
-        return np.lexsort((self.content * 2 + self.is_yes, self.strategy.codes))
+        return np.lexsort((self.image_and_question * 2 + self.is_yes, self.strategy.codes))
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for sets with the same questions, labels and strategies."""
         digest = hashlib.sha256()
-        for column in (self.strategy, self.image, self.core):
+        for column in (self.strategy, self.image, self.normalised_question):
             lengths = np.asarray(pc.binary_length(column.values), "<i8")
             digest.update(len(lengths).to_bytes(8, "little") + lengths.tobytes())
             digest.update("".join(column.values.to_pylist()).encode())

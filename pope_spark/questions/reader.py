@@ -128,7 +128,7 @@ def _read_table(
             if "label" not in fields:
                 raise InputError(
                     f"{rows.name} has no `label` field.\n"
-                    "Name the field with --label-field, or give its label files with --labels."
+                    "--label-field names the field of the label, and --labels takes separate label files."
                 )
         named_strategy = strategy_in_name(rows.location.name) if rows.location else None
         default_strategy = named_strategy or UNNAMED
@@ -208,7 +208,7 @@ def _apply_labels(questions: QuestionSet, labels: QuestionSet) -> QuestionSet:
     parts = (
         EncodedColumn.concat([questions.strategy, labels.strategy]).distinct(),
         EncodedColumn.concat([questions.image, labels.image]).distinct(),
-        EncodedColumn.concat([questions.core, labels.core]).distinct(),
+        EncodedColumn.concat([questions.normalised_question, labels.normalised_question]).distinct(),
     )
     # One integer key for each row, the questions first. Each key is then looked up among the labels' keys.
     keys = np.ravel_multi_index([part.codes for part in parts], [len(part.values) for part in parts])

@@ -85,7 +85,7 @@ def write_review_page(
     review["id"] = _page_id(cards, urls.values())
     size = sum(map(len, urls.values()))
     if size > _LARGE_PAGE_BYTES:
-        log.warning("The page has %d MB, and may be slow to open. Try --max-side or a lower --top.", size // 10**6)
+        log.warning("The page has %d MB, and may be slow to open. Lower --max-side or --top.", size // 10**6)
     write_page(target, "review.html", review=review, images=urls.values())
 
 

@@ -211,7 +211,7 @@ def _holds_only_labels(texts: EncodedColumn) -> bool:
 
 
 def _holds_mostly_prompts(texts: EncodedColumn, any_wording: bool) -> bool:
-    """Return whether most texts have a question mark and give no answer. `any_wording` waives the question mark."""
+    """Return whether most texts have a question mark and give no answer. With `any_wording`, no mark is needed."""
     pattern = "" if any_wording else "[?\uff1f]"
     is_prompt = texts.lookup(np.asarray(pc.match_substring_regex(texts.values, pattern), np.int8)) == 1
     if 2 * is_prompt.sum() <= len(texts):

@@ -53,7 +53,7 @@ class BatchResults:
         questions = self._questions
         if questions is None:
             return {}
-        rows = np.unique(questions.content, return_index=True)[1]
+        rows = np.unique(questions.image_and_question, return_index=True)[1]
         images = questions.image.take(rows).to_arrow().to_pylist()
         texts = questions.question.take(rows).to_arrow().to_pylist()
         return {request_id(image, text): (image, text) for image, text in zip(images, texts, strict=True)}

@@ -1,4 +1,4 @@
-"""Tell corrections that are a whole question file, such as RePOPE's, from a list of single labels."""
+"""Find out whether `--corrections` is a whole question file, such as RePOPE's, or a list of single labels."""
 
 from typing import Any
 

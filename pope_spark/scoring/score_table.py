@@ -144,5 +144,5 @@ def _baseline_of(repeats: _Repeats, bases: list[_Repeats], dataset: str) -> _Rep
             return base
     raise InputError(
         f"--baseline {bases[0].model} has {len(bases)} rows on {dataset}, and none has the tags of {repeats.label}.\n"
-        f"Average them with --over, or name one, such as {bases[-1].label!r}."
+        f"Set --over to the tag in which they differ, or name one, such as {bases[-1].label!r}."
     )

@@ -66,7 +66,7 @@ def _question_column(questions: QuestionSet, name: str) -> EncodedColumn:
 
 
 def _inferred_templates(questions: QuestionSet) -> EncodedColumn:
-    """Put a placeholder in the place of the object in each question that asks whether one is present."""
+    """Replace the object's name with a placeholder in each question about an object's presence."""
     _, first_rows, codes = np.unique(questions.question.codes, return_index=True, return_inverse=True)
     templates = [
         None if questions.claim[row] else _template_of(str(questions.question[row]), questions.object[row])
@@ -94,7 +94,7 @@ def _absence(name: str, annotated: Collection[str]) -> str:
         return "these questions do not carry it. Give --annotations, or use the probes of `build --difficulty`."
     if name == "object":
         return "no question names its object. Check --template."
-    return "the questions have no such column, or it is empty. Give a table by image that has it, with --metadata."
+    return "the questions have no such column, or it is empty. It can also be a column of --metadata, a table by image."
 
 
 def _numbers(column: EncodedColumn) -> Floats | None:

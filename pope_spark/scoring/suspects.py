@@ -44,12 +44,12 @@ class Votes:
             for name in _COLUMNS
         }
         image, model = self._texts["image"].codes.astype(np.int64), self._texts["model"].codes
-        core = self._texts["question"].map(normalise_question)
+        normalised = self._texts["question"].map(normalise_question)
         is_yes, says_yes = (
             self._texts[name].positions_in(pa.array(["no", "yes"], pa.large_string())) for name in ("label", "verdict")
         )
         _, self._first_rows, question = np.unique(
-            image * len(core.values) + core.codes, return_index=True, return_inverse=True
+            image * len(normalised.values) + normalised.codes, return_index=True, return_inverse=True
         )
         # Sets may label a question differently, as after a correction. The latest label is the one under review.
         is_yes = is_yes[self._first_rows][question]

@@ -8,7 +8,16 @@ import pytest
 
 from pope_spark import InputError, score
 from pope_spark.questions.reader import read_questions
-from tests.scoring.samples import INSTRUCTION, STRATEGIES, ask, pope_questions, write_lines, write_pope_folder
+from tests.scoring.samples import (
+    FOUR_QUESTIONS,
+    INSTRUCTION,
+    STRATEGIES,
+    ask,
+    by_id,
+    pope_questions,
+    write_lines,
+    write_pope_folder,
+)
 
 
 def load_questions(*arguments):
@@ -56,7 +65,7 @@ def llava(tmp_path):
     return write_lines(tmp_path / "llava.jsonl", records)
 
 
-def test_labels_are_joined_to_llava_questions_by_content(tmp_path, llava):
+def test_labels_are_joined_to_llava_questions_by_image_and_question(tmp_path, llava):
     labels = write_pope_folder(tmp_path / "labels")
     assert load_questions(llava, labels)["label"].to_pylist() == ["no", "yes"] * 9
     assert read_questions(llava, labels).fingerprint() == read_questions(labels).fingerprint()
@@ -134,3 +143,11 @@ def test_a_newer_manifest_is_refused(export):
     write_lines(export / "manifest" / "manifest.json", [{"format_version": 3}])
     with pytest.raises(InputError, match=r"(?s)format version 3.*Upgrade"):
         load_questions(export)
+
+
+def test_two_label_fields():
+    questions = [each | {"ground_truth": "no"} for each in FOUR_QUESTIONS]
+    answers = [by_id(each, response="no") for each in FOUR_QUESTIONS]
+    with pytest.raises(InputError, match=r"`label` and `ground_truth` disagree.*`label_field`"):
+        score(questions=questions, answers=answers)
+    assert score(questions=questions, answers=answers, label_field="ground_truth")["pooled"]["accuracy"] == 1

@@ -2,6 +2,8 @@
 
 import json
 
+from pope_spark import score
+
 INSTRUCTION = "\nAnswer the question using a single word or phrase."
 #: Each image's present object, and its absent one under random, popular and adversarial.
 OBJECTS_BY_IMAGE = {
@@ -58,3 +60,17 @@ def write_case(folder, labels, answers, name="dog"):
         "questions": write_lines(folder / "questions.jsonl", questions),
         "answers": write_lines(folder / "answers.jsonl", records),
     }
+
+
+FOUR_QUESTIONS = numbered(
+    [("p1.jpg", "dog", "yes"), ("p2.jpg", "kite", "no"), ("p3.jpg", "cup", "yes"), ("p4.jpg", "boat", "no")]
+)
+
+
+def score_each(fields, **options):
+    """Score the answers that `fields` makes, one record from each of the four questions."""
+    return score(questions=FOUR_QUESTIONS, answers=[fields(question) for question in FOUR_QUESTIONS], **options)
+
+
+def by_id(question, /, **fields):
+    return {"question_id": question["question_id"], **fields}

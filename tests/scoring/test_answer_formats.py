@@ -140,7 +140,8 @@ def test_a_row_under_several_categories_counts_for_each(tmp_path):
 def test_tables(tmp_path, popular):
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "popular.parquet")
     assert popular(tmp_path / "popular.parquet") == EXPECTED
-    assert popular(write_delimited(tmp_path / "popular.csv", ROWS, "utf-16", delimiter=";")) == EXPECTED
+    utf16 = write_delimited(tmp_path / "popular.csv", ROWS, "utf-16", delimiter=";")
+    assert popular(utf16, encoding="utf-16") == EXPECTED
     write_deltalake(tmp_path / "popular", pa.Table.from_pylist([{**row, "answer": "No"} for row in ROWS]))
     write_deltalake(tmp_path / "popular", pa.Table.from_pylist(ROWS), mode="overwrite")
     assert popular(tmp_path / "popular") == EXPECTED

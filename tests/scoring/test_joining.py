@@ -6,13 +6,19 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pope_spark import InputError, score
+from pope_spark.files.rows.table import ReadHints
+from pope_spark.questions.reader import read_questions
+from pope_spark.scoring.answers import read_answers
+from pope_spark.scoring.joins.outcomes import join_answers
 from tests.scoring.samples import (
     INSTRUCTION,
     STRATEGIES,
     ask,
+    by_id,
     counts,
     numbered,
     pope_questions,
+    score_each,
     write_lines,
     write_pope_folder,
 )
@@ -136,6 +142,18 @@ def test_prompts_are_checked(scored, tmp_path, prompt, accepted):
             scored(files, questions)
 
 
+def test_a_literal_line_break_before_the_question():
+    result = score_each(lambda q: by_id(q, prompt=f"Look.\\n{q['text']}\\nBe brief.", text=q["label"]))
+    assert result["pooled"]["accuracy"] == 1
+
+
+def test_a_literal_line_break_after_the_question(cases):
+    folder = cases / "literal-backslash-n"
+    files = {"questions": folder / "questions.jsonl", "labels": folder / "labels", "answers": folder / "answers.jsonl"}
+    pooled = score(**files, allow_missing=True)["pooled"]
+    assert (pooled["accuracy"], pooled["unparsed"]) == (1, 0)
+
+
 def test_images_are_checked(scored):
     files = {f"{s}.jsonl": answers(s, "question_id", "image") for s in STRATEGIES}
     for records in files.values():
@@ -183,6 +201,21 @@ def test_text_ids(scored, tmp_path):
     assert scored({"a.jsonl": shuffled(records)}, path) == {"all": EXPECTED["popular"]}
 
 
+def test_each_answer_is_stored_beside_its_question(tmp_path):
+    asked = [question | {"category": strategy} for strategy in STRATEGIES for question in pope_questions(strategy)]
+    records = [by_id(each, category=each["category"], answer=f"{each['image']} {each['text']}") for each in asked]
+    paths = {"questions": write_pope_folder(tmp_path / "q"), "scores": tmp_path / "scores"}
+    score(**paths, answers=shuffled(records)[:12], model="m", allow_missing=True)
+    rows = pq.read_table(tmp_path / "scores" / "outcomes").to_pylist()
+    assert sum(row["answer"] == f"{row['image']} {row['question']}" for row in rows) == 12
+    assert sum(row["answer"] is None for row in rows) == 6
+
+
+@pytest.fixture(scope="module")
+def questions(tmp_path_factory):
+    return read_questions(write_pope_folder(tmp_path_factory.mktemp("questions")))
+
+
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     fields=st.sets(st.sampled_from(["question_id", "prompt", "image", "category"])),
@@ -193,7 +226,9 @@ def test_text_ids(scored, tmp_path):
     chunks=st.integers(1, 3),
 )
 @example(fields={"prompt", "question_id"}, layout="pooled", seed=19, shuffle=False, kept=0.3, chunks=1)
-def test_no_answer_ever_lands_on_another_question(tmp_path_factory, fields, layout, seed, shuffle, kept, chunks):
+def test_no_answer_ever_lands_on_another_question(
+    questions, tmp_path_factory, fields, layout, seed, shuffle, kept, chunks
+):
     """Each answer spells out its question. Whatever is not refused must have paired all of them rightly."""
     folder, chance = tmp_path_factory.mktemp("case"), random.Random(seed)
     files = {}
@@ -208,12 +243,14 @@ def test_no_answer_ever_lands_on_another_question(tmp_path_factory, fields, layo
         for chunk in range(chunks):
             part = records[chunk * len(records) // chunks : (chunk + 1) * len(records) // chunks]
             write_lines(folder / "out" / f"{name}-{chunk}.jsonl", part)
-    paths = {"questions": write_pope_folder(folder / "q"), "answers": folder / "out", "scores": folder / "scores"}
     try:
-        result = score(**paths, model="m", allow_missing=True)
+        read = read_answers(folder / "out", ReadHints.max_record_bytes, {})
+        outcomes = join_answers(
+            questions, read, parser="default", match_images="exact", allow_missing=True, allow_extra=False
+        )
     except InputError:
         assert not (files and "question_id" in fields and ("category" in fields or layout == "named"))
         return
-    assert result["pooled"]["n"] == sum(map(len, files.values()))
-    for row in pq.read_table(folder / "scores" / "outcomes").to_pylist():
-        assert row["answer"] in (None, f"{row['image']} {row['question']}")
+    assert outcomes.answer.present.sum() == sum(map(len, files.values()))
+    for row in range(len(questions)):
+        assert outcomes.answer[row] in (None, f"{questions.image[row]} {questions.question[row]}")

@@ -9,7 +9,7 @@ from pope_spark import score
 from pope_spark.scoring.parsers import other_evaluators
 from pope_spark.scoring.parsers.default import parse_answer
 from pope_spark.scoring.parsers.verdict import BOTH, NO, UNPARSED, YES
-from tests.scoring.samples import counts, write_case
+from tests.scoring.samples import by_id, counts, score_each, write_case
 
 PHRASINGS = json.loads(Path(__file__).with_name("phrasings.json").read_text(encoding="utf-8"))
 VERDICTS = {"yes": YES, "no": NO, "unparsed": UNPARSED, "unknown": UNPARSED, "neither": UNPARSED, "both": BOTH}
@@ -77,3 +77,12 @@ def test_evasion_is_wrong_and_never_a_yes(tmp_path):
     assert result["pooled"]["yes_ratio"] == 0
     assert result["hallucinated_objects"] == []
     assert result["unparsed_answers"] == [{"answer": "Not sure", "count": 2}, {"answer": "", "count": 1}]
+
+
+def test_the_pope_parser_does_not_strip_an_echoed_prompt():
+    assert (
+        score_each(lambda q: by_id(q, response=f"USER: {q['text']} Or not ? ASSISTANT: Yes"), parser="pope")["pooled"][
+            "yes_ratio"
+        ]
+        == 0
+    )

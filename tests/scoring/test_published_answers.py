@@ -91,3 +91,15 @@ def test_truncated_run(shared, llava):
 def test_two_datasets_under_one_strategy_are_refused(shared):
     with pytest.raises(InputError, match="gqa_pope_seem_adversarial"):
         score(questions=shared / "pope", answers=answers_7b(shared, "greedy"))
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"), [("llava-*", [1179, 151, 4349, 321]), ("clip-*", [1184, 3923, 577, 316])]
+)
+def test_llava_1_6(shared, file, expected):
+    folder = shared / "answers" / "llava-1.6-7b"
+    (questions,) = [path for path in folder.iterdir() if not path.match("llava-*") and not path.match("clip-*")]
+    pooled = score(questions=questions, labels=shared / "pope", answers=list(folder.glob(file)), parser="pope")[
+        "pooled"
+    ]
+    assert [pooled["tp"] // 3, pooled["fp"], pooled["tn"], pooled["fn"] // 3] == expected

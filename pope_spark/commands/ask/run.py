@@ -36,7 +36,7 @@ from pope_spark.results import AskResult
 
 
 class _Progress(NamedTuple):
-    """What an answer file already holds, as keys of `QuestionSet.content`."""
+    """What an answer file already holds, as keys of `QuestionSet.image_and_question`."""
 
     #: The questions that need not be asked again.
     answered: Ints
@@ -54,7 +54,7 @@ def ask(options: AskOptions) -> AskResult:
         questions = replace(questions, question=EncodedColumn.constant(config.prompt, len(questions)))
     output = Location.parse(options.output)
     # Strategies share many questions. Take one row for each distinct (image, question), sorted by image.
-    rows = np.unique(questions.content, return_index=True)[1]
+    rows = np.unique(questions.image_and_question, return_index=True)[1]
     result: AskResult = {
         "output": str(output),
         "questions": len(questions),
@@ -77,7 +77,7 @@ def ask(options: AskOptions) -> AskResult:
 
     with open_answer_file(Path(output.path), config) as answer_file, ExitStack() as stack:
         progress = _read_progress(questions, answer_file)
-        missing = rows[~np.isin(questions.content[rows], progress.answered)]
+        missing = rows[~np.isin(questions.image_and_question[rows], progress.answered)]
         store = ReplyStore(answer_file)
         try:
             if len(missing):
@@ -137,24 +137,24 @@ def _model_client(config: GenerationConfig, options: AskOptions) -> ModelClient:
 def _read_progress(questions: QuestionSet, answer_file: AnswerFile) -> _Progress:
     """Read the stored answers, and skip those whose question is not in the set. A later line replaces an earlier."""
     image_codes = {image: code for code, image in enumerate(questions.image.values.to_pylist())}
-    core_codes = {core: code for code, core in enumerate(questions.core.values.to_pylist())}
+    question_codes = {text: code for code, text in enumerate(questions.normalised_question.values.to_pylist())}
     normalise = lru_cache(maxsize=1 << 16)(normalise_question)
 
     complete = array("q")
     cut_off: set[int] = set()
     last = -1
     for answer in answer_file.answered():
-        image_code, core_code = image_codes.get(answer.image), core_codes.get(normalise(answer.question))
-        if image_code is None or core_code is None:
+        image_code, question_code = image_codes.get(answer.image), question_codes.get(normalise(answer.question))
+        if image_code is None or question_code is None:
             continue
-        last = image_code * len(core_codes) + core_code
+        last = image_code * len(question_codes) + question_code
         if not answer.cut_off:
             complete.append(last)
         elif not answer.is_outdated:
             cut_off.add(last)
     complete_keys = np.array(complete, np.int64)
     still_cut_off = np.setdiff1d(np.fromiter(cut_off, np.int64), complete_keys)
-    answered = np.intersect1d(np.append(complete_keys, still_cut_off), questions.content)
+    answered = np.intersect1d(np.append(complete_keys, still_cut_off), questions.image_and_question)
     return _Progress(answered, int(np.isin(still_cut_off, answered).sum()), last)
 
 
@@ -163,7 +163,7 @@ def _in_resume_order(questions: QuestionSet, rows: Ints, progress: _Progress) ->
 
     The questions that failed before then come last, where they cannot stop the job before it has tried the others.
     """
-    last_image = progress.last // len(questions.core.values)
+    last_image = progress.last // len(questions.normalised_question.values)
     return np.roll(rows, -int(np.searchsorted(questions.image.codes[rows], last_image, side="right")))
 
 

@@ -21,35 +21,37 @@ NO_MATCH = -2
 class Evidence:
     """The questions, the answers, and the prompt and image that each answer refers to.
 
-    `core` and `image` hold, for each answer, a code of `questions.core` and of `questions.image`, or NONE or NO_MATCH.
+    `normalised_question` and `image` hold each answer's code in that column of `questions`, or NONE or NO_MATCH.
     """
 
     def __init__(self, questions: QuestionSet, answers: Answers, match_images: str) -> None:
         self.questions = questions
         self.answers = answers
         self._match_images = match_images
-        self.core = self._encode_prompts()
+        self.normalised_question = self._encode_prompts()
         self.image = self._encode_images()
 
     def contradicts(self, rows: Ints | slice, found: Ints) -> Mask:
         """Return whether each answer in `rows` has a different prompt or image from its question in `found`."""
         differs = np.zeros(len(found), bool)
-        for stated, asked in ((self.core[rows], self.questions.core), (self.image[rows], self.questions.image)):
+        prompts = self.normalised_question[rows], self.questions.normalised_question
+        for stated, asked in (prompts, (self.image[rows], self.questions.image)):
             if np.any(stated != NONE):
                 differs |= (stated != NONE) & (stated != asked.codes[found])
         return np.asarray(differs & (found != NONE))
 
     @cached_property
-    def content(self) -> Ints:
-        """Return each answer's (image, prompt) key as in `QuestionSet.content`, or NONE if either is unknown."""
-        keys = self.image.astype(np.int64) * len(self.questions.core.values) + self.core
-        return np.where((self.image >= 0) & (self.core >= 0), keys, NONE)
+    def image_and_question(self) -> Ints:
+        """Return each answer's key as in `QuestionSet.image_and_question`, or NONE if a part is unknown."""
+        keys = self.image.astype(np.int64) * len(self.questions.normalised_question.values) + self.normalised_question
+        return np.where((self.image >= 0) & (self.normalised_question >= 0), keys, NONE)
 
     def _encode_prompts(self) -> Ints:
-        cores = {core: code for code, core in enumerate(self.questions.core.values.to_pylist())}
-        most_sentences = max(map(sentence_count, cores))
+        question_codes = {text: code for code, text in enumerate(self.questions.normalised_question.values.to_pylist())}
+        most_sentences = max(map(sentence_count, question_codes))
         found = [
-            find_question_in_prompt(prompt, cores, most_sentences) for prompt in self.answers.prompt.values.to_pylist()
+            find_question_in_prompt(prompt, question_codes, most_sentences)
+            for prompt in self.answers.prompt.values.to_pylist()
         ]
         return self.answers.prompt.lookup(np.array([NO_MATCH if code is None else code for code in found], np.int32))
 

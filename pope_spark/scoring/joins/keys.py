@@ -85,7 +85,7 @@ def row_index(questions: QuestionSet, answers: Answers) -> KeyIndex:
     return index
 
 
-def content_index(questions: QuestionSet, question_keys: Ints, answer_keys: Ints) -> tuple[KeyIndex, Ints]:
+def image_and_question_index(questions: QuestionSet, question_keys: Ints, answer_keys: Ints) -> tuple[KeyIndex, Ints]:
     """Index by image and text. Also return, for each question, the first one in its strategy with the same key."""
     index, question_codes = _index(questions, pa.chunked_array([question_keys]), pa.chunked_array([answer_keys]))
     return index, _first_with_key(index, question_codes)

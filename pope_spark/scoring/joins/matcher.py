@@ -27,15 +27,16 @@ class AnswerMatcher:
         """Match by the first key that all of the file's answers have: id, image and prompt, row number, or position."""
         evidence = self._evidence
         has_id = np.asarray(self._answers.question_id[file.rows].is_valid())
-        has_prompt, has_image = evidence.core[file.rows] != NONE, evidence.image[file.rows] != NONE
+        has_prompt = evidence.normalised_question[file.rows] != NONE
+        has_image = evidence.image[file.rows] != NONE
         if has_id.all() and not self._questions.question_id.null_count:
             return self._match_by_id(file, has_prompt.all(), has_image.all())
         if has_prompt.all() and has_image.all():
-            return self._match_by_content(file)
+            return self._match_by_image_and_question(file)
         if has_id.any() and not has_id.all():
             raise self._missing_field_error(file, has_id, "id")
         if has_prompt.all() and np.all(self._answers.row[file.rows] != NONE):
-            return self._check_labels(match_by_key(file, self._by_row, evidence, key_is_content=False))
+            return self._check_labels(match_by_key(file, self._by_row, evidence, key_has_evidence=False))
         if has_prompt.all():
             return match_by_position(file, evidence)
         if has_prompt.any():
@@ -53,25 +54,25 @@ class AnswerMatcher:
         questions, evidence = self._questions, self._evidence
         index, first = self._by_id
         if not len(keys.repeated_keys(first)):
-            return match_by_key(file, index, evidence, key_is_content=False)
+            return match_by_key(file, index, evidence, key_has_evidence=False)
         details = []
         if has_prompts:
-            details.append((questions.core.codes, evidence.core))
+            details.append((questions.normalised_question.codes, evidence.normalised_question))
         if has_images:
             details.append((questions.image.codes, evidence.image))
         index, first = keys.id_index(questions, self._answers, details)
         repeats = keys.repeated_keys(first)
         if not len(repeats):
-            return match_by_key(file, index, evidence, key_is_content=True)
+            return match_by_key(file, index, evidence, key_has_evidence=True)
         # One file may ask a question twice, but the same question in two files suggests two copies of a set.
         if has_prompts and has_images and np.array_equal(questions.source.codes, questions.source.codes[first]):
-            return self._match_by_content(file)
+            return self._match_by_image_and_question(file)
         raise keys.repeated_ids_error(questions, first)
 
-    def _match_by_content(self, file: AnswerFile) -> Matches:
+    def _match_by_image_and_question(self, file: AnswerFile) -> Matches:
         if (everywhere := self._match_to_all_strategies(file)) is not None:
             return everywhere
-        matches = match_by_key(file, self._by_content[0], self._evidence, key_is_content=True)
+        matches = match_by_key(file, self._by_image_and_question[0], self._evidence, key_has_evidence=True)
         return self._spread_over_duplicates(matches)
 
     @cached_property
@@ -83,13 +84,15 @@ class AnswerMatcher:
         return keys.row_index(self._questions, self._answers)
 
     @cached_property
-    def _by_content(self) -> tuple[keys.KeyIndex, Ints]:
-        return keys.content_index(self._questions, self._questions.content, self._evidence.content)
+    def _by_image_and_question(self) -> tuple[keys.KeyIndex, Ints]:
+        return keys.image_and_question_index(
+            self._questions, self._questions.image_and_question, self._evidence.image_and_question
+        )
 
     @cached_property
     def _duplicates(self) -> dict[int, list[int]]:
         """Map each question that its strategy asks more than once to its later copies."""
-        first = self._by_content[1]
+        first = self._by_image_and_question[1]
         duplicates: dict[int, list[int]] = {}
         for duplicate in keys.repeated_keys(first).tolist():
             duplicates.setdefault(int(first[duplicate]), []).append(duplicate)
@@ -100,16 +103,16 @@ class AnswerMatcher:
 
         This applies to a file that answers each distinct question once, or that `ask` wrote. Any other file gives None.
         """
-        contents, first_rows = np.unique(self._evidence.content[file.rows], return_index=True)
-        asked = self._questions.content
-        is_each_once = len(contents) == file.rows.stop - file.rows.start and np.isin(asked, contents).all()
+        answered, first_rows = np.unique(self._evidence.image_and_question[file.rows], return_index=True)
+        asked = self._questions.image_and_question
+        is_each_once = len(answered) == file.rows.stop - file.rows.start and np.isin(asked, answered).all()
         if not file.is_from_ask and (not is_each_once or "strategy" in file.fields):
             return None
-        questions = np.flatnonzero(np.isin(asked, contents))
-        rows = first_rows[np.searchsorted(contents, asked[questions])]
+        questions = np.flatnonzero(np.isin(asked, answered))
+        rows = first_rows[np.searchsorted(answered, asked[questions])]
         others = np.setdiff1d(np.arange(file.rows.stop - file.rows.start), rows)
         # Keep the other rows: the caller compares a repeat with the first answer, and counts the rest as extra.
-        repeated = positions(pa.array(self._evidence.content[file.rows][others]), pa.array(asked))
+        repeated = positions(pa.array(self._evidence.image_and_question[file.rows][others]), pa.array(asked))
         return Matches(file.rows.start + np.append(rows, others), np.append(questions, repeated))
 
     def _spread_over_duplicates(self, matches: Matches) -> Matches:

@@ -167,13 +167,14 @@ def _refuse_label_files(evidence: Evidence, rows: Ints, found: Ints) -> None:
 def _log_checks(evidence: Evidence, rows: Ints, found: Ints) -> None:
     is_paired = np.zeros(len(evidence.answers), bool)
     is_paired[rows] = True
-    counts = [is_paired, is_paired & (evidence.core != NONE), is_paired & (evidence.image != NONE)]
+    has_prompt, has_image = evidence.normalised_question != NONE, evidence.image != NONE
+    counts = [is_paired, is_paired & has_prompt, is_paired & has_image]
     log.info(
         "Matched %s answers to their questions. The prompt was checked for %s, and the image for %s.",
         *(f"{np.count_nonzero(count):,}" for count in counts),
     )
     is_generated = evidence.questions.image_path.present[found]
-    if by_number := np.count_nonzero(is_generated & (evidence.core[rows] == NONE) & (evidence.image[rows] == NONE)):
+    if by_number := np.count_nonzero(is_generated & ~has_prompt[rows] & ~has_image[rows]):
         log.warning(
             "%s answers were matched only by their id or row number, so answers to another export would be accepted "
             "too. Save each answer's `question` and `image` with it.",

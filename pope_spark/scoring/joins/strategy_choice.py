@@ -34,11 +34,11 @@ def strategy_from_path(file: AnswerFile, strategies: list[str]) -> str | None:
     return None if strategies == [UNNAMED] else strategy_in_path(file.table.location, strategies)
 
 
-def match_by_key(file: AnswerFile, index: KeyIndex, evidence: Evidence, key_is_content: bool) -> Matches:
+def match_by_key(file: AnswerFile, index: KeyIndex, evidence: Evidence, key_has_evidence: bool) -> Matches:
     """Match a file's answers through `index`, choosing the strategy where several have the same key.
 
-    `key_is_content` says that the key is the image and the prompt, and not an id or a row number. A match may still
-    contradict the answer's prompt or image: the caller checks that, and reports it with examples.
+    `key_has_evidence` says that the key is more than an id or a row number: it includes the prompt or the image. A
+    match may still contradict the answer's prompt or image: the caller checks that, and reports it with examples.
     """
     rows = np.arange(file.rows.start, file.rows.stop, dtype=np.int32)
     strategies = evidence.questions.strategies
@@ -46,27 +46,27 @@ def match_by_key(file: AnswerFile, index: KeyIndex, evidence: Evidence, key_is_c
         stated = evidence.answers.strategy.take(file.rows).positions_in(evidence.questions.strategy.values)
         return Matches(rows, index.lookup_in_strategy(stated, file.rows))
     hint = strategy_from_path(file, strategies)
-    has_prompts = bool(np.all(evidence.core[file.rows] != NONE))
+    has_prompts = bool(np.all(evidence.normalised_question[file.rows] != NONE))
     if index.is_unique:
         found = index.lookup(file.rows)
         if hint is not None and not has_prompts:
             _check_hint(file, hint, found, evidence)
         return Matches(rows, found)
     if has_prompts:
-        return _match_by_prompts(file, rows, index, evidence, hint, key_is_content)
+        return _match_by_prompts(file, rows, index, evidence, hint, key_has_evidence)
     if hint is None:
         raise ambiguous_strategy_error(file, strategies)
     return Matches(rows, index.lookup_in_strategy(strategies.index(hint) if hint in strategies else NONE, file.rows))
 
 
 def _match_by_prompts(
-    file: AnswerFile, rows: Ints, index: KeyIndex, evidence: Evidence, hint: str | None, key_is_content: bool
+    file: AnswerFile, rows: Ints, index: KeyIndex, evidence: Evidence, hint: str | None, key_has_evidence: bool
 ) -> Matches:
     """Try the file as one strategy, then as several concatenated, then as several interleaved."""
     strategies = evidence.questions.strategies
 
     def mismatch(found: Ints) -> Mask:
-        if key_is_content:  # the question exists, but only in another strategy
+        if key_has_evidence:  # the question exists, but only in another strategy
             return np.asarray((found == NONE) & (index.answer_codes[file.rows] != NONE))
         return evidence.contradicts(file.rows, found)
 
