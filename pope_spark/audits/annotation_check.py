@@ -16,7 +16,7 @@ from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import salted
 from pope_spark.results import AnnotationMatches, StrategyAudit
 from pope_spark.rules.labels import corrections_by_image
-from pope_spark.rules.names import image_key, name_key
+from pope_spark.rules.names import image_key, matching_advice, name_key
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
 
@@ -82,7 +82,7 @@ class AnnotationCheck:
             raise InputError(
                 f"None of the questions' {len(self._unmatched_images):,} images is in the annotations.\n"
                 f"The questions have ids like {min(self._unmatched_images)!r}, and the annotations like "
-                f"{self._matrices.example_image!r}. Try --match-images stem or coco-id."
+                f"{self._matrices.example_image!r}. {matching_advice(self._matrices.match)}"
             )
         unmatched_names = sorted(name for name, column in self._column_of_name.items() if column == UNMATCHED)
         if len(unmatched_names) == len(self._column_of_name):

@@ -15,7 +15,7 @@ from pope_spark.options.groups.reading import FileOptions
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.rules.difficulty import context_score
 from pope_spark.rules.instances import GRID, box_of
-from pope_spark.rules.names import image_key, name_key
+from pope_spark.rules.names import image_key, matching_advice, name_key
 from pope_spark.scoring.bootstrap import Floats
 
 
@@ -55,7 +55,7 @@ def _rows_of_images(matrices: LabelMatrices, questions: QuestionSet) -> Ints:
         raise InputError(
             "None of the questions' images is in the annotations.\nThe questions have ids like "
             f"{questions.image[0]!r}, and the annotations like {matrices.example_image!r}. "
-            "Try --match-images stem or coco-id."
+            f"{matching_advice(matrices.match)}"
         )
     return rows[questions.image.codes]
 

@@ -14,7 +14,7 @@ from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import text_hashes
 from pope_spark.results import Threshold
 from pope_spark.rules.labels import Record
-from pope_spark.rules.names import name_key
+from pope_spark.rules.names import matching_advice, name_key
 from pope_spark.rules.oracle import build_probes
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
@@ -41,7 +41,7 @@ class ThresholdEvaluator:
         if not kept:
             raise InputError(
                 f"None of the detections' images is in the annotations, whose ids are like {matrices.example_image!r}. "
-                "Try --match-images stem or coco-id."
+                f"{matching_advice(matrices.match)}"
             )
         self.rows = {image: row for _, image, row, _ in kept}
         self._scores: dict[str, dict[str, float]] = {image: {} for image in self.rows}

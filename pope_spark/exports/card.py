@@ -66,8 +66,7 @@ def _exclusions(record: RunRecord, selection: Selection) -> str:
         f"{'The build' if step == 'build' else '`curate`'} left out a list of images, whose digest is `{digest}`."
         for step, digest in record.exclusion_digests.items()
     ]
-    if selection.exclusions:
-        found = selection.exclusions.summary()
+    if found := selection.excluded_images:
         lines.append(f"The export was given {found['listed']:,} images to leave out; the run has {found['matched']:,}.")
     if not lines:
         lines.append("No list of images was left out, so a benchmark's images may be among these.")
@@ -88,7 +87,7 @@ def _source(record: RunRecord, selection: Selection) -> dict[str, Any]:
         "strategies": selection.strategies,
         "seed": selection.seed,
         "split": selection.split,
-        "holdout": selection.holdout or None,
+        "holdout": None,  # cards keep the keys that earlier releases wrote
         "num_images": selection.num_images,
     }
     return source

@@ -15,8 +15,9 @@ from pope_spark.exports.card import CARD_FILE, data_card
 from pope_spark.exports.destination import Staging, staged_output
 from pope_spark.exports.disk_sort import KEY
 from pope_spark.exports.formats.writer import Writer
+from pope_spark.exports.ordering import OrderedProbes, ProbeBatch
 from pope_spark.exports.question_counts import QuestionCounts
-from pope_spark.exports.selection import ProbeBatch, Selection
+from pope_spark.exports.selection import Selection
 from pope_spark.files.location import Location
 from pope_spark.images.paths import ImagePaths
 from pope_spark.questions.manifest import QUESTIONS_FILE, questions_writer, write_manifest
@@ -49,8 +50,9 @@ def write_export(
         folder, scratch = staging.folder, staging.scratch
         with ExitStack() as stack:
             writer = writer_class(to)(run, dataset, folder, scratch, stack)
-            batches = stack.enter_context(closing(selection.batches(run, scratch)))
+            batches = stack.enter_context(closing(OrderedProbes(run, selection, scratch).batches()))
             _write_all(_add_question_ids(batches, image_paths, counts, writer.restarts_ids_per_strategy), writer)
+            selection.require_questions(counts.total)
             images_parent = scratch if writer.embeds_images else folder
             writer.image_root = image_paths.unpack(images_parent / IMAGES_FOLDER)
             writer.finish([strategy for strategy in selection.strategies if counts.of_strategy(strategy)])
@@ -84,11 +86,9 @@ def finish_export(
         "strategies": {name: rows for name in selection.strategies if (rows := counts.of_strategy(name))},
         **layout,
     }
-    if selection.run_splits or selection.holdout:
+    if selection.run_splits:
         metadata["splits"] = {name: rows for name in selection.splits if (rows := counts.of_split(name))}
-    if selection.holdout:
-        metadata["holdout"] = selection.holdout
-    if selection.holdout or "shard_rows" in layout:
+    if "shard_rows" in layout:
         metadata["seed"] = selection.seed
     if models := run.metadata.labelled_by:
         metadata["labelled_by"] = models
@@ -117,8 +117,10 @@ def _write_all(batches: Iterable[ProbeBatch], writer: Writer) -> None:
 def _add_question_ids(
     batches: Iterable[ProbeBatch], image_paths: ImagePaths, counts: QuestionCounts, restart_ids: bool
 ) -> Iterator[ProbeBatch]:
-    """Add `question_id`, `row` and `image_path` to each batch, and count its questions in `counts`."""
+    """Add `question_id`, `row` and `image_path` to each non-empty batch, and count its questions in `counts`."""
     for strategy, probes in batches:
+        if not probes.num_rows:
+            continue
         positions = np.arange(probes.num_rows, dtype=np.int64)
         added = {
             "question_id": positions + 1 + (counts.of_strategy(strategy) if restart_ids else counts.total),

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 #: Stands for the split of an export that has none.
 NO_SPLIT = ""
+TRAIN = "train"
 
 
 class QuestionCounts:

@@ -12,6 +12,7 @@ WHITE_SPACE = (
 )
 _WHITE_RUN = re.compile(f"[{WHITE_SPACE}]+")
 
+#: Each matches all that those before it do.
 IMAGE_MATCHES = ("exact", "stem", "coco-id")
 #: (pattern, replacement) steps that turn an id into its key. They mean the same to `re` and to Arrow's RE2.
 _STEM_STEPS = ((r"(?s)^.*[/\\]", ""), (r"(?s)^(.+)\.[A-Za-z][A-Za-z0-9]{1,4}$", r"\1"))
@@ -54,3 +55,9 @@ def image_key(image: str, match: str) -> str:
     for pattern, replacement in IMAGE_KEY_STEPS[match]:
         key = re.sub(pattern, replacement, key)
     return key
+
+
+def matching_advice(match: str) -> str:
+    """Return the sentence that says what to do if ids do not match under this value of `--match-images`."""
+    looser = IMAGE_MATCHES[IMAGE_MATCHES.index(match) + 1 :]
+    return f"Try --match-images {' or '.join(looser)}." if looser else "Make the ids the same on both sides."

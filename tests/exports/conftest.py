@@ -31,6 +31,13 @@ def tables(annotations, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tables_with_splits(annotations, tmp_path_factory):
+    folder, splits = tmp_path_factory.mktemp("tables"), {"train": 0.7, "val": 0.3}
+    pope_spark.build(input=annotations, output=folder, strategies=STRATEGIES, pairs_per_object=10, splits=splits)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def probes(tables):
     return pope_spark.open_run(tables).arrow("probes").to_pylist()
 

@@ -33,8 +33,6 @@ def test_the_command_lists_what_it_wrote(cli, tables, tmp_path):
         ("pope", {"strategies": []}, r"`strategies` must be some of .*not \[\]"),
         ("pope", {"num_images": 0}, "`num_images`"),
         ("pope", {"num_images": 1, "strategies": "balanced"}, "No question is left"),
-        ("pope", {"holdout": 0.1}, 'needs `to="sft"`'),
-        ("sft", {"holdout": 10}, "fraction from 0 to below 1"),
         ("pope", {"image_pattern": "a.jpg"}, "must hold {image}"),
         ("pope", {"image_root": "no/such/folder"}, "is not a folder"),
         ("pope", {"run": "nothing"}, "has no run"),

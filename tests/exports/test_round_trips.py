@@ -108,8 +108,8 @@ def test_sft(exported, perfect_model, tmp_path):
     assert_perfect(folder, llava_answers(tmp_path / "answers.jsonl", rows, perfect_model), len(rows))
 
 
-def test_sft_holdout(exported, perfect_model, tmp_path):
-    questions = exported("sft", holdout=0.5) / "holdout_questions.jsonl"
+def test_a_held_out_split_of_sft(exported, tables_with_splits, perfect_model, tmp_path):
+    questions = exported("sft", tables=tables_with_splits) / "val_questions.jsonl"
     rows = json_lines(questions)
-    assert len(rows) == len(json_lines(questions.with_name("holdout.jsonl")))
+    assert len(rows) == len(json_lines(questions.with_name("val.jsonl")))
     assert_perfect(questions, llava_answers(tmp_path / "answers.jsonl", rows, perfect_model), len(rows))

@@ -42,7 +42,7 @@ def test_the_bytes_depend_on_the_rows_and_not_on_their_layout(export, monkeypatc
         rows = pa.Table.from_batches(list(probe_batches(run, strategy, coded)))
         return rows.take(np.random.default_rng(0).permutation(rows.num_rows)).to_batches(37)
 
-    monkeypatch.setattr("pope_spark.exports.selection.probe_batches", shuffled_batches)
+    monkeypatch.setattr("pope_spark.exports.ordering.probe_batches", shuffled_batches)
     assert contents(export(to, "second")) == first
     assert read == {*CLASSIC, "balanced"}
 
@@ -124,9 +124,9 @@ def test_more_images_than_there_are_is_refused(export):
 
 
 @pytest.mark.parametrize("strategies", [CLASSIC, ["adversarial"], ["balanced"], [*CLASSIC, "balanced"]])
-def test_training_data_is_half_yes_and_repeats_nothing(export, scenes, strategies):
-    folder = export("sft", strategies=strategies, holdout=0.3)
-    splits = [json_lines(folder / name) for name in ("train.jsonl", "holdout.jsonl")]
+def test_training_data_is_half_yes_and_repeats_nothing(export, tables_with_splits, scenes, strategies):
+    folder = export("sft", tables=tables_with_splits, strategies=strategies)
+    splits = [json_lines(folder / name) for name in ("train.jsonl", "val.jsonl")]
     assert not {row["image"] for row in splits[0]} & {row["image"] for row in splits[1]}
     assert len(splits[0]) > len(splits[1])
     for rows in splits:
@@ -159,7 +159,8 @@ def test_excluded_images_are_left_out_and_counted(cli, tables, probes, scenes, t
     ]
     refused = cli(*arguments)
     assert refused.status == 2
-    assert "none of its 3 images" in refused.err
+    assert "benchmark.txt: none of its 3 ids, such as 'val/im 01.jpg'," in refused.err
+    assert "The ids there are like 'im 00'. Try --match-images stem or coco-id." in refused.err
     assert not (tmp_path / "out").exists()
 
     result = cli(*arguments, "--match-images", "stem", "--json").json

@@ -1,4 +1,4 @@
-"""`export --shard-rows`. The single-file exports, which other code writes, say which questions the shards must hold."""
+"""`export --shard-rows`. The single-file exports say which questions the shards must hold."""
 
 import json
 from collections import Counter
@@ -63,21 +63,20 @@ def test_shards_hold_the_single_files_rows_shuffled(export, probes, image_folder
 
 
 @pytest.mark.usefixtures("many_buckets")
-def test_training_shards_make_the_same_choices_as_one_file(tables, tmp_path):
-    options = {"holdout": 0.3, "seed": 5, "exclude_images": [{"image": "im 07"}, {"image": "im 08"}, {"image": "x"}]}
-    single = pope_spark.export(tables, "sft", tmp_path / "single", **options)
-    sharded = pope_spark.export(tables, "sft", tmp_path / "out", shard_rows=40, **options)
+def test_training_shards_make_the_same_choices_as_one_file(tables_with_splits, tmp_path):
+    options = {"seed": 5, "exclude_images": [{"image": "im 07"}, {"image": "im 08"}, {"image": "x"}]}
+    single = pope_spark.export(tables_with_splits, "sft", tmp_path / "single", **options)
+    sharded = pope_spark.export(tables_with_splits, "sft", tmp_path / "out", shard_rows=40, **options)
     assert sharded["excluded_images"] == {"listed": 3, "matched": 2}
     assert sharded["balanced_left_out"] == single["balanced_left_out"] > 0
     assert sharded["strategies"] == single["strategies"]
-    for split in ("train", "holdout"):
+    for split in ("train", "val"):
         files = sorted((tmp_path / "out/data" / split).iterdir())
         assert max(len(lines_of(file)) for file in files) <= 40
         assert without_ids(lines_of(*files)) == without_ids(lines_of(tmp_path / "single" / f"{split}.jsonl"))
         questions = read_questions(tmp_path / "out/data" / split)
         assert questions.question_id.to_pylist() == [int(line["id"]) for line in lines_of(*files)]
-    for name in ("single", "out"):
-        assert {"seed": 5, "holdout": 0.3}.items() <= manifest_of(tmp_path / name).items()
+    assert manifest_of(tmp_path / "out")["seed"] == 5
 
 
 @pytest.mark.usefixtures("many_buckets")
@@ -123,7 +122,7 @@ def test_a_failure_in_the_tasks_leaves_the_earlier_export(export, image_folder, 
     before = bytes_of(export("parquet"))
     with pytest.raises(InputError, match="60 of 60 image files are missing"):
         export("parquet", shard_rows=100, image_root=image_folder)
-    with pytest.raises(InputError, match="none of its 1 images has probes"):
+    with pytest.raises(InputError, match="none of its 1 ids"):
         export("parquet", shard_rows=100, exclude_images=[{"image": "other"}])
     assert bytes_of(tmp_path / "out") == before
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

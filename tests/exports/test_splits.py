@@ -149,8 +149,6 @@ def test_a_harness_export_warns_that_it_mixes_splits(built, tmp_path, cli):
 
 
 def test_splits_that_the_run_lacks_are_refused(built, tables, tmp_path):
-    with pytest.raises(InputError, match="has the splits test, train, val, and `holdout`"):
-        pope_spark.export(built, "sft", tmp_path / "out", holdout=0.1)
     with pytest.raises(InputError, match=r"no split 'dev'\. Choose `split` from test, train, val"):
         pope_spark.export(built, "pope", tmp_path / "out", split="dev")
     with pytest.raises(InputError, match=r"has no splits\. Build with"):

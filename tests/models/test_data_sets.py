@@ -68,9 +68,9 @@ def test_a_step_of_the_dpo_trainer(dataset, tables, small_model, tmp_path):
     from transformers import AutoModelForImageTextToText, AutoProcessor
     from trl import DPOConfig, DPOTrainer
 
-    pope_spark.export(tables, "dpo", tmp_path / "out", image_root=dataset, holdout=0.3, strategies="random")
+    pope_spark.export(tables, "dpo", tmp_path / "out", image_root=dataset, strategies="random")
     splits = load_dataset(str(tmp_path / "out"), cache_dir=tmp_path / "cache")
-    assert sorted(splits) == ["holdout", "train"]
+    assert sorted(splits) == ["train"]
     model = AutoModelForImageTextToText.from_pretrained(small_model, dtype="float32")
     model.model.vision_model.requires_grad_(False)
     before = model.lm_head.weight.clone()

@@ -4,12 +4,14 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import pope_spark
 from pope_spark.annotations.side_files.readers import read_corrections, read_image_ids, read_names, read_synonyms
 from pope_spark.cli.parser import keywords, make_parser
 from pope_spark.errors import InputError
+from pope_spark.pipeline.image_lists import ImageLists
 
 NAMES = ["dog", "cat", "kite", "cow", "bus", "cup", "fork", "bed"]
 RECORDS = [{"image": f"{n}.jpg", "objects": [NAMES[n], NAMES[(n + 1) % 8]]} for n in range(8)]
@@ -66,7 +68,7 @@ def test_an_export_leaves_out_every_list(build, cli):
     outcome = cli("export", "--tables", "tables", "--to", "sft", "--output", "sft", *flags, "--json")
     assert outcome.json["excluded_images"] == {"listed": 4, "matched": 3}
     assert exported_images("sft") == {f"{n}.jpg" for n in range(3, 8)}
-    assert "other.txt: none of its 1 images has probes" in outcome.err
+    assert "none of the 1 ids of other.txt, such as 'x.png'" in outcome.err
 
 
 def test_an_export_accepts_the_lists_of_its_build(build, cli):
@@ -77,6 +79,34 @@ def test_an_export_accepts_the_lists_of_its_build(build, cli):
     assert refused.status == 2
     assert "The build left out other lists: give exactly those, or try --match-images coco-id." in refused.err
     assert cli(*export, "b.txt", "a.txt", "--json").json["excluded_images"] == {"listed": 2, "matched": 0}
+
+
+@pytest.mark.parametrize(
+    ("match", "advice"),
+    [
+        ("exact", "Try --match-images stem or coco-id."),
+        ("stem", "Try --match-images coco-id."),
+        ("coco-id", "Make the ids the same on both sides."),
+    ],
+)
+def test_the_advice_for_a_list_that_matches_nothing_fits_the_match(match, advice):
+    lists = ImageLists("--images", [("a.txt", ["x.jpg"])], match)
+    found = lists.find_on_driver([pa.record_batch({"image": ["2.jpg", None, "1.jpg"]})])
+    with pytest.raises(InputError) as error:
+        lists.check(found, "the run")
+    assert str(error.value).splitlines() == [
+        f"a.txt: none of its 1 ids, such as 'x.jpg', is an image of the run under --match-images {match}.",
+        f"The ids there are like '1.jpg'. {advice}",
+    ]
+
+
+def test_curate_names_a_list_that_matches_nothing(build, sail, caplog):
+    build("tables")
+    lists = [write("a.txt", "0.jpg"), write("stems.txt", "1")]
+    pope_spark.curate(tables="tables", output="curated", exclude_images=lists, spark=sail.spark)
+    (warning,) = [line for line in caplog.messages if "none of the" in line]
+    assert "stems.txt, such as '1'" in warning
+    assert "0.jpg" not in pope_spark.open_run("curated").arrow("probes")["image"].to_pylist()
 
 
 def test_flags_replace_the_list_of_a_config_file(tmp_path):

@@ -77,5 +77,5 @@ def test_a_list_that_removes_nothing_is_named(build, cli, tmp_path):
     (tmp_path / "stems.txt").write_text("2\n")
     lists = ("--images", tmp_path / "names.txt", "--images", tmp_path / "stems.txt")
     errors = cli("remove", "--tables", tmp_path / "out", *lists).err
-    assert "stems.txt: none of its 1 ids" in errors
+    assert "stems.txt, such as '2', is an image of run" in errors
     assert "names.txt" not in errors

@@ -5,9 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from pope_spark.annotations.side_files.readers import read_image_lists
 from pope_spark.arrays.ragged import Array
 from pope_spark.commands.build.base_run import BaseRun
@@ -16,8 +13,8 @@ from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.kernels.image_selection import Selection
-from pope_spark.kernels.revisions import ImageSet, key_hashes
 from pope_spark.pipeline import increment, revisions
+from pope_spark.pipeline.image_lists import ImageLists
 from pope_spark.pipeline.image_selection import choose_images
 from pope_spark.pipeline.staging import ImageError, Staged
 from pope_spark.pipeline.vocabulary import NameCounts, Vocabulary, trimmed
@@ -61,8 +58,7 @@ def read_whole_input(job: BuildJob, stats_from: Run | None = None, exclusion_lis
         )
     statistics_id = stats_from.metadata.statistics["id"] if stats_from else None
     images = _read(job, stats_from, statistics_id, may_be_empty=False)
-    _check_lists_match(job, images.name_counts)
-    _warn_of_unmatched_lists(job, images.staged, exclusion_lists)
+    _check_lists_match(job, images.staged, exclusion_lists)
     return images
 
 
@@ -157,36 +153,12 @@ def _check_options_fit(job: BuildJob, staged: Staged, name_counts: NameCounts) -
         log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
 
 
-def _check_lists_match(job: BuildJob, name_counts: NameCounts) -> None:
-    settings = job.settings
-    corrected_images = sorted({row[0] for row in (*settings.corrections, *settings.claim_corrections)})
-    for option, listed, counter in (
-        ("--exclude-images", settings.exclude_images, counter_names.EXCLUDED_IMAGES),
-        ("--corrections", corrected_images, counter_names.CORRECTED_IMAGES),
-    ):
-        if not listed:
-            continue
-        matched = name_counts.counters.count(counter)
-        log.info("%s lists %d images, and matches %d of the input", option, len(listed), matched)
-        if not matched:
-            raise InputError(
-                f"{option}: none of its {len(listed):,} ids, such as {listed[0]!r}, is an image of "
-                f"{job.annotations.name} under --match-images {settings.match_images}. Try `stem` or `coco-id`."
-            )
-
-
-def _warn_of_unmatched_lists(job: BuildJob, staged: Staged, given: Any) -> None:
-    """Beside a list that matches, one whose ids are spelled differently would let its images through unnoticed."""
-    if given is None:
-        return
-    lists = read_image_lists(given, limit=job.annotations.read_options.max_record_bytes)
-    if len(lists) < 2:
-        return
-    match = job.settings.match_images
-    for name, ids in lists:
-        listed = ImageSet({match: np.unique(key_hashes(pa.array(ids, pa.string()), match))})
-        if ids and not revisions.count_rows(staged.rows, listed):
-            log.warning(
-                "--exclude-images: none of the %d ids of %s, such as %r, is in the input under --match-images %s.",
-                *(len(ids), name, ids[0], match),
-            )
+def _check_lists_match(job: BuildJob, staged: Staged, exclusion_lists: Any) -> None:
+    settings, given = job.settings, []
+    if exclusion_lists is not None:  # they are read again, since the settings hold only their merged ids
+        lists = read_image_lists(exclusion_lists, limit=job.annotations.read_options.max_record_bytes)
+        given.append(ImageLists("--exclude-images", lists, settings.match_images))
+    if corrected := [row[0] for row in (*settings.corrections, *settings.claim_corrections)]:
+        given.append(ImageLists("--corrections", [("--corrections", corrected)], settings.match_images))
+    for listed in given:
+        listed.check(listed.find([staged.rows]), job.annotations.name)

@@ -4,7 +4,6 @@ import json
 from dataclasses import asdict
 from typing import cast
 
-import numpy as np
 import pyarrow as pa
 
 from pope_spark.commands.curate.counts import name_only_ceilings, result_of
@@ -12,11 +11,13 @@ from pope_spark.commands.curate.shortfall import check_choice
 from pope_spark.commands.shared.lineage import row_filter_of
 from pope_spark.errors import InputError
 from pope_spark.execution.dataset import ArrowDataset
+from pope_spark.exports.exclusions import images_to_exclude
 from pope_spark.kernels.curation import reword
-from pope_spark.kernels.revisions import ImageSet, key_hashes
+from pope_spark.kernels.revisions import ImageSet
 from pope_spark.pipeline.curation import Choice, choose
 from pope_spark.pipeline.curation_queries import existence_questions, highest_easy_score, question_counts
-from pope_spark.pipeline.revisions import probe_counters, with_their_pairs
+from pope_spark.pipeline.image_lists import ImageLists
+from pope_spark.pipeline.revisions import probe_counters
 from pope_spark.progress import log, stage
 from pope_spark.registry import CLASSIC
 from pope_spark.results import RunCounts
@@ -34,7 +35,7 @@ from pope_spark.storage.stored_settings import digest
 from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES, PROBES, REMOVED, SKIPPED
 
 
-def curate_run(job: Job, source: Run, curation: Curation) -> CurateResult:
+def curate_run(job: Job, source: Run, curation: Curation, exclusions: ImageLists) -> CurateResult:
     """Whatever can fail on the data fails before anything is written."""
     record = _record(job, source, curation)
     if earlier := _repeated_run(job, source, record):
@@ -44,7 +45,7 @@ def curate_run(job: Job, source: Run, curation: Curation) -> CurateResult:
             str(job.backend), earlier.metadata, _counts(dataset_of(earlier, PROBES.name, job.execution)), True
         )
 
-    choice = _choose(job, source, curation)
+    choice = _choose(job, source, curation, exclusions)
     rows = _worded(choice, source, curation.templates) if curation.templates else choice.rows
     rows = rows.select(*(name for name in PROBES.schema.names if name != "batch"))
     with stage("Counting the questions"):
@@ -82,10 +83,13 @@ def _repeated_run(job: Job, source: Run, record: RunRecord) -> Run | None:
     return last if is_repeat else None
 
 
-def _choose(job: Job, source: Run, curation: Curation) -> Choice:
+def _choose(job: Job, source: Run, curation: Curation, exclusions: ImageLists) -> Choice:
     probes, counts = dataset_of(source, PROBES.name, job.execution), source.metadata.probes
     splits = source.metadata.settings.splits or {NO_SPLIT: 1.0}
-    excluded, easy_up_to = _excluded_images(probes, source, curation), {}
+    excluded, easy_up_to = ImageSet({}), {}
+    if exclusions.ids:
+        with stage("Finding the excluded images"):
+            excluded = images_to_exclude(exclusions, exclusions.find([probes]), source.metadata)
     if curation.hardest is not None:
         with stage("Finding the hardest pairs"):
             scores = probes.select("strategy", "label", "context_score").to_spark()
@@ -97,23 +101,6 @@ def _choose(job: Job, source: Run, curation: Curation) -> Choice:
         choice = choose(job.execution, probes, counts, curation, splits, easy_up_to, excluded)
     check_choice(choice, curation, splits)
     return choice
-
-
-def _excluded_images(probes: ArrowDataset, source: Run, curation: Curation) -> ImageSet:
-    """Refuse a list that matches no image, since it probably spells its ids differently and so protects nothing."""
-    ids, match = curation.exclude_images, curation.match_images
-    if not ids:
-        return ImageSet({})
-    images = ImageSet({match: np.unique(key_hashes(pa.array(ids, pa.string()), match))})
-    with stage("Finding the excluded images"):
-        _, found = with_their_pairs([probes.select("image")], images)
-    if not found and digest(ids) not in source.metadata.exclusion_digests.values():
-        raise InputError(
-            f"--exclude-images: none of its {len(ids):,} ids, such as {ids[0]!r}, has probes in run {source.id}. "
-            "Try --match-images stem or coco-id, or leave --exclude-images out."
-        )
-    log.info("--exclude-images: %d of its %d images have probes in the source, and are left out", found, len(ids))
-    return images
 
 
 def _worded(choice: Choice, source: Run, templates: tuple[str, ...]) -> ArrowDataset:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 from pope_spark.annotations.side_files.merging import source_name
-from pope_spark.annotations.side_files.readers import read_image_ids
 from pope_spark.commands.curate.options import CurateOptions
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location, is_path
@@ -16,17 +15,16 @@ from pope_spark.storage.run import Run
 from pope_spark.storage.tables import PROBES
 
 
-def curation_from(options: CurateOptions, source: Run) -> Curation:
-    """Read the side files, and refuse what the source's record already shows to be impossible."""
+def curation_from(options: CurateOptions, source: Run, excluded: tuple[str, ...]) -> Curation:
+    """Read the templates, and refuse what the source's record already shows to be impossible."""
     source.batches(PROBES.name)  # fails at once if the run has none, or they are gone
-    excluded = () if options.exclude_images is None else read_image_ids(options.exclude_images, "--exclude-images")
     curation = Curation(
         mix=_mix(cast(Mapping[str, float] | None, options.mix), source),
         size=options.size,
         max_per_object=options.max_per_object,
         hardest=options.hardest,
         templates=() if options.templates is None else _read_templates(options.templates),
-        exclude_images=tuple(sorted(set(excluded))),
+        exclude_images=excluded,
         match_images=options.match_images,
         seed=options.seed,
     )

@@ -10,7 +10,6 @@ from pope_spark.options.groups.images import ImageFileOptions, ImageMatch
 from pope_spark.options.groups.reading import TextEncoding
 from pope_spark.options.groups.runs import TABLES_HELP, RunChoice
 from pope_spark.options.kinds import (
-    FRACTION,
     RUN_FOLDER,
     PathLike,
     RowsLike,
@@ -40,16 +39,13 @@ class ExportOptions(RunChoice, ImageFileOptions, ImageMatch, TextEncoding):
     )
     strategies: str | Sequence[str] | None = option(subset_of(STRATEGIES), "export only these strategies", default=None)
     num_images: int | None = option(integer(1), "export a seeded sample of this many images", default=None)
-    seed: int = option(integer(), "the random seed for the order of questions, --num-images and --holdout", default=0)
+    seed: int = option(integer(), "the random seed for the order of questions, and for --num-images", default=0)
     exclude_images: RowsLike | None = option(
         side_file(), "a list of image ids, or a question file; these images are left out", default=None
     )
     split: str | None = option(text("NAME"), "export only this split of a build with --splits", default=None)
     shard_rows: int | None = option(
         integer(1), "write `parquet` or `sft` on an engine, as shuffled shards of at most this many rows", default=None
-    )
-    holdout: float | None = option(
-        FRACTION, "the fraction of a training set's images to hold out, if the run has no splits", default=None
     )
 
     def problems(self) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.commands.export.exclusions import exclusions_for
+from pope_spark.annotations.side_files.readers import read_image_lists
 from pope_spark.commands.export.options import ExportOptions
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.run_choice import opened_run
@@ -22,6 +22,7 @@ from pope_spark.exports.selection import Selection
 from pope_spark.files.location import Location
 from pope_spark.images.orientation import read_headers, warn_of_turned_images
 from pope_spark.images.paths import EmbeddedImagePaths, ImagePaths, open_image_paths
+from pope_spark.pipeline.image_lists import ImageLists
 from pope_spark.progress import log
 from pope_spark.questions.manifest import read_manifest
 from pope_spark.registry import NEEDING_UPRIGHT_IMAGES, STRATEGIES
@@ -31,24 +32,23 @@ from pope_spark.storage.run import Run
 
 @command(ExportOptions)
 def export(options: ExportOptions) -> ExportResult:
-    writer = writer_class(options.to)
-    if options.holdout is not None and not writer.for_training:
-        raise InputError("--holdout splits training data, so it needs --to sft or dpo.")
     with opened_run(options.tables, options.run, options) as (run, options):
-        return _export(run, writer, options)
+        return _export(run, writer_class(options.to), options)
 
 
 def _export(run: Run, writer: type[Writer], options: ExportOptions) -> ExportResult:
     to = options.to
     _check_splits(run, options)
+    exclusions = None
+    if options.exclude_images is not None:
+        exclusions = ImageLists("--exclude-images", read_image_lists(options.exclude_images), options.match_images)
     selection = Selection(
         record=run.metadata,
         strategies=_chosen_strategies(run, options.strategies),
         seed=options.seed,
         num_images=options.num_images,
-        exclusions=None if options.exclude_images is None else exclusions_for(run, options),
+        exclusions=exclusions,
         for_training=writer.for_training,
-        holdout=options.holdout or 0.0,
         split=options.split,
     )
     folder = Location.parse(options.output)
@@ -70,7 +70,7 @@ def _export(run: Run, writer: type[Writer], options: ExportOptions) -> ExportRes
         "questions": sum(manifest["strategies"].values()),
         "strategies": manifest["strategies"],
         "files": manifest["written"],
-        "excluded_images": selection.exclusions.summary() if selection.exclusions else None,
+        "excluded_images": selection.excluded_images,
         "balanced_left_out": selection.left_out,
     }
     if "labelled_by" in manifest:
@@ -84,11 +84,6 @@ def _export(run: Run, writer: type[Writer], options: ExportOptions) -> ExportRes
 
 def _check_splits(run: Run, options: ExportOptions) -> None:
     splits = run.metadata.settings.splits
-    if splits and options.holdout is not None:
-        raise InputError(
-            f"Run {run.id} has the splits {', '.join(splits)}, and --holdout would make others that cross them. "
-            "Leave it out: each split is written apart."
-        )
     if options.split is not None and not splits:
         raise InputError(f"Run {run.id} has no splits. Build with --splits, such as train=0.8,val=0.1,test=0.1.")
     if options.split is not None and options.split not in splits:
@@ -150,12 +145,7 @@ def _warn_of_missing_parts(selection: Selection, manifest: dict[str, Any]) -> No
     for strategy in selection.strategies:
         if strategy not in manifest["strategies"]:
             log.warning("The export holds no %s questions: none was among the images kept.", strategy)
-    if selection.holdout:
-        for split in selection.splits:
-            if split not in manifest["splits"]:
-                name = f"{split}.jsonl" if manifest["to"] == "sft" and "shard_rows" not in manifest else f"data/{split}"
-                log.warning("%s was not written, because its split has no images. Change --holdout or --seed.", name)
-    elif selection.run_splits:
+    if selection.run_splits:
         for split in selection.splits:
             if split not in manifest["splits"]:
                 log.warning("The export holds no questions of the split %s.", split)

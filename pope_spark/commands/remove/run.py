@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from pope_spark.annotations.side_files.readers import read_image_lists
-from pope_spark.arrays.ragged import Array
 from pope_spark.commands.remove.options import RemoveOptions
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.run_choice import opened_backend
-from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.execution.counters import Counters
 from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.kernels.hashes import as_hex
-from pope_spark.kernels.revisions import ImageSet, filter_images, key_hashes
+from pope_spark.kernels.revisions import ImageSet, filter_images
 from pope_spark.kernels.texts import digest_probes
-from pope_spark.progress import log, stage
+from pope_spark.pipeline.image_lists import ImageLists
+from pope_spark.pipeline.revisions import probe_counters, rows_of_images, with_their_pairs
+from pope_spark.progress import stage
 from pope_spark.results import RemoveResult
+from pope_spark.rules.names import matching_advice
 from pope_spark.storage.job import start_job
 from pope_spark.storage.removed_images import as_table, removed_images, without_their_corrections
 from pope_spark.storage.run import Run, dataset_of, run_at, stored_table
@@ -38,9 +38,9 @@ def remove(options: RemoveOptions) -> RemoveResult:
 
 def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
     base.batches(PROBES.name)  # fails at once if the run has none, or they are damaged
-    lists, match = read_image_lists(options.images, "--images"), options.match_images
-    ids = pa.array([image for _, images in lists for image in images], pa.string()).unique()
-    listed, earlier = np.unique(key_hashes(ids, match)), removed_images(base)
+    match = options.match_images
+    lists = ImageLists("--images", read_image_lists(options.images, "--images"), match)
+    listed, earlier = lists.images.hashes[match], removed_images(base)
     new = np.setdiff1d(listed, earlier.hashes.get(match, listed[:0]))
     result: RemoveResult = {
         "run_id": base.id,
@@ -56,20 +56,12 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
         return result
 
     with start_job(base.folder, options) as job:
-        from pope_spark.pipeline.revisions import probe_counters, rows_of_images, with_their_pairs
-
         run_id, base = job.run_id, Run(job.backend, base.metadata, is_last=True)
         probes, skipped = (dataset_of(base, table.name, job.execution) for table in (PROBES, SKIPPED))
         with stage("Finding the images"):
+            if not options.allow_missing:
+                _check_lists_match(lists, [probes, skipped], earlier, base)
             images, found = with_their_pairs([probes, skipped], ImageSet({match: new}))
-            if not found and len(new) == len(listed) and not options.allow_missing:
-                raise InputError(
-                    f"--images: none of its {len(ids):,} ids, such as {ids[0].as_py()!r}, is an image of run {base.id} "
-                    f"under --match-images {match}. Try `stem` or `coco-id`.\n"
-                    "To keep images that have no probes yet out of later appends, use --allow-missing."
-                )
-            if len(lists) > 1 and not options.allow_missing:
-                _warn_of_unmatched_lists(lists, match, new, [probes, skipped])
             deleted = probe_counters([rows_of_images(probes, images)])
         record = replace(base.metadata.with_probes(deleted, -1), command="remove", engine=job.engine.name)
         if options.restore or not _is_already_deleted(base, images, record.probes_fingerprint):
@@ -98,16 +90,13 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
     }
 
 
-def _warn_of_unmatched_lists(
-    lists: Sequence[tuple[str, list[str]]], match: str, new: Array, tables: Sequence[ArrowDataset]
-) -> None:
-    """One list may write its ids in another way than the rest, and its images would then stay unnoticed."""
-    from pope_spark.pipeline.revisions import with_their_pairs
-
-    for name, ids in lists:
-        hashes = np.unique(key_hashes(pa.array(ids, pa.string()), match))
-        if ids and np.isin(hashes, new).all() and not with_their_pairs(tables, ImageSet({match: hashes}))[1]:
-            log.warning("%s: none of its %d ids, such as %r, is an image of the run.", name, len(ids), ids[0])
+def _check_lists_match(lists: ImageLists, tables: list[ArrowDataset], earlier: ImageSet, base: Run) -> None:
+    found, ids = lists.find(tables), pa.array(lists.ids, pa.string())
+    if lists.match in earlier.hashes:  # a list that has grown since the last removal still matches by its old ids
+        removed = ImageSet({lists.match: earlier.hashes[lists.match]})
+        found.ids.update(ids.filter(removed.has(ids)).to_pylist())
+    otherwise = "To keep images that have no probes yet out of later appends, use --allow-missing."
+    lists.check(found, f"run {base.id}", f"{matching_advice(lists.match)}\n{otherwise}")
 
 
 def _is_already_deleted(base: Run, images: ImageSet, fingerprint: str | None) -> bool:

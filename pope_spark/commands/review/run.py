@@ -19,7 +19,7 @@ from pope_spark.results import ReviewResult
 from pope_spark.rules.claims import POSITION_CLAIMS
 from pope_spark.rules.dataset_spellings import spoken_name
 from pope_spark.rules.instances import SIDES
-from pope_spark.rules.names import image_key, name_key
+from pope_spark.rules.names import image_key, matching_advice, name_key
 from pope_spark.rules.taxonomy import Taxonomy
 from pope_spark.scoring.catalogue import set_names
 from pope_spark.scoring.score_folder import StoredScore, require_scores
@@ -132,8 +132,8 @@ def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
                 card["boxes"].append({"name": box["object"], "sides": sides})
     if cards and not found:
         raise InputError(
-            "--annotations has no box in any of the images to review. Try --match-images stem or coco-id, "
-            "or for a table --box-format."
+            f"--annotations has no box in any of the images to review. {matching_advice(options.match_images)} "
+            "A table may also need --box-format."
         )
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.exports.draws import TRAIN
 from pope_spark.exports.formats.writer import Writer, by_split, dataset_config
 from pope_spark.exports.prompts import Prompts
+from pope_spark.exports.question_counts import TRAIN
 from pope_spark.files.json_writer import Column, joined, json_parts, write_json_lines, write_texts
 
 

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.exports.draws import TRAIN
 from pope_spark.exports.prompts import Prompts
+from pope_spark.exports.question_counts import TRAIN
 from pope_spark.files.json_writer import Column
 from pope_spark.files.location import Location
 
@@ -38,7 +38,7 @@ class Writer(ABC):
     opens_image_files: ClassVar[bool] = False
     #: Whether the export has a loader of its own, which applies the EXIF orientation as `ask` does.
     shows_upright: ClassVar[bool] = False
-    #: Whether this is training data, which asks each (image, object) once, and may have a holdout split.
+    #: Whether this is training data, which asks each (image, object) once.
     for_training: ClassVar[bool] = False
     #: Whether the exported files contain the images' bytes.
     embeds_images: ClassVar[bool] = False

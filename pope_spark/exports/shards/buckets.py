@@ -1,4 +1,4 @@
-"""The kernels that choose the probes of a sharded export, and route them to buckets. They run in tasks.
+"""The kernels that apply `exports/selection.py` to a sharded export, and route its probes to buckets.
 
 A *bucket* holds questions of one split, and is small enough for one task to shuffle in memory. It has all the classic
 questions of its images, and whole pairs and matched groups. Which bucket a probe goes to depends only on the probe, the
@@ -16,14 +16,13 @@ from pope_spark.arrays.batches import Batches, batch_of, indices_in, with_schema
 from pope_spark.arrays.parquet import dictionary_encoded
 from pope_spark.arrays.ragged import Array
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_batch
-from pope_spark.exports.draws import holdout_splits, order_keys, strategy_numbers
-from pope_spark.exports.exclusions import Exclusions
-from pope_spark.kernels.hashes import U64, combined, salted, text_hashes
-from pope_spark.registry import BALANCED, MATCHING, PER_IMAGE, STRATEGIES
+from pope_spark.exports.selection import ProbeFilter, codes, group_hashes, whole_groups, without_repeated_questions
+from pope_spark.kernels.hashes import U64, salted
+from pope_spark.registry import MATCHING
 
 #: The column by which rows are repartitioned.
 BUCKET = "bucket"
-MATCHED_EXCLUSIONS, EXAMPLE_IMAGE, LEFT_OUT = "matched exclusions", "example image", "left out"
+LEFT_OUT = "left out"
 #: The columns that `count_questions` reads.
 COUNTED_COLUMNS = (BUCKET, "strategy", "object", "pair", "label")
 
@@ -37,34 +36,6 @@ def shuffled_schema(probes: pa.Schema) -> pa.Schema:
     """Return the columns of the rows in a shuffle. All text but the image id repeats, and so stays encoded."""
     repetitive = [item.name for item in probes if item.type == pa.string() and item.name != "image"]
     return dictionary_encoded(probes, repetitive).append(pa.field(BUCKET, pa.int64()))
-
-
-@dataclass(frozen=True)
-class ProbeFilter:
-    """What `exports.selection.Selection` decides from one probe alone."""
-
-    strategies: Sequence[str]
-    seed: int
-    exclusions: Exclusions | None
-    split: str | None
-    #: The fraction to hold out, if the export assigns the splits. None if they are the run's, or there are none.
-    holdout: float | None
-    one_strategy_per_image: bool
-
-    def apply(self, probes: pa.RecordBatch) -> pa.RecordBatch:
-        probes = _where(probes, indices_in(probes["strategy"], self.strategies) >= 0)
-        if self.exclusions:
-            probes = _where(probes, self.exclusions.keeps(probes["image"].cast(pa.string())))
-        if self.split:
-            probes = _where(probes, indices_in(probes["split"], [self.split]) >= 0)
-        per_image = [strategy for strategy in self.strategies if strategy in PER_IMAGE]
-        if self.one_strategy_per_image and len(per_image) > 1:
-            numbers = indices_in(probes["strategy"], per_image)
-            chosen = strategy_numbers(order_keys(probes["image"], self.seed), len(per_image))
-            probes = _where(probes, (numbers < 0) | (numbers == chosen.astype(np.int64)))
-        if self.holdout is not None:
-            probes = probes.append_column("split", holdout_splits(probes["image"], self.seed, self.holdout))
-        return probes
 
 
 @dataclass(frozen=True)
@@ -88,8 +59,8 @@ class Buckets:
         hashes = _image_hashes(probes["image"], self.seed)
         is_grouped = indices_in(probes["strategy"], MATCHING) >= 0
         if is_grouped.any():
-            groups = combined(text_hashes(probes["object"]), probes["pair"].fill_null(0).to_numpy().astype(U64))
-            hashes = np.where(is_grouped, (salted(groups, f"bucket {self.seed}") >> U64(1)).astype(np.int64), hashes)
+            groups = salted(group_hashes(probes), f"bucket {self.seed}")
+            hashes = np.where(is_grouped, (groups >> U64(1)).astype(np.int64), hashes)
         if len(self.splits) == 1:
             return hashes % len(self)
         splits, counts = indices_in(probes["split"], self.splits), np.array(self.counts)
@@ -104,28 +75,18 @@ def choose_probes(
         if len(probes := chosen.apply(batch)):
             keys = _image_hashes(probes["image"], chosen.seed) if buckets is None else buckets.of(probes)
             yield with_schema(probes.append_column(BUCKET, pa.array(keys)), schema)
-    if chosen.exclusions:
-        found = {MATCHED_EXCLUSIONS: chosen.exclusions.matched, EXAMPLE_IMAGE: [chosen.exclusions.example_run_key]}
-        for name, texts in found.items():
-            zeros = np.zeros(len(texts), np.int64)
-            yield counter_batch(schema, name, zeros, pa.array(list(texts), pa.string()), zeros)
 
 
-def drop_repeated_balanced(batches: Batches, buckets: Buckets, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Read all the probes of some images, and route all but the balanced ones that a classic strategy asks too."""
-    probes = gathered(batches)
-    if probes is None:
+def drop_repeats(batches: Batches, buckets: Buckets, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Read all the probes of some images, and route those that repeat no question."""
+    read = gathered(batches)
+    if read is None:
         return
-    objects = probes["object"]
-    questions = _codes(probes["image"].dictionary_encode()) * len(objects.dictionary) + _codes(objects)
-    is_classic = indices_in(probes["strategy"], PER_IMAGE) >= 0
-    is_repeat = indices_in(probes["strategy"], [BALANCED.name]) >= 0
-    is_repeat[is_repeat] = np.isin(questions[is_repeat], questions[is_classic])
-    probes = _where(probes, ~is_repeat)
+    probes = without_repeated_questions(read)
     columns = dict(zip(probes.schema.names, probes.columns, strict=True))
     yield batch_of(schema, columns | {BUCKET: buckets.of(probes)})
     counters = TaskCounters()
-    counters.add(LEFT_OUT, is_repeat.sum())
+    counters.add(LEFT_OUT, len(read) - len(probes))
     yield from counters.batches(schema)
 
 
@@ -136,7 +97,7 @@ def count_questions(batches: Batches) -> Iterator[pa.RecordBatch]:
         return
     questions, bucket = whole_groups(probes), np.array([probes[BUCKET][0].as_py()])
     strategies = questions["strategy"]
-    cells = 2 * _codes(strategies) + indices_in(questions["label"], ["no", "yes"])
+    cells = 2 * codes(strategies) + indices_in(questions["label"], ["no", "yes"])
     counts = np.bincount(cells, minlength=2 * len(strategies.dictionary)).reshape(-1, 2)
     for strategy, by_label in zip(strategies.dictionary.to_pylist(), counts, strict=True):
         for label, count in zip(("no", "yes"), by_label, strict=True):
@@ -152,28 +113,8 @@ def gathered(batches: Batches) -> pa.RecordBatch | None:
     return pa.concat_batches(parts) if parts else None
 
 
-def whole_groups(probes: pa.RecordBatch) -> pa.RecordBatch:
-    """Drop the pairs and matched groups that do not have all their probes in this bucket."""
-    kinds = indices_in(probes["strategy"], MATCHING)
-    rows = np.flatnonzero(kinds >= 0)
-    objects = probes["object"]
-    groups = probes["pair"].take(rows).to_numpy() * len(objects.dictionary) + _codes(objects.take(rows))
-    _, numbers, sizes = np.unique(groups * len(MATCHING) + kinds[rows], return_inverse=True, return_counts=True)
-    is_kept = np.ones(len(probes), bool)
-    is_kept[rows] = sizes[numbers] == np.array([STRATEGIES[name].group_size for name in MATCHING])[kinds[rows]]
-    return _where(probes, is_kept)
-
-
 def _image_hashes(images: pa.Array, seed: int) -> Array:
     """Return a non-negative hash of each id. A checksum spreads them well enough, and is fast."""
     encoded = images.dictionary_encode()
     checksums = np.fromiter(map(zlib.crc32, encoded.dictionary.cast(pa.binary()).to_pylist()), U64)
     return np.asarray((salted(checksums, f"bucket {seed}") >> U64(1)).astype(np.int64)[encoded.indices.to_numpy()])
-
-
-def _codes(column: pa.DictionaryArray) -> Array:
-    return np.asarray(column.indices.to_numpy(), np.int64)
-
-
-def _where(probes: pa.RecordBatch, mask: Array) -> pa.RecordBatch:
-    return probes if mask.all() else probes.filter(pa.array(mask))

@@ -22,21 +22,19 @@ from pope_spark.execution.file_context import FileExecutionContext
 from pope_spark.execution.stages import showing_stages
 from pope_spark.execution.task_directory import TaskDirectory, WrittenFile
 from pope_spark.exports.destination import Staging, staged_output
-from pope_spark.exports.draws import HOLDOUT, TRAIN
 from pope_spark.exports.export_folder import finish_export
 from pope_spark.exports.formats.writer import dataset_config
 from pope_spark.exports.prompts import Prompts
-from pope_spark.exports.question_counts import NO_SPLIT, QuestionCounts
+from pope_spark.exports.question_counts import NO_SPLIT, TRAIN, QuestionCounts
 from pope_spark.exports.selection import Selection
 from pope_spark.exports.shards import buckets as kernels
-from pope_spark.exports.shards.buckets import BUCKET, Buckets, ProbeFilter
+from pope_spark.exports.shards.buckets import BUCKET, Buckets
 from pope_spark.exports.shards.shard_writer import MISSING_IMAGES, ShardWriter
 from pope_spark.files.location import Location
 from pope_spark.images.paths import ImagePaths
 from pope_spark.options.groups.engine import EngineOptions
 from pope_spark.progress import stage
 from pope_spark.questions.manifest import MANIFEST_FOLDER
-from pope_spark.registry import BALANCED, PER_IMAGE
 from pope_spark.storage.run import Run, dataset_of
 from pope_spark.storage.tables import PROBES
 
@@ -71,7 +69,7 @@ def write_shards(
             with stage("Shuffling the questions"):
                 shuffled = _shuffle(run, selection, buckets, execution)
                 counts, sizes = _count(shuffled, selection, buckets)
-            selection.check_result(counts.total)
+            selection.require_questions(counts.total)
             first_ids = np.cumsum([1, *sizes]).tolist()
             with stage("Writing the shards"):
                 writer = ShardWriter(directory, shard_rows, selection.seed, first_ids, image_paths, prompts)
@@ -97,18 +95,16 @@ def write_shards(
 def _plan_buckets(run: Run, selection: Selection, shard_rows: int) -> Buckets:
     """Give each split enough buckets for its expected size. Nothing here may depend on the engine."""
     capacity = min(shard_rows * max(1, SHARED_BUCKET_ROWS // shard_rows), LARGEST_BUCKET_ROWS)
-    fractions = selection.run_splits or {TRAIN: 1 - selection.holdout, HOLDOUT: selection.holdout, NO_SPLIT: 1}
     rows = _expected_rows(run, selection)
-    expected = [rows * fractions[split] / capacity for split in selection.splits]
+    expected = [rows * selection.run_splits.get(split, 1) / capacity for split in selection.splits]
     counts = [1 if each <= 1 else math.ceil(each / _BUCKET_FILL) for each in expected]
     return Buckets(selection.splits, counts, selection.seed)
 
 
 def _expected_rows(run: Run, selection: Selection) -> float:
     stored: dict[str, float] = {strategy: run.metadata.probes[strategy] for strategy in selection.strategies}
-    per_image = [strategy for strategy in stored if strategy in PER_IMAGE]
-    if selection.thins:
-        stored |= {strategy: stored[strategy] / len(per_image) for strategy in per_image}
+    if selection.keeps_one_strategy_per_image:
+        stored |= {strategy: stored[strategy] / len(selection.per_image) for strategy in selection.per_image}
     return float(sum(stored.values()))
 
 
@@ -133,21 +129,14 @@ def _execution(
 
 def _shuffle(run: Run, selection: Selection, buckets: Buckets, execution: FileExecutionContext) -> ArrowDataset:
     """Return the chosen probes with one bucket in each partition. Some of their groups may still be incomplete."""
-    stored = [item for item in PROBES.schema if item.name not in selection.unused_columns]
-    assigned = [pa.field("split", pa.string())] if selection.assigns_splits else []
+    stored = [PROBES.schema.field(name) for name in selection.stored_columns]
+    assigned = [pa.field("split", pa.string())] if selection.adds_train_split else []
     schema = pa.schema([*kernels.shuffled_schema(pa.schema([*stored, *assigned])), *COUNTER_SCHEMA])
-    chosen = ProbeFilter(
-        strategies=selection.strategies,
-        seed=selection.seed,
-        exclusions=selection.exclusions,
-        split=selection.split,
-        holdout=selection.holdout if selection.assigns_splits else None,
-        one_strategy_per_image=selection.thins,
-    )
-    has_classic = any(strategy in PER_IMAGE for strategy in selection.strategies)
-    may_repeat = selection.thins and has_classic and BALANCED.name in selection.strategies
+    by_strategy = (dataset_of(run, PROBES.name, execution, strategy) for strategy in selection.strategies)
+    chosen = selection.probe_filter(selection.exclusions.find(by_strategy) if selection.exclusions else None)
+    may_repeat = any(map(selection.may_repeat, selection.strategies))
 
-    probes = dataset_of(run, PROBES.name, execution).select(*(item.name for item in stored))
+    probes = dataset_of(run, PROBES.name, execution).select(*selection.stored_columns)
     probes = probes.map_batches(
         kernels.choose_probes, schema, chosen=chosen, buckets=None if may_repeat else buckets, schema=schema
     )
@@ -155,14 +144,9 @@ def _shuffle(run: Run, selection: Selection, buckets: Buckets, execution: FileEx
     if may_repeat:
         partitions = math.ceil(_expected_rows(run, selection) / SHARED_BUCKET_ROWS)
         probes, counters = execution.repartition(probes, BUCKET, partitions)
-        probes = probes.map_batches(kernels.drop_repeated_balanced, schema, buckets=buckets, schema=schema)
+        probes = probes.map_batches(kernels.drop_repeats, schema, buckets=buckets, schema=schema)
     shuffled, more_counters = execution.repartition(probes, BUCKET, len(buckets))
-    counters += more_counters
-
-    selection.left_out += counters.count(kernels.LEFT_OUT)
-    if selection.exclusions:
-        selection.exclusions.matched.update(counters.rows(kernels.MATCHED_EXCLUSIONS)["text"].to_pylist())
-        selection.exclusions.example_run_key = max(counters.rows(kernels.EXAMPLE_IMAGE)["text"].to_pylist())
+    selection.left_out += (counters + more_counters).count(kernels.LEFT_OUT)
     return shuffled
 
 

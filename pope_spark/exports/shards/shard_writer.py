@@ -16,7 +16,8 @@ from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters
 from pope_spark.execution.task_directory import TaskDirectory
 from pope_spark.exports.formats.sft import conversation_lines
 from pope_spark.exports.prompts import Prompts
-from pope_spark.exports.shards.buckets import BUCKET, gathered, whole_groups
+from pope_spark.exports.selection import whole_groups
+from pope_spark.exports.shards.buckets import BUCKET, gathered
 from pope_spark.files.json_writer import write_texts
 from pope_spark.images.paths import ImagePaths
 from pope_spark.kernels.hashes import column_hashes, salted
