@@ -31,7 +31,7 @@ _MAX_FILE_DEPTH = 3
 MANIFEST_FOLDER = "manifest"
 MANIFEST_FILE = f"{MANIFEST_FOLDER}/manifest.json"
 QUESTIONS_FILE = f"{MANIFEST_FOLDER}/questions.parquet"
-#: The splits that `--holdout` makes, by the name of their file or folder. Only other splits need `file_splits`.
+#: Exports that earlier releases made with `--holdout` have no `file_splits`. These names tell a file's split.
 _HOLDOUT_FILES = {"train.jsonl": "train", "holdout.jsonl": "holdout", "train": "train", "holdout": "holdout"}
 _OPTIONAL_COLUMNS = pa.schema(
     {

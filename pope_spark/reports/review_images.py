@@ -51,7 +51,7 @@ def read_page_images(
                 problems[image] = str(error)
     if problems:
         lines = [f"  {image}: {problem}" for image, problem in problems.items()][:_MAX_PROBLEMS_SHOWN]
-        advice = "Check --image-root. If the ids are not file names, try --match-images stem or --image-pattern."
+        advice = "Check --image-root. If the ids are not file names, also check --match-images and --image-pattern."
         text = "\n".join([f"{len(problems):,} of {len(ids):,} images are missing or unreadable:", *lines, advice])
         if not images:
             raise InputError(text)

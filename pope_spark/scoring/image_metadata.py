@@ -12,7 +12,7 @@ from pope_spark.files.rows.sources import columns_hint, existing, open_rows
 from pope_spark.files.rows.table import FieldSelection, ReadHints, Rows
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, trimmed
-from pope_spark.rules.names import image_key
+from pope_spark.rules.names import image_key, matching_advice
 
 _IMAGE_COLUMNS = ("image", "image_id", "file_name", "image_path")
 
@@ -66,7 +66,7 @@ def _find_images(rows: Rows, images: EncodedColumn, listed: EncodedColumn, match
     if (found_at == NONE).all():
         raise InputError(
             f"{rows.name} lists none of the questions' images.\nThe questions have ids like {images[0]!r}, and it has "
-            f"ids like {listed[0]!r}. Try --match-images stem or coco-id."
+            f"ids like {listed[0]!r}. {matching_advice(match)}"
         )
     if unlisted := len(np.unique(images.codes[found_at == NONE])):
         log.warning("%s does not list %s of the images. Their slice has no value.", rows.name, f"{unlisted:,}")

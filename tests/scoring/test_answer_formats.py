@@ -141,7 +141,7 @@ def test_tables(tmp_path, popular):
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "popular.parquet")
     assert popular(tmp_path / "popular.parquet") == EXPECTED
     utf16 = write_delimited(tmp_path / "popular.csv", ROWS, "utf-16", delimiter=";")
-    assert popular(utf16, encoding="utf-16") == EXPECTED
+    assert counts(score(questions=QUESTIONS, answers=utf16, encoding="utf-16")["pooled"]) == EXPECTED
     write_deltalake(tmp_path / "popular", pa.Table.from_pylist([{**row, "answer": "No"} for row in ROWS]))
     write_deltalake(tmp_path / "popular", pa.Table.from_pylist(ROWS), mode="overwrite")
     assert popular(tmp_path / "popular") == EXPECTED

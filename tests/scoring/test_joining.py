@@ -162,6 +162,9 @@ def test_images_are_checked(scored):
     with pytest.raises(InputError, match='match_images="stem"'):
         scored(files)
     assert scored(files, match_images="stem") == EXPECTED
+    renamed = {name: [each | {"image": "z.jpg"} for each in records] for name, records in files.items()}
+    with pytest.raises(InputError, match=r'differently\. Try `match_images="coco-id"`'):
+        scored(renamed, match_images="stem")
     files["random.jsonl"][0]["image"] = "b.jpg"
     with pytest.raises(InputError, match="1 of 18 answers are for other questions"):
         scored(files, match_images="stem")

@@ -25,6 +25,7 @@ from pope_spark.files.text import numbered_lines
 from pope_spark.progress import log, stage
 from pope_spark.results import ChairResult
 from pope_spark.rules.labels import Image
+from pope_spark.rules.names import matching_advice
 from pope_spark.scoring.store import unnamed_dataset
 from pope_spark.storage.stored_settings import digest
 
@@ -112,7 +113,7 @@ def _check_all_annotated(captions: Captions, annotations: Annotations, options: 
     elif len(lacking) == len(captions.images):
         message += (
             f"\nThe annotations have ids such as {annotations.example!r}, and none matches under --match-images "
-            f"{options.match_images}. Try `stem` or `coco-id`."
+            f"{options.match_images}. {matching_advice(options.match_images)}"
         )
     raise InputError(message)
 

@@ -27,7 +27,7 @@ class Evidence:
     def __init__(self, questions: QuestionSet, answers: Answers, match_images: str) -> None:
         self.questions = questions
         self.answers = answers
-        self._match_images = match_images
+        self.match_images = match_images
         self.normalised_question = self._encode_prompts()
         self.image = self._encode_images()
 
@@ -73,13 +73,13 @@ class Evidence:
         image_of_path[questions.image_path.codes] = questions.image.codes
         spellings = pa.concat_arrays([questions.image.values, questions.image_path.values])
         image_of_spelling = np.append(np.arange(len(questions.image.values), dtype=np.int32), image_of_path[:-1])
-        keys = image_keys(spellings, self._match_images)
+        keys = image_keys(spellings, self.match_images)
         first = positions(keys, keys)
         clashes = np.flatnonzero(image_of_spelling[first] != image_of_spelling)
-        if len(clashes) and self._match_images != "exact":
+        if len(clashes) and self.match_images != "exact":
             raise InputError(
-                f"--match-images {self._match_images} cannot tell the questions' images {spellings[clashes[0]]} and "
+                f"--match-images {self.match_images} cannot tell the questions' images {spellings[clashes[0]]} and "
                 f"{spellings[first[clashes[0]]]} apart.\nUse --match-images exact."
             )
-        found = positions(image_keys(named.values, self._match_images), keys)
+        found = positions(image_keys(named.values, self.match_images), keys)
         return named.lookup(np.append(image_of_spelling, np.int32(NO_MATCH))[found])

@@ -10,6 +10,7 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, Mask
 from pope_spark.questions.question_files import encode_labels
 from pope_spark.questions.question_set import QuestionSet
+from pope_spark.rules.names import matching_advice
 from pope_spark.scoring.answer_fields import FIELD_OPTIONS_HINT
 from pope_spark.scoring.answers import Answers
 from pope_spark.scoring.bootstrap import Floats
@@ -108,7 +109,7 @@ def _examples(cases: Ints, describe: Callable[[int], str]) -> str:
 
 def _image_hint(evidence: Evidence, rows: Ints) -> str:
     if np.all(evidence.image[rows] == NO_MATCH):
-        return "\nIf the two name their images differently, use --match-images stem or coco-id."
+        return f"\nThe two may name their images differently. {matching_advice(evidence.match_images)}"
     return ""
 
 
