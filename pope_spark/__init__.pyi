@@ -240,7 +240,6 @@ def export(
     exclude_images: RowsLike | None = ...,
     split: str | None = ...,
     shard_rows: int | None = ...,
-    holdout: float | None = ...,
     run: str | None = ...,
     image_root: RowsLike | None = ...,
     image_pattern: str = ...,

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pope_spark.engines.engine import (
-    Engine,
-)
+from pope_spark.engines.engine import Engine
 from pope_spark.engines.file_names import with_readable_name
 from pope_spark.external_errors import NO_DELTA, cause_of, is_external
 from pope_spark.files.location import Location

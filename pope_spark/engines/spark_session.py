@@ -21,13 +21,7 @@ from pope_spark.engines.apache_spark import (
     setting_of,
 )
 from pope_spark.engines.cluster_size import UNKNOWN_PARALLELISM, configured_parallelism
-from pope_spark.engines.engine import (
-    Engine,
-    connect_mode,
-    environment,
-    grpc_settings,
-    stop_connect_session,
-)
+from pope_spark.engines.engine import Engine, connect_mode, environment, grpc_settings, stop_connect_session
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.external_errors import cause_of, without_secrets
 from pope_spark.progress import log

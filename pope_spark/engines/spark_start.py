@@ -14,12 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pope_spark.engines import jars, jvm
-from pope_spark.engines.engine import (
-    Engine,
-    connect_mode,
-    environment,
-    usable_cores,
-)
+from pope_spark.engines.engine import Engine, connect_mode, environment, usable_cores
 from pope_spark.engines.installation import configured_settings
 from pope_spark.engines.spark_session import is_local_master, use_session
 from pope_spark.errors import InputError, PopeSparkError

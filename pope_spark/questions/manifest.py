@@ -134,7 +134,7 @@ def read_manifest(folder: Location, allow_unfinished: bool = False) -> Manifest 
     except OSError:  # the user may have no permission to read a parent folder
         return None
     try:
-        content = json.loads(read_whole(location))
+        content = json.loads(read_whole(location, encoding="utf-8"))
         if "format_version" not in content:  # some other program's manifest
             return None
         if content["format_version"] > SHARDED_FORMAT_VERSION:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
+from pope_spark.files.encoding import using_encoding
 from pope_spark.files.location import Location
 from pope_spark.files.rows.sources import open_rows
 from pope_spark.files.rows.table import ReadHints, Rows
@@ -43,7 +44,8 @@ def read_manifest_questions(
     for file, strategy in manifest.files.items():
         is_selected = any(path in (file, file.parent) or path not in manifest.files for path in paths)
         if is_selected and file.exists() and not file.is_dir():
-            _check_unchanged(open_rows(file, hints), strategy, questions)
+            with using_encoding(None):  # an export is UTF-8, whatever --encoding says
+                _check_unchanged(open_rows(file, hints), strategy, questions)
     return replace(questions, attributes=export_attributes(manifest, paths, attributes))
 
 

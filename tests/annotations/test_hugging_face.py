@@ -133,16 +133,13 @@ def test_the_hugging_face_export_scores_and_ask_and_review_find_the_images(built
     assert base64.b64encode(png(32)).decode() in (tmp_path / "requests/requests-00001.jsonl").read_text()
 
 
-def test_dpo_has_the_questions_and_the_holdout_of_sft(built, tmp_path):
+def test_dpo_has_the_questions_of_sft(built, tmp_path):
     for to in ("sft", "dpo"):
-        pope_spark.export(to=to, output=tmp_path / to, holdout=0.5, seed=1, **built)
-    for split in ("train", "holdout"):
-        turns = [
-            json.loads(line)["conversations"] for line in (tmp_path / f"sft/{split}.jsonl").read_text().splitlines()
-        ]
-        rows = pq.read_table(tmp_path / "dpo/data" / split).to_pylist()
-        texts = [[row[part][0]["content"][-1]["text"] for part in ("prompt", "chosen", "rejected")] for row in rows]
-        assert [(f"<image>\n{prompt}", chosen) for prompt, chosen, _ in texts] == [
-            (a["value"], b["value"]) for a, b in turns
-        ]
-        assert all({chosen, rejected} == {"Yes", "No"} for _, chosen, rejected in texts)
+        pope_spark.export(to=to, output=tmp_path / to, seed=1, **built)
+    turns = [json.loads(line)["conversations"] for line in (tmp_path / "sft/train.jsonl").read_text().splitlines()]
+    rows = pq.read_table(tmp_path / "dpo/data/train").to_pylist()
+    texts = [[row[part][0]["content"][-1]["text"] for part in ("prompt", "chosen", "rejected")] for row in rows]
+    assert [(f"<image>\n{prompt}", chosen) for prompt, chosen, _ in texts] == [
+        (a["value"], b["value"]) for a, b in turns
+    ]
+    assert all({chosen, rejected} == {"Yes", "No"} for _, chosen, rejected in texts)

@@ -11,7 +11,7 @@ from pope_spark.files.encoding import using_encoding
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
 from pope_spark.files.text import read_whole
-from tests.support import rows_of
+from tests.support import records_of, rows_of
 
 #: Dog, cat, table, and another word for a dog.
 NAMES = {
@@ -51,6 +51,16 @@ def test_score_joins_legacy_answers_to_marked_utf8_questions(tmp_path, encoding)
         encoding=encoding,
     )
     assert [result["pooled"][count] for count in ("tp", "fp", "tn", "fn")] == [1, 1, 1, 0]
+
+
+def test_an_export_is_utf8_whatever_the_option_says(sail, tmp_path):
+    pope_spark.build(
+        records_of(a="狗", b="猫"), tmp_path / "t", strategies="random", pairs_per_image=1, spark=sail.spark
+    )
+    pope_spark.export(tmp_path / "t", "pope", tmp_path / "q")
+    answers = write(tmp_path / "random.csv", "question_id,answer\n1,Yes\n2,Yes\n3,Yes\n4,Yes\n", "utf-16")
+    pooled = pope_spark.score(questions=tmp_path / "q", answers=answers, encoding="utf-16")["pooled"]
+    assert (pooled["tp"], pooled["fp"]) == (2, 2)
 
 
 def test_without_the_option_a_legacy_file_is_refused(cli, tmp_path):

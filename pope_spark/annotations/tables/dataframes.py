@@ -11,13 +11,7 @@ import pyarrow as pa
 from pope_spark.annotations.records import record_type, wants_instances
 from pope_spark.annotations.source import CAVEAT_PROPERTY, LABELLER_PROPERTY, NEGATIVES_PROPERTY, Source
 from pope_spark.annotations.tables.box_columns import BoxColumns, add_instances, box_columns, holds_instances
-from pope_spark.annotations.tables.columns import (
-    LARGEST_EXACT_FLOAT,
-    NOT_WHOLE,
-    Columns,
-    choose_columns,
-    column_kind,
-)
+from pope_spark.annotations.tables.columns import LARGEST_EXACT_FLOAT, NOT_WHOLE, Columns, choose_columns, column_kind
 from pope_spark.annotations.tables.detections import are_detections, detections_source
 from pope_spark.annotations.tables.nested_columns import with_nested_columns
 from pope_spark.annotations.tables.row_filter import apply_where, check_evaluation, column

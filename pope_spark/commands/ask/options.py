@@ -11,15 +11,7 @@ from pope_spark.options.declaration import option
 from pope_spark.options.groups.images import ImageFileOptions
 from pope_spark.options.groups.questions import QuestionOptions
 from pope_spark.options.groups.reading import TextEncoding
-from pope_spark.options.kinds import (
-    SWITCH,
-    Kind,
-    PathLike,
-    integer,
-    number,
-    path,
-    text,
-)
+from pope_spark.options.kinds import SWITCH, Kind, PathLike, integer, number, path, text
 
 #: `ask` relies on these fields of a request being its own.
 _RESERVED_FIELDS = ("model", "messages", "stream")

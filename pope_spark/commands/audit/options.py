@@ -8,11 +8,7 @@ from pope_spark.options.declaration import flag, option
 from pope_spark.options.groups.images import ImageMatch
 from pope_spark.options.groups.questions import QuestionOptions
 from pope_spark.options.groups.reading import FileOptions, TextEncoding
-from pope_spark.options.kinds import (
-    RowsLike,
-    integer,
-    rows,
-)
+from pope_spark.options.kinds import RowsLike, integer, rows
 
 
 class AuditOptions(QuestionOptions, ImageMatch, FileOptions, TextEncoding):

@@ -8,13 +8,7 @@ from pope_spark.commands.stats.options import StatsOptions
 from pope_spark.options.declaration import flag, option
 from pope_spark.options.groups.runs import Restore
 from pope_spark.options.groups.sampling import ProbeOptions
-from pope_spark.options.kinds import (
-    FRACTION,
-    RUN_FOLDER,
-    SWITCH,
-    TablesLike,
-    text,
-)
+from pope_spark.options.kinds import FRACTION, RUN_FOLDER, SWITCH, TablesLike, text
 from pope_spark.registry import STRATEGIES
 
 

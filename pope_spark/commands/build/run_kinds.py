@@ -18,13 +18,7 @@ from pope_spark.commands.build.images import (
     without_removed_images,
 )
 from pope_spark.commands.build.job import BuildJob
-from pope_spark.commands.build.probes import (
-    added_to_stored,
-    no_probes,
-    replacing_stored,
-    require_probes,
-    sample_probes,
-)
+from pope_spark.commands.build.probes import added_to_stored, no_probes, replacing_stored, require_probes, sample_probes
 from pope_spark.commands.build.repeats import is_up_to_date, repeats_build, warn_of_losses
 from pope_spark.commands.build.statistics import compute_statistics, copy_statistics, load_statistics
 from pope_spark.results import BuildResult

@@ -5,11 +5,7 @@ from __future__ import annotations
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.images import ImageMatch
 from pope_spark.options.groups.reading import FileOptions, TextEncoding
-from pope_spark.options.kinds import (
-    RowsLike,
-    rows,
-    side_file,
-)
+from pope_spark.options.kinds import RowsLike, rows, side_file
 
 
 class CalibrateOptions(ImageMatch, FileOptions, TextEncoding):

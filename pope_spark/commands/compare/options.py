@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from pope_spark.options.declaration import Options, option
 from pope_spark.options.groups.runs import SCORES_HELP
-from pope_spark.options.kinds import (
-    FRACTION,
-    PathLike,
-    integer,
-    path,
-    text,
-)
+from pope_spark.options.kinds import FRACTION, PathLike, integer, path, text
 
 
 class CompareOptions(Options):

@@ -5,16 +5,7 @@ from __future__ import annotations
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.engine import JobOptions
 from pope_spark.options.groups.reading import TextEncoding
-from pope_spark.options.kinds import (
-    PathLike,
-    RowsLike,
-    choice,
-    integer,
-    path,
-    rows,
-    side_file,
-    text,
-)
+from pope_spark.options.kinds import PathLike, RowsLike, choice, integer, path, rows, side_file, text
 
 
 class DetectOptions(JobOptions, TextEncoding):

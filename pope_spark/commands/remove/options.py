@@ -7,13 +7,7 @@ from pope_spark.options.groups.engine import JobOptions
 from pope_spark.options.groups.images import ImageMatch
 from pope_spark.options.groups.reading import TextEncoding
 from pope_spark.options.groups.runs import TABLES_HELP, Restore
-from pope_spark.options.kinds import (
-    RUN_FOLDER,
-    SWITCH,
-    RowsLike,
-    TablesLike,
-    side_file,
-)
+from pope_spark.options.kinds import RUN_FOLDER, SWITCH, RowsLike, TablesLike, side_file
 
 
 class RemoveOptions(ImageMatch, Restore, JobOptions, TextEncoding):

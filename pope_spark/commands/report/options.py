@@ -7,11 +7,7 @@ from collections.abc import Iterator
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.images import ImageFileOptions
 from pope_spark.options.groups.runs import SCORES_HELP, RunChoice
-from pope_spark.options.kinds import (
-    PathLike,
-    integer,
-    path,
-)
+from pope_spark.options.kinds import PathLike, integer, path
 
 
 class ReportOptions(ImageFileOptions, RunChoice):

@@ -9,15 +9,7 @@ from pope_spark.options.groups.images import ImageFileOptions, ImageMatch
 from pope_spark.options.groups.reading import FileOptions, TextEncoding
 from pope_spark.options.groups.runs import SCORES_HELP
 from pope_spark.options.groups.sampling import Template
-from pope_spark.options.kinds import (
-    PathLike,
-    RowsLike,
-    integer,
-    path,
-    rows,
-    side_file,
-    text,
-)
+from pope_spark.options.kinds import PathLike, RowsLike, integer, path, rows, side_file, text
 from pope_spark.options.name_lists import name_list
 
 

@@ -7,10 +7,7 @@ from typing import ClassVar
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.engine import EngineOptions
 from pope_spark.options.groups.runs import TABLES_HELP
-from pope_spark.options.kinds import (
-    RUN_FOLDER,
-    TablesLike,
-)
+from pope_spark.options.kinds import RUN_FOLDER, TablesLike
 
 
 class RunsOptions(EngineOptions):

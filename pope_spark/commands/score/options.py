@@ -9,14 +9,7 @@ from pope_spark.options.groups.images import ImageMatch
 from pope_spark.options.groups.questions import QuestionOptions
 from pope_spark.options.groups.reading import FileOptions, TextEncoding
 from pope_spark.options.groups.stored_score import StoreOptions
-from pope_spark.options.kinds import (
-    SWITCH,
-    RowsLike,
-    choice,
-    rows,
-    side_file,
-    text,
-)
+from pope_spark.options.kinds import SWITCH, RowsLike, choice, rows, side_file, text
 from pope_spark.options.name_lists import name_list
 from pope_spark.registry import MEASURES
 

@@ -1,19 +1,16 @@
 """Resolve a command's question options to a `QuestionSet`."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from pope_spark.files.location import Location, is_path
-from pope_spark.files.rows.sources import listed
+from pope_spark.files.rows.sources import listed, without_table_suffix
 from pope_spark.options.groups.questions import QuestionOptions
 from pope_spark.questions.attributes import frequency_attribute
 from pope_spark.questions.memory import MemoryCheck
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.reader import probes_as_questions, read_questions
-
-_EXTENSION = re.compile(r"\.(jsonl?|ndjson|csv|tsv|tab|txt|xlsx|parquet)(\.gz)?$", re.IGNORECASE)
 
 
 def load_questions(
@@ -60,4 +57,4 @@ def name_of_input(given: Any) -> str | None:
     common = paths[0]
     while common != common.parent and not all(f"{path}/".startswith(f"{common}/") for path in paths):
         common = common.parent
-    return _EXTENSION.sub("", common.name) or None
+    return without_table_suffix(common.name) or None

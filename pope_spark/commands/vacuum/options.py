@@ -5,10 +5,7 @@ from __future__ import annotations
 from pope_spark.commands.runs.options import RunsOptions
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.runs import Restore
-from pope_spark.options.kinds import (
-    choice,
-    number,
-)
+from pope_spark.options.kinds import choice, number
 
 
 class VacuumOptions(RunsOptions, Restore):

@@ -6,12 +6,7 @@ from pope_spark.options.declaration import option
 from pope_spark.options.groups.engine import JobOptions
 from pope_spark.options.groups.reading import ReadOptions, TextEncoding
 from pope_spark.options.groups.runs import TABLES_HELP, RunChoice
-from pope_spark.options.kinds import (
-    RUN_FOLDER,
-    RowsLike,
-    TablesLike,
-    rows,
-)
+from pope_spark.options.kinds import RUN_FOLDER, RowsLike, TablesLike, rows
 
 
 class VerifyOptions(RunChoice, ReadOptions, JobOptions, TextEncoding):

@@ -7,14 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pope_spark.options.declaration import Options, option
-from pope_spark.options.kinds import (
-    SESSION,
-    PathLike,
-    choice,
-    integer,
-    path,
-    text,
-)
+from pope_spark.options.kinds import SESSION, PathLike, choice, integer, path, text
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

@@ -2,20 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from pope_spark.options.declaration import Options, option
-from pope_spark.options.kinds import (
-    RowsLike,
-    choice,
-    rows,
-    text,
-)
+from pope_spark.options.kinds import RowsLike, choice, rows, text
 from pope_spark.rules.names import IMAGE_MATCHES
 from pope_spark.rules.settings import Settings
-
-if TYPE_CHECKING:
-    pass
 
 
 class ImageMatch(Options):

@@ -3,19 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from pope_spark.options.declaration import option
-from pope_spark.options.kinds import (
-    RowsLike,
-    rows,
-)
-
-if TYPE_CHECKING:
-    pass
 from pope_spark.options.groups.reading import ColumnNames, RecordLimit
 from pope_spark.options.groups.runs import RunChoice
 from pope_spark.options.groups.sampling import LabelField, Template
+from pope_spark.options.kinds import RowsLike, rows
 
 
 class LabelOptions(Template, LabelField):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pope_spark.options.declaration import Options, option
 from pope_spark.options.kinds import (
@@ -20,10 +20,6 @@ from pope_spark.options.kinds import (
     text,
 )
 from pope_spark.registry import INPUT_FORMATS
-
-if TYPE_CHECKING:
-    pass
-
 
 BOX_FORMATS = tuple(order + unit for unit in ("", "-shares") for order in ("xywh", "xyxy", "cxcywh"))
 

@@ -3,19 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from pope_spark.options.declaration import Options, option
-from pope_spark.options.kinds import (
-    RUN_FOLDER,
-    SWITCH,
-    TablesLike,
-    text,
-)
-
-if TYPE_CHECKING:
-    pass
 from pope_spark.options.groups.engine import EngineOptions
+from pope_spark.options.kinds import RUN_FOLDER, SWITCH, TablesLike, text
 
 SCORES_HELP = "the folder that stores scores"
 
