@@ -31,7 +31,12 @@ def records_of(**images):
 
 
 def rows_of(folder, table, *columns, run=None):
-    rows = pope_spark.open_run(folder, run).arrow(table, columns or None).to_pylist()
+    opened = pope_spark.open_run(folder, run)
+    rows = opened.arrow(table, columns or None)
+    if not (columns or opened.metadata.subsets) and "subset" in rows.column_names:
+        assert rows["subset"].null_count == len(rows)
+        rows = rows.drop_columns("subset")
+    rows = rows.to_pylist()
     return sorted((tuple(row.values()) for row in rows), key=str)
 
 

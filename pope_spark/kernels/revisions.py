@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pope_spark.arrays.batches import Batches, batch_of
 from pope_spark.arrays.ragged import Array, is_among
 from pope_spark.execution import counter_names
-from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_batch
+from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters
 from pope_spark.kernels.hashes import combined, text_hashes
 from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.image_ids import image_keys
@@ -20,8 +20,6 @@ from pope_spark.kernels.texts import probe_digests
 
 #: The hash of an image id, and a number (its *mark*) whose meaning the kernel defines. An image may have several rows.
 MARKS = pa.schema({"hash": pa.int64(), "mark": pa.int64()})
-#: The counters of `find_images`.
-FOUND_IMAGES, EXAMPLE_IMAGE = "found images", "example image"
 
 
 @dataclass(frozen=True)
@@ -69,18 +67,6 @@ def count_rows_of_images(batches: Batches, images: ImageSet) -> Iterator[pa.Reco
     counters = TaskCounters()
     for batch in batches:
         counters.add(counter_names.ROWS_OF_IMAGES, np.count_nonzero(images.has(batch["image"])))
-    yield from counters.batches(COUNTER_SCHEMA)
-
-
-def find_images(batches: Batches, images: ImageSet) -> Iterator[pa.RecordBatch]:
-    """Read rows with a column `image`, and report each id in the set as `FOUND_IMAGES`, and one `EXAMPLE_IMAGE`."""
-    counters = TaskCounters()
-    for batch in batches:
-        ids = pc.unique(batch["image"]).cast(pa.string()).drop_null()
-        counters.add_examples(EXAMPLE_IMAGE, ids)
-        if len(found := ids.filter(images.has(ids))):
-            zeros = np.zeros(len(found), np.int64)
-            yield counter_batch(COUNTER_SCHEMA, FOUND_IMAGES, zeros, found, zeros)
     yield from counters.batches(COUNTER_SCHEMA)
 
 

@@ -104,7 +104,18 @@ def probe_digests(rows: pa.RecordBatch) -> Array:
     """Return each probe's digest, as `kernels/hashes.py` defines it. A missing optional column counts as null."""
     columns = [name for name in rows.schema.names if rows[name].null_count < len(rows)]
     sums = image_hashes(rows["image"]).view(np.uint64)
-    for column in ("strategy", "object", "label", "question", "anchor", "context", "claim", "split", "template"):
+    for column in (
+        "strategy",
+        "object",
+        "label",
+        "question",
+        "anchor",
+        "context",
+        "claim",
+        "split",
+        "template",
+        "subset",
+    ):
         if column in columns:
             sums += column_hashes(rows[column], column)
     for column in ("context_score", "area"):

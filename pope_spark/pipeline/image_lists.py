@@ -13,7 +13,8 @@ from pope_spark.arrays.batches import Batches
 from pope_spark.errors import InputError
 from pope_spark.execution.counters import COUNTER_SCHEMA, Counters
 from pope_spark.execution.dataset import ArrowDataset, union
-from pope_spark.kernels.revisions import EXAMPLE_IMAGE, FOUND_IMAGES, ImageSet, find_images
+from pope_spark.kernels.image_lists import EXAMPLE_IMAGE, FOUND_IMAGES, find_images
+from pope_spark.kernels.revisions import ImageSet
 from pope_spark.progress import log
 from pope_spark.rules.names import matching_advice
 

@@ -26,6 +26,8 @@ class InputFacts(TypedDict):
     limits: NotRequired[dict[str, int]]
     #: The detectors, if any labels are a model's.
     labelled_by: NotRequired[list[str]]
+    #: The type of each of `keep_columns`.
+    kept_columns: NotRequired[dict[str, str]]
     #: The source of a curated run.
     curated_from: NotRequired[CuratedFrom]
 

@@ -42,6 +42,11 @@ class Image:
     refuted: frozenset[tuple[str, str, int]] = frozenset()
 
 
+def default_negatives(images_with_absences: int, images: int) -> str:
+    """Return the default of `--negatives`. Where most images list what they lack, the unlisted rest is unknown."""
+    return "verified" if 2 * images_with_absences > images else "unannotated"
+
+
 def corrections_by_image(settings: Settings, taxonomy: Taxonomy) -> dict[str, dict[str, str]]:
     """Return `--corrections` as `{image key: {name key: label}}`, or raise if any of them conflict."""
     corrections: dict[str, dict[str, str]] = defaultdict(dict)

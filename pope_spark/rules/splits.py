@@ -4,16 +4,20 @@ The splits are taken in the order of their names, so the order in which they wer
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
 
+from pope_spark.errors import InputError
 from pope_spark.rules.draws import Purpose, draw
 from pope_spark.rules.settings import Settings
 
 #: The draw of a split always has this seed, so that `--seed` never moves an image.
 SPLIT_SEED = 0
+#: The value of `--split` that takes every question.
+ALL_SPLITS = "all"
+_HELD_OUT_RANKS = {"test": 2, "testing": 2} | dict.fromkeys(("val", "valid", "validation", "dev", "eval"), 1)
 
 
 def split_of(image: str, splits: Mapping[str, float]) -> str | None:
@@ -56,3 +60,32 @@ def _exact(splits: Mapping[str, float]) -> dict[str, Fraction]:
     """Return the fractions as the decimals that were typed, by name, and scaled to add up to exactly 1."""
     fractions = {name: Fraction(str(splits[name])) for name in sorted(splits)}
     return {name: fraction / sum(fractions.values()) for name, fraction in fractions.items()}
+
+
+def held_out_rank(split: str) -> int:
+    """Return 2 for a name of the test split, 1 for one of the validation split, and otherwise 0."""
+    return _HELD_OUT_RANKS.get(split, 0)
+
+
+def chosen_split(splits: Collection[str], given: str | None, place: str, for_evaluation: bool = True) -> str | None:
+    """Return the split that a command works on, or None for all questions.
+
+    `given` is `--split`, and `place` names what has the `splits`. By default an evaluation takes the test split, or
+    else the validation split, since a model may have been trained on the others.
+    """
+    if given == ALL_SPLITS or (given is None and not (splits and for_evaluation)):
+        return None
+    choices = ", ".join([*sorted(splits), ALL_SPLITS])
+    if given is None:
+        held_out = max(sorted(splits), key=held_out_rank)
+        if not held_out_rank(held_out):
+            raise InputError(
+                f"{place} has no test or validation split, and the others may be training data. "
+                f"Choose --split from {choices}."
+            )
+        return held_out
+    if not splits:
+        raise InputError(f"{place} has no splits. Build with --splits, such as train=0.8,val=0.1,test=0.1.")
+    if given not in splits:
+        raise InputError(f"{place} has no split {given!r}. Choose --split from {choices}.")
+    return given

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.revisions import ImageSet
-from pope_spark.storage.run import Run
+from pope_spark.storage.run import Run, backend_of, run_at
 from pope_spark.storage.tables import REMOVED
 
 
@@ -21,6 +21,11 @@ def removed_images(run: Run) -> ImageSet:
     return ImageSet(
         {match: np.unique(rows["hash"].filter(pc.equal(rows["match"], match)).to_numpy()) for match in matches}
     )
+
+
+def removed_from_folder(run: Run) -> ImageSet:
+    """Return the images that are removed from the run's folder by now. They hold for its earlier runs too."""
+    return removed_images(run_at(backend_of(run)))
 
 
 def as_table(images: ImageSet) -> pa.Table:

@@ -23,7 +23,7 @@ from pope_spark.storage.history import History, history_since
 from pope_spark.storage.run_log import finished_runs, own_version
 from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.spark.backend import spark_backend
-from pope_spark.storage.tables import DATA_TABLES, RUNS, Table, chosen_columns
+from pope_spark.storage.tables import RUNS, Table, chosen_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,7 +100,7 @@ class Run:
                 f"{self.folder}: run {self.id} (`{self.metadata.command}`) has no table {name!r}. "
                 f"It has {', '.join(self.metadata.table_versions)}."
             )
-        return DATA_TABLES[name]
+        return self.metadata.table(name)
 
     def _schema(self, table: str, columns: Sequence[str] | None) -> pa.Schema:
         return chosen_columns(table, self._table(table).schema, columns)
@@ -142,7 +142,7 @@ def backend_of(run: Run) -> Backend:
 
 
 def stored_table(run: Run, table: str) -> BackendTable:
-    return run._backend.table(DATA_TABLES[table])
+    return run._backend.table(run.metadata.table(table))
 
 
 def folder_of(tables: TablesLike) -> Location:

@@ -8,13 +8,15 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NotRequired, TypedDict
 
+import pyarrow as pa
+
 from pope_spark.execution import counter_names
 from pope_spark.execution.counters import Counters
 from pope_spark.kernels.hashes import as_hex
 from pope_spark.results.build import InputFacts, RunCounts
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.stored_settings import restored
-from pope_spark.storage.tables import REMOVED, RUNS, Table
+from pope_spark.storage.tables import DATA_TABLES, PROBES, REMOVED, RUNS, Table, kept_schema
 
 
 class NotedNames(TypedDict):
@@ -39,6 +41,8 @@ class StatisticsFacts(TypedDict):
     #: The number of counted images. Only a run with `--difficulty` notes it.
     images: NotRequired[int]
     input_names: NotRequired[NotedNames]
+    #: The number of counted images in each subset, if there are subsets.
+    subsets: NotRequired[dict[str, int]]
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class RunRecord:
             versions.append(2)
         if self.settings.splits or self.settings.difficulty or self.is_curated:
             versions.append(3)
+        if self.subsets or self.kept_columns.names:
+            versions.append(4)
         return max(versions)
 
     @property
@@ -139,18 +145,34 @@ class RunRecord:
         return {step: digest for step, settings in steps.items() if (digest := settings.get("exclude_images"))}
 
     @property
+    def subsets(self) -> list[str]:
+        """The values of the column `subset`. It is empty if all images were counted together."""
+        return list(self.statistics.get("subsets", ()))
+
+    @property
+    def kept_columns(self) -> pa.Schema:
+        """The user's own columns in `probes`."""
+        return kept_schema(self.input.get("kept_columns", {}))
+
+    @property
     def optional_columns(self) -> list[str]:
-        """Those of `OPTIONAL_PROBE_COLUMNS` that this run fills."""
+        """Those of `OPTIONAL_PROBE_COLUMNS` that this run fills, and then the `kept_columns`."""
         filled = ["split"] if self.settings.splits else []
         filled += ["context_score", "area"] if self.settings.difficulty else []
-        return filled + (["template"] if self.is_curated else [])
+        filled += ["template"] if self.is_curated else []
+        filled += ["subset"] if self.subsets else []
+        return [*filled, *self.kept_columns.names]
+
+    def table(self, name: str) -> Table:
+        """Return a table with the columns that it has in this run."""
+        return PROBES.with_columns(self.kept_columns) if name == PROBES.name else DATA_TABLES[name]
 
     def has_table(self, table: Table) -> bool:
         return table.name in self.table_versions
 
     def writers_of(self, table: Table) -> tuple[str, str]:
         """Return the runs that may have committed this run's version of a table."""
-        inherited = self.statistics.get("removed_by") if table is REMOVED else self.statistics.get("written_by")
+        inherited = self.statistics.get("removed_by") if table == REMOVED else self.statistics.get("written_by")
         return self.run_id, inherited or ""
 
     def with_probes(self, probes: Counters, sign: int) -> RunRecord:

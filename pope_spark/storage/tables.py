@@ -1,7 +1,8 @@
 """The tables of a build's folder, and the one schema of each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -11,7 +12,7 @@ from pope_spark.kernels.boxes import INSTANCES
 from pope_spark.rules.instances import SIDES
 
 #: Raise this when an older release could misread a folder. A run gets the lowest version that can hold it.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 #: The Delta table property that marks a table as ours, and says which it is.
 KIND_PROPERTY = "pope_spark.table"
 TABLE_PROPERTIES = {
@@ -34,9 +35,14 @@ RUN_FOLDER_PREFIX = "run-"
 
 @dataclass(frozen=True)
 class Table:
+    """Two tables are equal if their names are, even if one has the user's columns too."""
+
     name: str
-    schema: pa.Schema
+    schema: pa.Schema = field(compare=False)
     partition: str | None = None
+
+    def with_columns(self, columns: pa.Schema) -> "Table":
+        return replace(self, schema=pa.schema([*self.schema, *columns]))
 
 
 def _table(name: str, partition: str | None = None, /, **columns: pa.DataType) -> Table:
@@ -47,9 +53,9 @@ _TEXT, _INT, _LONG = pa.string(), pa.int32(), pa.int64()
 _NAMES = pa.list_(pa.field("element", _TEXT))
 
 #: One row is an object.
-FREQUENCIES = _table("frequencies", object=_TEXT, image_count=_LONG, rank=_INT)
+FREQUENCIES = _table("frequencies", object=_TEXT, image_count=_LONG, rank=_INT, subset=_TEXT)
 #: One row is an ordered pair that occurs.
-COOCCURRENCE = _table("cooccurrence", anchor=_TEXT, object=_TEXT, image_count=_LONG, rank=_INT)
+COOCCURRENCE = _table("cooccurrence", anchor=_TEXT, object=_TEXT, image_count=_LONG, rank=_INT, subset=_TEXT)
 #: One row is a question. The key is (strategy, image, object), and where it has a claim also (anchor, claim).
 PROBES = _table(
     "probes",
@@ -70,9 +76,10 @@ PROBES = _table(
     context_score=pa.float64(),
     area=pa.float64(),
     template=_TEXT,
+    subset=_TEXT,
 )
-#: The columns of `probes` that only `--splits`, `--difficulty` and `curate` fill.
-OPTIONAL_PROBE_COLUMNS = ("split", "context_score", "area", "template")
+#: The columns of `probes` that only splits, `--difficulty`, `curate` and subsets fill.
+OPTIONAL_PROBE_COLUMNS = ("split", "context_score", "area", "template", "subset")
 #: One row is an image that could not be probed.
 SKIPPED = _table("skipped", image=_TEXT, reason=_TEXT, batch=_TEXT)
 #: One row is an id that `remove` was given, as the hash of its key under that `match`.
@@ -114,6 +121,17 @@ DETECTIONS = _table(
 LEAST_SCORE = 0.01
 
 DATA_TABLES = {table.name: table for table in (FREQUENCIES, COOCCURRENCE, PROBES, SKIPPED, REMOVED)}
+
+
+def kept_schema(types: Mapping[str, str]) -> pa.Schema:
+    """Return the user's columns, given the type of each as Arrow prints it."""
+
+    def parsed(text: str) -> pa.DataType:
+        if text.startswith("decimal"):
+            return pa.decimal128(*map(int, re.findall(r"\d+", text)[1:]))
+        return pa.timestamp("us", "UTC") if text.startswith("timestamp") else pa.type_for_alias(text)
+
+    return pa.schema({name: parsed(text) for name, text in types.items()})
 
 
 def chosen_columns(table: str, schema: pa.Schema, columns: Sequence[str] | None) -> pa.Schema:

@@ -67,5 +67,6 @@ SHARED_COMMENTS = {
     "image": "The id of the image",
     "object": "The name of the object",
     "image_count": "How many images hold it",
+    "subset": "The images that were counted and sampled together",
     "batch": "A hash of the input and the settings that gave this row",
 }
