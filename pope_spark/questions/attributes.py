@@ -5,14 +5,14 @@ Each reader returns those of `names` that its source has, as text, with one row 
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import pyarrow as pa
 
 from pope_spark.files.location import Location
 from pope_spark.files.rows.table import FieldPath, Rows
-from pope_spark.questions.coded import EncodedColumn
+from pope_spark.questions.coded import EncodedColumn, positions
 from pope_spark.questions.manifest import Manifest
 
-_MANIFEST_COLUMNS = ("split", "template", "context_score", "area")
 #: Keeps a user's column apart from the parts of a question, such as `label`, while both are in one table.
 _PREFIX = "attribute "
 
@@ -35,13 +35,16 @@ def export_attributes(
     manifest: Manifest, paths: Collection[Location], names: Collection[str]
 ) -> dict[str, EncodedColumn]:
     """Read the questions that `paths` select from an export's manifest."""
-    stored = [name for name in _MANIFEST_COLUMNS if name in names]
+    stored = [name for name in manifest.column_names() if name in names]
     return probe_attributes(pa.Table.from_batches(manifest.batches(paths, stored)), stored) if stored else {}
 
 
-def frequency_attribute(objects: EncodedColumn, frequencies: pa.Table) -> EncodedColumn:
-    """Look up each question's object in a run's table `frequencies`."""
-    rows = objects.positions_in(frequencies["object"].combine_chunks().cast(objects.values.type))
+def frequency_attribute(objects: EncodedColumn, subsets: EncodedColumn, frequencies: pa.Table) -> EncodedColumn:
+    """Look up each question's object in a run's table `frequencies`, in which each subset has its own rows."""
+    names = EncodedColumn.concat([objects, EncodedColumn.of(frequencies["object"])]).distinct()
+    parts = EncodedColumn.concat([subsets, EncodedColumn.of(frequencies["subset"])]).distinct()
+    keys = pa.array(parts.codes.astype(np.int64) * len(names.values) + names.codes)
+    rows = positions(keys[: len(objects)], keys[len(objects) :])
     return EncodedColumn(rows, frequencies["image_count"].combine_chunks().cast(pa.large_string()))
 
 

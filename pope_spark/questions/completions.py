@@ -42,7 +42,8 @@ class Completion(NamedTuple):
         if text.strip():
             return cls(text, p_yes, cut_off, model)
         if cut_off:
-            return cls(failure="the reply was cut off before its answer; a reasoning model needs more --max-tokens")
+            failure = "the reply was cut off before its answer; a reasoning model needs more --max-tokens"
+            return cls(cut_off=True, model=model, failure=failure)
         return cls(failure="the reply was empty")
 
     @classmethod

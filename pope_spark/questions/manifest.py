@@ -80,6 +80,11 @@ class Manifest:
             except (pa.ArrowInvalid, OSError, KeyError) as error:
                 raise InputError(f"{self.folder / name} is damaged ({error}). Export the questions again.") from error
 
+    def column_names(self) -> list[str]:
+        """Return the columns of the question tables, which include the user's own."""
+        with (self.folder / self.question_tables[0]).open_input() as file:
+            return list(pq.read_schema(file).names)
+
     def _read(self, table: Location, columns: set[str]) -> Iterator[pa.RecordBatch]:
         with table.open_input() as file:
             stored = pq.ParquetFile(file)

@@ -33,6 +33,7 @@ _FIELD_NAMES = {
     "anchor": ("anchor",),
     "pair": ("pair",),
     "claim": ("claim",),
+    "split": ("split",),
 }
 #: The image of a text-only question.
 NO_IMAGE = "(no image)"
@@ -85,8 +86,9 @@ def question_fields(rows: Rows) -> dict[str, FieldPath]:
     if "object" in fields and (image := rows.find("image")) and not rows.is_nested(image[0]):
         # In a table of probes, `image` is the id, and `image_path` is only the location of the file.
         fields["image"] = image
-    if not fields.keys() >= {"object", "anchor"}:  # in a third-party file, `claim` may mean something else
+    if not fields.keys() >= {"object", "anchor"}:  # in a third-party file, these names may mean something else
         fields.pop("claim", None)
+        fields.pop("split", None)
     if "image" in fields and rows.is_nested(fields["image"][0]):
         fields["image"] += ("path",)  # Hugging Face stores an image as a struct of `bytes` and `path`
     return fields

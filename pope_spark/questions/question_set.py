@@ -42,7 +42,7 @@ class QuestionSet:
     anchor: EncodedColumn
     #: The count or position that the question asks about. Null if it asks only whether an object is present.
     claim: EncodedColumn
-    #: The question's split, such as `train`, in an export that has splits.
+    #: The question's split, such as `train`, in a run or an export that has splits.
     split: EncodedColumn
     #: The number of the balanced pair or matched group within its object. `NONE` for the classic strategies.
     pair: Ints
@@ -88,6 +88,16 @@ class QuestionSet:
     def strategies(self) -> list[str]:
         """Return the strategy names, indexed by their codes."""
         return list(self.strategy.values.to_pylist())
+
+    @cached_property
+    def splits(self) -> list[str]:
+        """Return the names of the splits, indexed by their codes."""
+        return list(self.split.values.to_pylist())
+
+    @property
+    def only_split(self) -> str | None:
+        """Return the name of the split, if the questions have exactly one."""
+        return self.splits[0] if len(self.splits) == 1 else None
 
     @cached_property
     def normalised_question(self) -> EncodedColumn:

@@ -186,7 +186,7 @@ def _question_set(table: pa.Table, source: str, default_strategy: str) -> Questi
         object=text("object"),
         anchor=text("anchor"),
         claim=text("claim"),
-        split=EncodedColumn.constant(None, rows),
+        split=text("split"),
         pair=np.asarray(table["pair"].fill_null(NONE)) if "pair" in columns else np.full(rows, NONE, np.int32),
         attributes=file_attributes(table),
     )

@@ -98,6 +98,8 @@ class ScoreResult(ScoreDescription):
     hallucinated_pairs: list[Hallucination]
     unparsed_answers: list[UnparsedAnswer]
     questions_fingerprint: str
+    #: Present if the questions are those of one split.
+    split: NotRequired[str]
     corrected: NotRequired[dict[str, int]]
     slices: NotRequired[dict[str, list[Slice]]]
     #: `score` always returns the next two fields, but the stored scores of earlier releases lack them.

@@ -92,6 +92,8 @@ def _absence(name: str, annotated: Collection[str]) -> str:
         return "these questions do not carry it. Give --annotations, or score against the build with --tables."
     if name in MEASURES:
         return "these questions do not carry it. Give --annotations, or use the probes of `build --difficulty`."
+    if name == "subset":
+        return "these questions have none. `build --stats-by` makes subsets."
     if name == "object":
         return "no question names its object. Check --template."
     return "the questions have no such column, or it is empty. It can also be a column of --metadata, a table by image."

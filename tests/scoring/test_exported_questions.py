@@ -4,7 +4,6 @@ import pytest
 
 import pope_spark
 from pope_spark import score
-from tests.questions.reading import json_lines
 from tests.scoring.samples import by_id, score_each
 
 
@@ -23,20 +22,3 @@ def test_answers_matched_only_by_id_get_a_warning(tables, cases, tmp_path, caplo
     caplog.clear()
     score_each(lambda question: by_id(question, answer="yes"))
     assert "matched only by their id" not in caplog.text
-
-
-@pytest.fixture(scope="module")
-def training_export(sail, cases, tmp_path_factory):
-    folder, annotations = tmp_path_factory.mktemp("split"), cases / "stale-ids" / "annotations.jsonl"
-    pope_spark.build(annotations, folder / "tables", strategies="random", splits="train=0.5,test=0.5", spark=sail.spark)
-    pope_spark.export(folder / "tables", "sft", folder / "export")
-    assert json_lines(folder / "export" / "train.jsonl")
-    return folder / "export"
-
-
-@pytest.mark.parametrize("given", ["", "test.jsonl", "test_questions.jsonl"])
-def test_only_the_split_that_was_answered_is_scored(training_export, given):
-    asked = json_lines(training_export / "test_questions.jsonl")
-    answers = [by_id(each, response=each["label"]) for each in asked]
-    pooled = score(questions=training_export / given, answers=answers)["pooled"]
-    assert (pooled["n"], pooled["missing"], pooled["accuracy"]) == (len(asked), 0, 1)

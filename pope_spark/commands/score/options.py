@@ -41,8 +41,8 @@ class ScoreOptions(StoreOptions, QuestionOptions, ImageMatch, FileOptions, TextE
     )
     by: str | Sequence[str] | None = option(
         name_list(),
-        "break the metrics down by `object`, `split`, `template`, `frequency`, `context_score`, `area`, or a column "
-        "of the questions or of --metadata",
+        "break the metrics down by `object`, `split`, `subset`, `template`, `frequency`, `context_score`, `area`, "
+        "or a column of the questions or of --metadata",
         default=None,
     )
     metadata: RowsLike | None = option(rows(), "a table with a row for each image, and columns for --by", default=None)

@@ -39,6 +39,8 @@ def score(options: ScoreOptions) -> ScoreResult:
     dataset = options.dataset or name_of_input(options.questions if options.tables is None else options.tables)
     result["dataset"] = dataset.strip() if dataset else unnamed_dataset(result["questions_fingerprint"])
     result["tags"] = options.tags
+    if questions.only_split:
+        result["split"] = questions.only_split
     if counts:
         result["corrected"] = counts
     if questions.labelled_by:
@@ -59,7 +61,13 @@ def _match_answers(options: ScoreOptions) -> tuple[Outcomes, str]:
     for role, option in FIELD_OPTIONS.items():
         if name := getattr(options, f"{option}_field"):
             field_names[role] = name
-    questions = load_questions(options, allow_text_only=options.allow_text_only, attributes=options.by or ())
+    questions = load_questions(
+        options,
+        allow_text_only=options.allow_text_only,
+        attributes=options.by or (),
+        for_evaluation=True,
+        keep_other_splits=True,
+    )
     answers = read_answers(options.answers, options.max_record_bytes, field_names, questions, options.given_columns)
     for file in answers.files:
         if file.is_from_describe:
@@ -69,6 +77,7 @@ def _match_answers(options: ScoreOptions) -> tuple[Outcomes, str]:
         questions,
         answers,
         parser=options.parser,
+        split=options.split,
         match_images=options.match_images,
         allow_missing=options.allow_missing,
         allow_extra=options.allow_extra,

@@ -38,6 +38,7 @@ def summarize(result: dict[str, Any]) -> str:
         _probabilities(scopes),
         *(_slices(name, slices) for name, slices in result.get("slices", {}).items()),
         describe_set(result["dataset"], "corrected" in result, result.get("labelled_by", [])),
+        printable(f"Only the {result['split']} split was scored.") if "split" in result else "",
         corrections,
         f"{result['extra']:,} answers match none of the questions, and were not needed." if result["extra"] else "",
         f"Mean F1 over strategies: {mean}. Parser: {result['parser']}.",

@@ -101,14 +101,17 @@ class AnswerMatcher:
     def _match_to_all_strategies(self, file: AnswerFile) -> Matches | None:
         """Match each answer to every strategy that asks its question.
 
-        This applies to a file that answers each distinct question once, or that `ask` wrote. Any other file gives None.
+        This applies to a file that answers each distinct question of its splits once, or that `ask` wrote. Any other
+        file gives None.
         """
         answered, first_rows = np.unique(self._evidence.image_and_question[file.rows], return_index=True)
-        asked = self._questions.image_and_question
-        is_each_once = len(answered) == file.rows.stop - file.rows.start and np.isin(asked, answered).all()
+        asked, splits = self._questions.image_and_question, self._questions.split.codes
+        is_answered = np.isin(asked, answered)
+        is_complete = is_answered[np.isin(splits, np.unique(splits[is_answered]))].all()
+        is_each_once = len(answered) == file.rows.stop - file.rows.start and is_complete
         if not file.is_from_ask and (not is_each_once or "strategy" in file.fields):
             return None
-        questions = np.flatnonzero(np.isin(asked, answered))
+        questions = np.flatnonzero(is_answered)
         rows = first_rows[np.searchsorted(answered, asked[questions])]
         others = np.setdiff1d(np.arange(file.rows.stop - file.rows.start), rows)
         # Keep the other rows: the caller compares a repeat with the first answer, and counts the rest as extra.

@@ -10,6 +10,7 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, Mask
 from pope_spark.questions.question_files import encode_labels
 from pope_spark.questions.question_set import QuestionSet
+from pope_spark.questions.splits import in_split, log_split, split_to_use
 from pope_spark.rules.names import matching_advice
 from pope_spark.scoring.answer_fields import FIELD_OPTIONS_HINT
 from pope_spark.scoring.answers import Answers
@@ -39,14 +40,21 @@ class Outcomes:
 
 
 def join_answers(
-    questions: QuestionSet, answers: Answers, *, parser: str, match_images: str, allow_missing: bool, allow_extra: bool
+    questions: QuestionSet,
+    answers: Answers,
+    *,
+    parser: str,
+    match_images: str,
+    allow_missing: bool,
+    allow_extra: bool,
+    split: str | None = None,
 ) -> Outcomes:
     """Match the answers to the questions and parse them, giving one outcome for each question.
 
     Raises InputError if an answer's prompt or image contradicts its question, or if two answers to one question
     disagree. A question without an answer is an error unless `allow_missing` is set, and an answer without a question
     unless `allow_extra` is or `ask` wrote it.
-    If all answers belong to one split of a training export, only that split is returned.
+    Of questions with several splits, only those of `split` are returned, which is by default the held-out one.
     """
     evidence = Evidence(questions, answers, match_images)
     rows, found, shared = _match_files(evidence)
@@ -55,6 +63,8 @@ def join_answers(
     if len(extra):
         _check_extra(evidence, extra, allow_extra)
         rows, found = rows[found != NONE], found[found != NONE]
+    is_scored = _scored_questions(questions, found, split)
+    rows, found = rows[is_scored[found]], found[is_scored[found]]
     _refuse_label_files(evidence, rows, found)
     _log_checks(evidence, rows, found)
 
@@ -74,13 +84,10 @@ def join_answers(
     # For each question, `chosen` is the position in `rows` of its first answer.
     chosen = np.full(len(questions), NONE, np.int32)
     chosen[found[::-1]] = np.arange(len(found), dtype=np.int32)[::-1]  # backwards, so that the first answer stays
-    _check_shared_questions(evidence, shared, found, verdicts != verdicts[chosen[found]])
+    _check_shared_questions(evidence, shared, is_scored, found, verdicts != verdicts[chosen[found]])
     _refuse_conflicts(evidence, rows, found, verdicts, chosen)
-    splits = questions.split.codes
-    if len(questions.split.values) > 1 and np.all(splits[found] == splits[found[0]]):
-        log.info("All answers are for the export's %s split, so only that is scored.", questions.split[found[0]])
-        in_split = splits == splits[found[0]]
-        questions, chosen = questions.take(in_split), chosen[in_split]
+    if not is_scored.all():
+        questions, chosen = questions.take(is_scored), chosen[is_scored]
     is_answered = chosen != NONE
     if not is_answered.all():
         _check_missing(questions, np.flatnonzero(~is_answered), allow_missing)
@@ -101,6 +108,22 @@ def _match_files(evidence: Evidence) -> tuple[Ints, Ints, list[Matches]]:
     rows = np.concatenate([matches.rows for matches in file_matches], dtype=np.int32)
     found = np.concatenate([matches.questions for matches in file_matches], dtype=np.int32)
     return rows, found, [matches for matches in file_matches if matches.candidate_counts is not None]
+
+
+def _scored_questions(questions: QuestionSet, found: Ints, given: str | None) -> Mask:
+    """Return a mask of the questions in the split to score. `found` are the answered ones, and `given` is `--split`."""
+    answered = [questions.splits[code] for code in np.unique(questions.split.codes[found]) if code != NONE]
+    split = split_to_use(questions, given, answered=answered)
+    if split is None:
+        return np.ones(len(questions), bool)
+    is_scored = in_split(questions, split)
+    if not is_scored[found].any():
+        raise InputError(
+            f"None of the answers is for the {split} split. They are for {', '.join(answered)}.\n"
+            f"Ask the model the {split} questions, or choose another --split."
+        )
+    log_split(split, given)
+    return is_scored
 
 
 def _examples(cases: Ints, describe: Callable[[int], str]) -> str:
@@ -186,7 +209,9 @@ def _log_checks(evidence: Evidence, rows: Ints, found: Ints) -> None:
         log.warning("%s answers carry a different label from their question, whose label is used.", f"{differing:,}")
 
 
-def _check_shared_questions(evidence: Evidence, shared: list[Matches], found: Ints, disagrees: Mask) -> None:
+def _check_shared_questions(
+    evidence: Evidence, shared: list[Matches], is_scored: Mask, found: Ints, disagrees: Mask
+) -> None:
     """Check the answers that could belong to several strategies: each strategy needs one, and they must agree."""
     if not shared:
         return
@@ -195,7 +220,7 @@ def _check_shared_questions(evidence: Evidence, shared: list[Matches], found: In
     for matches in shared:
         assert matches.candidate_counts is not None
         is_ambiguous = (answered[matches.questions] < matches.candidate_counts) | (disagreeing[matches.questions] > 0)
-        cases = matches.rows[is_ambiguous & (matches.candidate_counts > 1)]
+        cases = matches.rows[is_ambiguous & (matches.candidate_counts > 1) & is_scored[matches.questions]]
         if len(cases):
             raise InputError(
                 f"{len(np.unique(cases)):,} answers are for a question that several strategies ask, and do not say "
