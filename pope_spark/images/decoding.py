@@ -2,11 +2,22 @@
 
 import base64
 import io
+import re
 from typing import Any
 
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.images.upright import is_plain, upright_rgb
+
+#: How image files begin. Exports copy images on machines that may lack Pillow.
+_IMAGE_SIGNATURE = re.compile(
+    rb"""\xff\xd8\xff | \x89PNG | GIF8[79]a | RIFF.{4}WEBP | BM.{12}[\x0c-\x7c]\0\0\0 | II[*+]\0 | MM\0[*+]
+    | .{4}ftyp(avi[fs]|hei[cmsx]|hev[cx]|m[is]f1)  # AVIF and HEIF
+    | \0\0\0\x0c(jP|JXL) | \xff\x4f\xff\x51 | \xff\x0a  # JPEG 2000 and JPEG XL
+    | P[1-6Ff]\s+[\d\#] | v/1\x01 | .{128}DICM | .[\0\1][\1-\3\x09-\x0b]  # Netpbm, OpenEXR, DICOM and TGA
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def open_image(path: str) -> Any:
@@ -43,6 +54,12 @@ def read_image_bytes(path: str | Location) -> bytes:
     """Read a local or remote file without decoding it."""
     with (path if isinstance(path, Location) else Location.parse(path)).open_input() as file:
         return bytes(file.read())
+
+
+def refuse_other_content(name: str, content: bytes) -> None:
+    """Raise `InputError` unless the bytes begin like an image's. Call it before copying a file without decoding it."""
+    if not _IMAGE_SIGNATURE.match(content):
+        raise InputError(f"{name} is not an image, so it is not copied. Correct the image's id, or replace the file.")
 
 
 def _decode_upright(path: str, content: bytes, max_pixels: int | None = None) -> tuple[Any, str | None]:

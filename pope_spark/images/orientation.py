@@ -7,14 +7,18 @@ so a position that comes from the first kind of tool may be false.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from pope_spark.external_errors import require_modules
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
+from pope_spark.images.paths import open_image_paths
 from pope_spark.images.upright import orientation_of
 from pope_spark.progress import log
 from pope_spark.registry import NEEDING_UPRIGHT_IMAGES
@@ -84,6 +88,27 @@ def read_headers(paths: Mapping[str, str]) -> dict[str, ImageHeader]:
     files = [Location.parse(path) for path in paths.values()]
     headers = zip(paths, for_each(_read_header, files), strict=True)
     return {image: header for image, header in headers if header}
+
+
+def doubtful_images(ids: Iterable[str], root: Any, pattern: str) -> set[str]:
+    """Return the ids whose EXIF orientation makes their boxes doubtful. Their position questions must be left out.
+
+    `root` and `pattern` are the values of `--image-root` and `--image-pattern`. A missing file raises `InputError`.
+    """
+    images = list(ids)
+    if not images:
+        return set()
+    with tempfile.TemporaryDirectory() as scratch:
+        files = open_image_paths(root, pattern, True, scratch)
+        paths = files.paths(pa.array(images, pa.string())).to_pylist()
+        files.unpack(Path(scratch))
+        return doubtful_among(dict(zip(images, paths, strict=True)))
+
+
+def doubtful_among(paths: Mapping[str, str]) -> set[str]:
+    """Do what `doubtful_images` does, for a caller that has the path of each id's file."""
+    require_modules("PIL")
+    return {image for image, header in read_headers(paths).items() if header.is_turned}
 
 
 def named(images: Sequence[str]) -> str:

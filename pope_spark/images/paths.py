@@ -1,12 +1,11 @@
 """Find the file of each image id, from `--image-root` and `--image-pattern`."""
 
 import hashlib
-import os
 import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from pope_spark.files.data_sets import DataSet, packed_images
 from pope_spark.files.folders import IMAGE_SUFFIXES, relative_parts, visible_files
 from pope_spark.files.json_writer import Column, joined
 from pope_spark.files.location import Location
-from pope_spark.images.decoding import read_image_bytes
+from pope_spark.images.decoding import read_image_bytes, refuse_other_content
 
 _PLACEHOLDER = re.compile(r"\{(?:image)?\}")
 _MAX_MISSING_SHOWN = 5
@@ -33,8 +32,8 @@ class ImagePaths:
     pattern: str
     #: Whether paths include the root. They do not for a harness that has its own flag for the image folder.
     absolute: bool
-    #: Whether to look in subfolders for a file that is not directly at its path.
-    search_subfolders: bool = True
+    #: Whether the user gave the root. Only then must the files lie below it, and are its subfolders searched.
+    is_root_given: bool = True
 
     def __post_init__(self) -> None:
         if not _PLACEHOLDER.search(self.pattern):
@@ -45,10 +44,12 @@ class ImagePaths:
             )
 
     def paths(self, images: Column) -> Column:
-        """Return each image's path. If there is a root, raise `InputError` for a missing or ambiguous file."""
+        """Return each image's path. With a root, raise `InputError` if a file is missing, ambiguous or outside it."""
         names = self._apply_pattern(images)
         if self.root:
             distinct = pc.unique(names)
+            if self.is_root_given:
+                _refuse_paths_outside(self.root, distinct)
             found = self._locate(self.root, distinct.to_pylist())
             if found is not None:
                 names = pa.array(found, names.type).take(pc.index_in(names, distinct))
@@ -102,7 +103,7 @@ class ImagePaths:
     @cached_property
     def _files_by_name(self) -> dict[str, list[str]]:
         files = defaultdict(list)
-        if self.root and self.search_subfolders:
+        if self.root and self.is_root_given:
             for file in visible_files(self.root):
                 files[file.name].append("/".join(relative_parts(file, self.root)))
         return files
@@ -129,9 +130,9 @@ class EmbeddedImagePaths(ImagePaths):
         missing = dict(self._files)
         for image, content in self.data_set.with_ids_matching(missing).images(missing.__contains__):
             if content is not None:
-                (folder / missing.pop(image)).write_bytes(
-                    content if isinstance(content, bytes) else read_image_bytes(content)
-                )
+                content = content if isinstance(content, bytes) else read_image_bytes(content)
+                refuse_other_content(f"{image!r} of {self.data_set.name}", content)
+                (folder / missing.pop(image)).write_bytes(content)
             if not missing:
                 return Location.parse(folder)
         raise InputError(
@@ -167,7 +168,7 @@ def find_image_files(ids: pa.Array, exported_paths: pa.Array | None, root: Any, 
         scratch: A folder into which embedded images are extracted. It must exist for as long as the paths are used.
     """
     if root is None:
-        image_paths = ImagePaths(Location.parse("."), pattern, absolute=True, search_subfolders=False)
+        image_paths = ImagePaths(Location.parse("."), pattern, absolute=True, is_root_given=False)
     else:
         image_paths = open_image_paths(root, pattern, True, scratch)
     names = ids
@@ -175,17 +176,52 @@ def find_image_files(ids: pa.Array, exported_paths: pa.Array | None, root: Any, 
         if exported_paths is not None:
             names = pc.coalesce(exported_paths, ids)
         if root is not None:
-            names = pa.array(map(_without_foreign_folder, names.to_pylist()))
+            names = _moved_below(image_paths.root, names)
     paths = image_paths.paths(names.cast(pa.string()))
     image_paths.unpack(Path(scratch))
     return paths
 
 
-def _without_foreign_folder(path: str) -> str:
-    """Reduce an absolute path that does not exist to its file name, since an export may come from another machine."""
-    if path.startswith("/") and not os.path.exists(path):
-        return posixpath.basename(path)
-    return path
+def _is_below(root: Location, folder: str) -> bool:
+    """Return whether a folder, given relative to `root` or as an absolute local path, is `root` or lies in it.
+
+    A symbolic link in `root` counts as inside wherever it points, since caches keep their images that way.
+    """
+    if folder.startswith("/") and not root.is_local:
+        return False
+    path = Path((root / folder).path)
+    # The root itself may have two spellings, as /tmp has on a Mac.
+    return path.is_relative_to(root.path) or (
+        root.is_local and path.resolve().is_relative_to(Path(root.path).resolve())
+    )
+
+
+def _refuse_paths_outside(root: Location, names: pa.Array) -> None:
+    suspects = names.filter(pc.match_substring_regex(names, r"^/|(^|/)\.\./")).to_pylist()
+    for folder, name in {posixpath.dirname(name): name for name in suspects}.items():
+        if not _is_below(root, folder):
+            raise InputError(
+                f"The image {name!r} leads out of --image-root {root}. "
+                "Correct the id, or give a folder that holds every image."
+            )
+
+
+def _moved_below(root: Location, paths: pa.Array) -> pa.Array:
+    """Shorten each absolute path outside `root` to its longest ending whose folder is in `root`.
+
+    An export has such paths if it was made on another machine, or for another copy of the images.
+    """
+
+    @cache
+    def new_folder(folder: str) -> str:
+        if not folder.startswith("/") or _is_below(root, folder):
+            return folder
+        parts = folder.strip("/").split("/")
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        return next((ending for ending in endings if (root / ending).is_dir()), "")
+
+    split = map(posixpath.split, paths.to_pylist())
+    return pa.array([posixpath.join(new_folder(folder), name) for folder, name in split], pa.string())
 
 
 def _file_name(image: str) -> str:
