@@ -1,5 +1,7 @@
 """Write a self-contained HTML page."""
 
+import re
+
 import jinja2
 
 from pope_spark.errors import InputError, PopeSparkError
@@ -9,12 +11,23 @@ from pope_spark.options.kinds import PathLike
 from pope_spark.reports.parts import Section
 from pope_spark.version import __version__
 
+#: Every release's pages have this policy and one of these titles, within their first bytes.
+_OUR_HEAD = re.compile(rb"""content="default-src 'none';[^>]*>\s*<title>(POPE report|Review of labels)</title>""")
+_HEAD_BYTES = 1024
+
 
 def html_file(output: PathLike) -> Location:
-    """Parse `--output`, and raise InputError unless it names an HTML file."""
+    """Parse `--output`, and raise InputError unless it names an HTML file that is new, empty or a page of ours."""
     target = Location.parse(output)
     if target.is_dir() or not target.name.lower().endswith((".html", ".htm")):
         raise InputError(f"--output must name an HTML file, such as report.html, not {target}.")
+    if target.exists() and target.size():
+        with target.open_input() as file:
+            if not _OUR_HEAD.search(file.read(_HEAD_BYTES)):
+                raise InputError(
+                    f"{target} is not a page that pope-spark wrote, so it is not replaced.\n"
+                    "Choose another --output, or delete that file."
+                )
     return target
 
 
