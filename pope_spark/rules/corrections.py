@@ -1,7 +1,7 @@
-"""What a row of `--corrections` says, and which count and position labels it puts in doubt."""
+"""What a row of `--corrections` says, which rows contradict it, and which labels it puts in doubt."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from pope_spark.rules.claims import COUNT_CLAIMS, POSITION_CLAIMS
@@ -36,6 +36,36 @@ class Correction(NamedTuple):
 def question_key(image: str, name: str | None, anchor: str | None, claim: str | None, match: str) -> QuestionKey:
     """Return the key by which a correction finds its questions. `match` is the value of `--match-images`."""
     return image_key(image, match), name_key(name), name_key(anchor), name_key(claim)
+
+
+def contradicting_rows(rows: Iterable[Correction], match: str) -> Iterator[tuple[int, int]]:
+    """Yield the indexes of an earlier and a later row, for the rows that cannot both stand.
+
+    Two rows contradict each other if they give one statement two labels, or say yes to two counts of one object or to
+    opposite positions. "The dog is left of the cat" is the same statement as "the cat is right of the dog". Of equal
+    earlier rows, only the first is named.
+    """
+    earlier_rows: dict[QuestionKey, dict[tuple[int, str], int]] = defaultdict(dict)
+    for index, row in enumerate(rows):
+        topic, value = _statement(row.key(match))
+        earlier = earlier_rows[topic]
+        for (other_value, other_label), other_index in earlier.items():
+            if (other_label != row.label) if other_value == value else (other_label == row.label == "yes"):
+                yield other_index, index
+        earlier.setdefault((value, row.label), index)
+
+
+def _statement(key: QuestionKey) -> tuple[QuestionKey, int]:
+    """Return what a question has in common with the claims that exclude it, and the value that tells them apart."""
+    image, name, anchor, claim = key
+    if claim not in _VALUES:
+        return key, 0
+    value = _VALUES[claim]
+    if claim not in POSITION_CLAIMS.values():
+        return (image, name, anchor, COUNT_CLAIMS[1]), value
+    if anchor < name:
+        name, anchor, value = anchor, name, _OPPOSITE_POSITIONS[value]
+    return (image, name, anchor, POSITION_CLAIMS[min(value, _OPPOSITE_POSITIONS[value])]), value
 
 
 def is_known_claim(claim: str) -> bool:
