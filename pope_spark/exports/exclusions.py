@@ -13,11 +13,10 @@ def images_to_exclude(lists: ImageLists, found: FoundImages, record: RunRecord) 
     The lists need not match if the run was made with the same ones, since it then lacks their images already.
     """
     earlier, advice = record.exclusion_digests.values(), matching_advice(lists.match)
-    if digest(lists.ids) not in earlier:
-        if earlier:
-            remedy = f"The build left out other lists: give exactly those, or {advice.lower()}"
-        else:
-            remedy = f"{advice} If the run has none of these images, leave {lists.flag} out."
-        lists.check(found, f"the probes of run {record.run_id}", remedy)
+    if earlier:
+        remedy = f"The build left out other lists: give exactly those, or {advice.lower()}"
+    else:
+        remedy = f"{advice} If the run has none of these images, leave {lists.flag} out."
+    lists.check(found, f"the probes of run {record.run_id}", remedy, may_match_nothing=digest(lists.ids) in earlier)
     # These ids are the run's own, so later passes need not turn each id into its key.
     return ImageSet.of(found.ids, "exact")

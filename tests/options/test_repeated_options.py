@@ -100,13 +100,13 @@ def test_the_advice_for_a_list_that_matches_nothing_fits_the_match(match, advice
     ]
 
 
-def test_curate_names_a_list_that_matches_nothing(build, sail, caplog):
+def test_curate_refuses_a_list_that_spells_its_ids_in_another_way(build, sail):
     build("tables")
     lists = [write("a.txt", "0.jpg"), write("stems.txt", "1")]
-    pope_spark.curate(tables="tables", output="curated", exclude_images=lists, spark=sail.spark)
-    (warning,) = [line for line in caplog.messages if "none of the" in line]
-    assert "stems.txt, such as '1'" in warning
-    assert "0.jpg" not in pope_spark.open_run("curated").arrow("probes")["image"].to_pylist()
+    with pytest.raises(InputError, match=r"stems\.txt: 1 of its 1 ids would match .* under \S+stem"):
+        pope_spark.curate(tables="tables", output="curated", exclude_images=lists, spark=sail.spark)
+    pope_spark.curate(tables="tables", output="curated", exclude_images=lists, match_images="stem", spark=sail.spark)
+    assert {"0.jpg", "1.jpg"}.isdisjoint(pope_spark.open_run("curated").arrow("probes")["image"].to_pylist())
 
 
 def test_flags_replace_the_list_of_a_config_file(tmp_path):
