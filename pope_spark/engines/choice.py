@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pope_spark.engines import apache_spark, sail, spark_session, spark_start
+from pope_spark.engines import apache_spark, jvm, sail, spark_session, spark_start
 from pope_spark.engines.engine import Engine
+from pope_spark.engines.port_guard import can_close_ports
 from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.external_errors import explained_failures
@@ -34,7 +35,10 @@ def start_engine(options: EngineOptions, places: Iterable[Location] = (), delta:
         places: Where the job reads and writes. Their URI schemes decide which JARs and settings Spark gets.
         delta: Whether the job needs Delta's JARs; see `DeltaNeed`.
     """
-    with explained_failures(), _choose(options, {place.scheme for place in places}, delta) as started:
+    schemes = {place.scheme for place in places}
+    if options.needs_catalog:
+        schemes, delta = schemes | {CATALOG}, "spark"
+    with explained_failures(), _choose(options, schemes, delta) as started:
         yield started
 
 
@@ -55,10 +59,21 @@ def _choose(options: EngineOptions, schemes: Collection[Scheme], delta: DeltaNee
         return use_session(spark, options.parallelism)
     if remote:
         return spark_session.connect(remote, options.parallelism)
-    prefers_sail = name == "auto" and delta != "spark" and find_spec("pysail") and not spark_start.is_spark_submit()
-    if not master and (name == "sail" or prefers_sail):
-        return sail.start(options.parallelism)
+    if not master and (name == "sail" or (name == "auto" and _auto_takes_sail(delta))):
+        return sail.start(options.parallelism, was_asked_for=name == "sail")
     return spark_start.start(options, schemes, delta)
+
+
+def _auto_takes_sail(delta: DeltaNeed) -> bool:
+    if delta == "spark" or not find_spec("pysail") or spark_start.is_spark_submit():
+        return False
+    if can_close_ports():
+        return True
+    try:
+        jvm.check_java()
+    except PopeSparkError as error:
+        raise InputError(sail.OPEN_PORT) from error
+    return False
 
 
 def _engine_name(options: EngineOptions) -> str:

@@ -1,65 +1,82 @@
-"""Keeps other processes from connecting to a port of this process, on Linux. Sail has no authentication of its own."""
+"""Closes a listening port of this process, with POSIX calls alone. Sail has no authentication of its own."""
 
-import ctypes
 import os
 import socket
-import struct
-import sys
+import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from typing import NamedTuple
 
 from pope_spark.errors import PopeSparkError
 
-_SO_ATTACH_FILTER = 26
-#: A socket filter of one instruction: accept none of a packet's bytes.
-_DROP_EVERYTHING = struct.pack("HBBI", 0x06, 0, 0, 0)
+_DESCRIPTORS = "/dev/fd"
+
+#: A host and a port.
+Address = tuple[str, int]
 
 
-def block_new_connections(port: int) -> bool:
-    """Make this process's listener on `port` drop every new connection, and return whether that was possible.
+class _OwnSocket(NamedTuple):
+    descriptor: int
+    address: Address
+    peer: Address | None
 
-    Existing connections keep working, so this raises `PopeSparkError` if another process already holds one.
+
+def can_close_ports() -> bool:
+    """Return whether this process can find its own sockets. On Windows it cannot."""
+    with socket.socket() as probe:
+        return probe.fileno() in _socket_descriptors()
+
+
+def close_listener(address: Address) -> bool:
+    """Close the socket on which a library in this process listens, and return whether it was found.
+
+    Existing connections keep working, so this raises `PopeSparkError` if another process holds one.
     """
-    if sys.platform != "linux":
+    listeners = [each for each in _own_sockets() if each.address == address and each.peer is None]
+    if not listeners:
         return False
-    program = ctypes.create_string_buffer(_DROP_EVERYTHING)
-    is_closed, own_ports = False, set()
-    for own_socket in _own_sockets():
-        with own_socket, suppress(OSError):
-            if not own_socket.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                if own_socket.getpeername()[1] == port:
-                    own_ports.add(own_socket.getsockname()[1])
-            elif own_socket.getsockname()[1] == port:
-                own_socket.setsockopt(
-                    socket.SOL_SOCKET, _SO_ATTACH_FILTER, struct.pack("HP", 1, ctypes.addressof(program))
-                )
-                is_closed = True
-    if is_closed and _peer_ports(port) - own_ports:
+    # The library still owns the descriptor, so it gets a socket in its place on which nothing can arrive. Connections
+    # that it has not yet accepted are reset.
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as unbound:
+        unbound.setblocking(False)
+        for listener in listeners:
+            os.dup2(unbound.fileno(), listener.descriptor, inheritable=False)
+
+    sockets = list(_own_sockets())
+    own_clients = {each.address for each in sockets if each.peer == address}
+    if any(each.address == address and each.peer not in own_clients for each in sockets):
         raise PopeSparkError(
-            f"Another process connected to Sail's port {port} before it was closed. The job has stopped."
+            f"Another process connected to Sail's port {address[1]} before it was closed. The job has stopped."
         )
-    return is_closed
+    return True
 
 
-def _own_sockets() -> Iterator[socket.socket]:
-    """Yield a duplicate of each of this process's IP sockets. The caller closes them."""
-    for name in os.listdir("/proc/self/fd"):
+def _socket_descriptors() -> Iterator[int]:
+    for name in os.listdir(_DESCRIPTORS) if os.path.isdir(_DESCRIPTORS) else ():
+        with suppress(OSError):  # it was closed meanwhile
+            if stat.S_ISSOCK(os.fstat(int(name)).st_mode):
+                yield int(name)
+
+
+def _own_sockets() -> Iterator[_OwnSocket]:
+    """Yield this process's TCP sockets."""
+    for descriptor in _socket_descriptors():
         with suppress(OSError):
-            if os.readlink(f"/proc/self/fd/{name}").startswith("socket:"):
-                # A copy shares the original's flags, and a default time-out would change them.
-                blocks = os.get_blocking(int(name))
-                copy = socket.socket(fileno=os.dup(int(name)))
+            blocks = os.get_blocking(descriptor)
+            with socket.socket(fileno=os.dup(descriptor)) as copy:
+                # A copy shares the original's flags, which a default time-out has just changed.
                 os.set_blocking(copy.fileno(), blocks)
-                if copy.family in (socket.AF_INET, socket.AF_INET6):
-                    yield copy
-                else:
-                    copy.close()
+                if copy.family in (socket.AF_INET, socket.AF_INET6) and copy.type == socket.SOCK_STREAM:
+                    yield _OwnSocket(descriptor, _plain(copy.getsockname()), _peer_of(copy))
 
 
-def _peer_ports(port: int) -> set[int]:
-    """Return the client ports of all connections to `port`, including those that the server has not yet accepted."""
-    rows = [line.split() for line in Path("/proc/self/net/tcp").read_text().splitlines()[1:]]
-    ignored_states = ("06", "0A")  # TIME_WAIT and LISTEN
-    ends = [(row[1], row[2]) for row in rows if row[3] not in ignored_states]
-    return {int(peer.partition(":")[2], 16) for own, peer in ends if own.endswith(f":{port:04X}")}
+def _peer_of(connection: socket.socket) -> Address | None:
+    try:
+        return _plain(connection.getpeername())
+    except OSError:
+        return None
+
+
+def _plain(address: Address) -> Address:
+    """Return an IPv4 address as such. gRPC reaches it through an IPv6 socket, which spells it in another way."""
+    return address[0].removeprefix("::ffff:"), address[1]

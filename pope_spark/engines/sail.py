@@ -21,7 +21,7 @@ from pope_spark.engines.engine import (
     usable_cores,
 )
 from pope_spark.engines.file_names import with_readable_name
-from pope_spark.engines.port_guard import block_new_connections
+from pope_spark.engines.port_guard import close_listener
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.location import Location
 from pope_spark.files.schemes import SCHEMES
@@ -31,6 +31,10 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
+OPEN_PORT = (
+    "On this system Sail's port cannot be closed, so any user of the machine could run code as you. "
+    "Use --engine spark, which needs Java, or give --engine sail if the machine is yours alone."
+)
 _ENGINE_MARKER = "pope_spark.engine"
 #: Sail ends a session that has been idle for this long. Its default is shorter than the driver may work alone.
 _IDLE_SECONDS = 365 * 86_400
@@ -61,8 +65,11 @@ class Sail(Engine):
 
 
 @contextmanager
-def start(parallelism: int | None = None) -> Iterator[Engine]:
-    """Start a Sail server on loopback, yield an engine on it, and stop it afterwards."""
+def start(parallelism: int | None, was_asked_for: bool) -> Iterator[Engine]:
+    """Start a Sail server on loopback, yield an engine on it, and stop it afterwards.
+
+    Where its port cannot be closed to other processes, the job goes on only if Sail `was_asked_for` by name.
+    """
     try:
         from pysail.spark import SparkConnectServer
     except ImportError as error:
@@ -74,7 +81,7 @@ def start(parallelism: int | None = None) -> Iterator[Engine]:
 
     with environment(_server_environment() | grpc_settings() | connect_mode(True)), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pyspark")
-        # Sail has no authentication, so it listens on loopback alone, and only while the job runs.
+        # Sail has no authentication, so it listens on loopback alone, and only until this client has connected.
         server = SparkConnectServer("127.0.0.1", 0)
         server.start()
         try:
@@ -87,12 +94,12 @@ def start(parallelism: int | None = None) -> Iterator[Engine]:
             spark = cast("SparkSession", session)
             try:
                 spark.conf.set(_ENGINE_MARKER, "sail")
-                if block_new_connections(port):
-                    log.info("Engine: Sail, listening on 127.0.0.1:%d for this process alone", port)
+                if close_listener(("127.0.0.1", port)):
+                    log.info("Engine: Sail, inside this process")
+                elif was_asked_for:
+                    log.warning("Until this job ends, any user of this machine can run code as you on port %d.", port)
                 else:
-                    log.warning(
-                        "Sail, listening on 127.0.0.1:%d until this job ends. Any user here can connect to it.", port
-                    )
+                    raise InputError(OPEN_PORT)
                 yield Sail(spark, is_local=True, parallelism=parallelism)
             finally:
                 stop_connect_session(session)

@@ -23,7 +23,7 @@ def test_a_run_explains_itself_without_engine_noise(source, tmp_path):
     arguments = [sys.executable, "-m", "pope_spark", "build", "--input", source, "--output", tmp_path / "out [\xe9]"]
     done = subprocess.run(arguments, capture_output=True, text=True, check=True)
     log = done.stderr.splitlines()
-    assert re.search(r"Engine: Sail.*127\.0\.0\.1:\d+", log[0])
+    assert log[0].endswith("Engine: Sail, inside this process")
     assert all(re.match(r"\d{4}-\d\d-\d\d [\d:]{8} INFO ", line) for line in log)
     for fact in ("4 read, 1 merged from several rows, 3 probed", "1 too_few_objects", "Ant into ant", "out [\xe9]"):
         assert fact in done.stdout

@@ -25,7 +25,7 @@ from pope_spark.engines import start_engine
 from pope_spark.engines.apache_spark import session_settings
 from pope_spark.engines.choice import active_session
 from pope_spark.engines.engine import environment
-from pope_spark.engines.port_guard import block_new_connections
+from pope_spark.engines.port_guard import close_listener
 from pope_spark.options.groups.engine import EngineOptions
 from tests.storage.scenes import write_scenes
 
@@ -34,13 +34,13 @@ def listening(process):
     return {each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN}
 
 
-def test_sail_listens_on_loopback_only_while_it_runs_and_says_where(caplog):
+def test_sail_listens_on_no_port_while_a_job_runs():
     before = listening(psutil.Process())
-    with caplog.at_level(logging.INFO, "pope_spark"), start_engine(EngineOptions(engine="sail")):
-        (opened,) = listening(psutil.Process()) - before
-    assert opened.ip == "127.0.0.1"
-    assert f"Sail, listening on 127.0.0.1:{opened.port} " in caplog.messages[0]
-    assert listening(psutil.Process()) == before
+    with start_engine(EngineOptions(engine="sail")) as engine:
+        assert listening(psutil.Process()) == before
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", engine.spark.client._builder._port))
+        assert engine.spark.range(3).count() == 3
 
 
 def test_sails_session_ends_only_after_the_idle_time_that_we_set(monkeypatch):
@@ -229,26 +229,59 @@ def test_a_jvm_that_does_not_start_shows_its_output(java, tmp_path):
     assert re.search(r"(?s)JVM did not start. Its output ended with:.*Too small maximum heap", done.stderr)
 
 
-def test_sails_port_is_closed_to_other_processes(caplog):
-    with caplog.at_level(logging.INFO, "pope_spark"), start_engine(EngineOptions(engine="sail")) as engine:
-        port = re.search(r"127\.0\.0\.1:(\d+)", caplog.text)[1]
-        connect_script = f"import socket; socket.create_connection(('127.0.0.1', {port}), timeout=2)"
-        assert (
-            "timed out" in subprocess.run([sys.executable, "-c", connect_script], capture_output=True, text=True).stderr
-        )
-        assert engine.spark.range(3).count() == 3  # the idle session still works
-
-
-def test_the_job_stops_if_another_process_connected_first():
+@pytest.fixture
+def other_process():
+    """A server of this process, and another process that has connected to it."""
     with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-        client_script = (
-            f"import socket; s = socket.create_connection(('127.0.0.1', {port})); print(flush=True); input()"
-        )
-        with subprocess.Popen(
-            [sys.executable, "-c", client_script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        ) as other:
+        script = f"import socket; s = socket.create_connection({server.getsockname()})"
+        script += "; print(flush=True); input(); s.recv(1)"
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        with subprocess.Popen([sys.executable, "-c", script], **pipes) as other:
             other.stdout.readline()
-            with pytest.raises(PopeSparkError, match="Another process connected"):
-                block_new_connections(port)
-            other.communicate(b"\n")
+            yield server, other
+
+
+def test_the_job_stops_if_another_process_connected_first(other_process):
+    server, _ = other_process
+    with server.accept()[0], pytest.raises(PopeSparkError, match="Another process connected"):
+        close_listener(server.getsockname())
+
+
+def test_a_connection_that_was_not_yet_accepted_is_reset(other_process):
+    server, other = other_process
+    assert close_listener(server.getsockname())
+    assert b"ConnectionResetError" in other.communicate(b"\n")[1]
+
+
+@pytest.fixture
+def like_windows(monkeypatch, tmp_path):
+    """A system that does not list a process's descriptors, and a process with no session."""
+    monkeypatch.setattr("pope_spark.engines.port_guard._DESCRIPTORS", str(tmp_path / "missing"))
+    monkeypatch.setattr("pope_spark.engines.choice.active_session", lambda: None)
+
+
+@pytest.mark.spark
+def test_auto_takes_spark_where_the_port_would_stay_open(like_windows, spark_engine):
+    with start_engine(EngineOptions(engine="auto")) as engine:
+        assert engine.name == "spark"
+
+
+def test_without_java_auto_refuses_there(like_windows, monkeypatch, tmp_path):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with (
+        pytest.raises(InputError, match=r"cannot be closed.*--engine sail"),
+        start_engine(EngineOptions(engine="auto")),
+    ):
+        pass
+
+
+def test_auto_stops_if_the_listener_is_not_found_after_all(like_windows, monkeypatch):
+    monkeypatch.setattr("pope_spark.engines.choice.can_close_ports", lambda: True)
+    with pytest.raises(InputError, match="cannot be closed"), start_engine(EngineOptions(engine="auto")):
+        pass
+
+
+def test_sail_by_name_goes_on_there_with_a_warning(like_windows, caplog):
+    with caplog.at_level(logging.WARNING, "pope_spark"), start_engine(EngineOptions(engine="sail")) as engine:
+        assert engine.spark.range(3).count() == 3
+    assert "any user of this machine can run code as you" in caplog.text

@@ -43,6 +43,11 @@ class EngineOptions(Options, title="Engine"):
         """Return whether the user chose an engine. Some commands start one only then."""
         return any(each is not None for each in (self.engine, self.master, self.remote, self.parallelism, self.spark))
 
+    @property
+    def needs_catalog(self) -> bool:
+        """Return whether an engine must have a catalog and Delta, wherever the job reads and writes."""
+        return False
+
     def problems(self) -> Iterator[str]:
         # Spark's own complaint about this is one about a missing secret key.
         if self.master and re.match(r"local(?!-cluster|(\[(\*|\d+)(\s*,\s*\d+)?\])?$)", self.master):
@@ -60,3 +65,15 @@ class JobOptions(EngineOptions, title="Engine"):
         "(`delta-spark`); `auto` uses `files` wherever it can",
         default="auto",
     )
+
+
+class Registration(JobOptions, title="Engine"):
+    register: str | None = option(
+        text("SCHEMA"),
+        "also make the tables at --output known to Spark's catalog, as external tables of this schema",
+        default=None,
+    )
+
+    @property
+    def needs_catalog(self) -> bool:
+        return self.register is not None
