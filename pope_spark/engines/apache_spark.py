@@ -28,6 +28,16 @@ BATCH_BYTES, NO_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch", str(2**31 
 class ApacheSpark(Engine):
     name = "spark"
 
+    def slots_now(self) -> int:
+        return self.parallelism if self.is_local else max(1, min(self._registered_slots(), self.parallelism))
+
+    def _registered_slots(self) -> int:
+        with ignore_if_refused("counting its executors' cores"):
+            context = self.spark.sparkContext._jsc.sc()
+            return int(context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile()))
+        # Spark Connect does not tell, but Spark divides a range by the cores that have registered.
+        return self.spark.range(self.parallelism).selectExpr("spark_partition_id()").distinct().count()
+
     def set_job_description(self, text: str | None) -> None:
         with ignore_if_refused("job descriptions"):
             if is_connect(self.spark):

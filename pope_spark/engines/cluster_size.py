@@ -12,8 +12,10 @@ from pope_spark.engines.engine import usable_cores
 #: Assumed of a cluster that can grow without limit, or that does not tell its size. It is also Spark's default number
 #: of shuffle partitions.
 UNKNOWN_PARALLELISM = 200
-#: The default of `spark.dynamicAllocation.maxExecutors`, which some platforms set explicitly.
-_UNLIMITED = 2**31 - 1
+#: From this many executors on, a limit is a platform's way of setting none. Dataproc's are 1,000 and 10,000.
+_AS_GOOD_AS_UNLIMITED = 1000
+#: What Spark takes for `spark.cores.max` if it is not set.
+_NO_CORE_LIMIT = 2**31 - 1
 
 Setting = Callable[[str], str | None]
 
@@ -26,7 +28,7 @@ def configured_parallelism(setting: Setting) -> int | None:
 
     def count(key: str) -> int | None:
         value = (setting(key) or "").strip()
-        return int(value) if value.isdecimal() and 0 < int(value) < _UNLIMITED else None
+        return int(value) if value.isdecimal() and int(value) > 0 else None
 
     master = setting("spark.master") or ""
     if local := re.fullmatch(r"local(\[(\*|\d+).*\])?", master):
@@ -35,13 +37,15 @@ def configured_parallelism(setting: Setting) -> int | None:
     is_standalone = master.startswith("spark://")
     is_dynamic = (setting("spark.dynamicAllocation.enabled") or "").strip().lower() == "true"
     executors = count("spark.dynamicAllocation.maxExecutors" if is_dynamic else "spark.executor.instances")
+    if is_dynamic and executors and executors >= _AS_GOOD_AS_UNLIMITED:
+        executors = None
     # Without the setting, a standalone executor takes all of its worker's cores.
     executor_cores = count("spark.executor.cores") or (None if is_standalone else 1)
     task_cores = count("spark.task.cpus") or 1
     limits = []
     if executors and executor_cores:
         limits.append(executors * (executor_cores // task_cores))
-    if is_standalone and (all_cores := count("spark.cores.max")):
+    if is_standalone and (all_cores := count("spark.cores.max")) and all_cores < _NO_CORE_LIMIT:
         limits.append(all_cores // task_cores)
     if limits:
         return max(1, min(limits))

@@ -53,6 +53,10 @@ class Engine(ABC):
         """
         return self._parallelism
 
+    def slots_now(self) -> int:
+        """Return how many tasks can run at this moment, from 1 to `parallelism`. A cluster is asked on each call."""
+        return self.parallelism
+
     def set_job_description(self, text: str | None) -> None:
         """Set what Spark's UI shows for the jobs that this thread starts from now on. None clears it.
 

@@ -3,9 +3,11 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import AnalysisException
 
 import pope_spark
 from pope_spark.engines import start_engine
+from pope_spark.engines.apache_spark import ApacheSpark
 from pope_spark.engines.cluster_size import configured_parallelism
 from pope_spark.options.groups.engine import EngineOptions
 from tests.storage.scenes import through_runs
@@ -21,6 +23,7 @@ DYNAMIC = "dynamicAllocation.enabled=true"
         (f"master=k8s://host {DYNAMIC} dynamicAllocation.maxExecutors=30 executor.cores=5 task.cpus=2", 60),
         (f"master=yarn {DYNAMIC} executor.cores=4", 200),
         (f"master=yarn {DYNAMIC} dynamicAllocation.maxExecutors=2147483647 executor.cores=4", 200),
+        (f"master=yarn {DYNAMIC} dynamicAllocation.maxExecutors=10000 executor.cores=4", 200),
         (f"master=yarn {DYNAMIC} dynamicAllocation.maxExecutors=infinity", 200),
         ("master=yarn dynamicAllocation.maxExecutors=30 executor.instances=3 executor.cores=4", 12),
         (f"master=spark://host:7077 {DYNAMIC} dynamicAllocation.maxExecutors=30 executor.cores=4 cores.max=16", 16),
@@ -42,6 +45,18 @@ def test_the_option_overrules_a_callers_session(engine):
         if engine.name == "spark":
             assert engine.spark.conf.get("spark.sql.files.minPartitionNum") == "7"
     assert engine.spark.conf.get("spark.sql.files.minPartitionNum", None) is None
+
+
+@pytest.mark.spark
+def test_the_slots_of_a_cluster_are_its_registered_cores(spark_engine, monkeypatch):
+    def refuse(_):
+        raise AnalysisException("This is not available here.")
+
+    spark = spark_engine.spark  # it has two cores
+    assert [ApacheSpark(spark, limit).slots_now() for limit in (40_000, 1)] == [2, 1]
+    with monkeypatch.context() as patch:
+        patch.setattr(type(spark), "sparkContext", property(refuse))
+        assert ApacheSpark(spark, 200).slots_now() == 2
 
 
 def test_more_tasks_give_the_same_rows(sail, tmp_path, monkeypatch):
