@@ -30,6 +30,11 @@ def quote_identifier(name: str) -> str:
     return "`{}`".format(name.replace("`", "``"))
 
 
+def quote_literal(text: str) -> str:
+    """Quote a string for SQL, in such a way that Spark takes no `${...}` in it for a variable."""
+    return "'{}'".format(re.sub(r"['\\]|(?<=\$)\{", r"\\\g<0>", text))
+
+
 def files_frame(spark: SparkSession, location: Location) -> DataFrame:
     """Return a `binaryFile` DataFrame with a row for each file at or below `location`.
 

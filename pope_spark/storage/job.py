@@ -10,7 +10,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +19,7 @@ from deltalake.exceptions import DeltaError
 
 from pope_spark.engines import Engine, start_engine
 from pope_spark.engines.choice import should_spark_open
+from pope_spark.engines.spark_files import is_delta_path
 from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError
 from pope_spark.execution.context import ExecutionContext
@@ -33,8 +34,10 @@ from pope_spark.options.groups.engine import JobOptions
 from pope_spark.progress import log
 from pope_spark.storage.backend import Backend
 from pope_spark.storage.deltars.backend import DeltaRsBackend
+from pope_spark.storage.nesting import check_outside_tables
+from pope_spark.storage.register import registering, schema_to_register
 from pope_spark.storage.spark.backend import schema_name, spark_backend
-from pope_spark.storage.tables import REMOVED
+from pope_spark.storage.tables import DATA_TABLES, REMOVED, RUNS
 from pope_spark.storage.workspace import Workspace, open_workspace, removing_empty_folders
 
 
@@ -59,12 +62,37 @@ def start_job(
     reads: Iterable[Location] = (),
     delta: DeltaNeed = "no",
     dry_run: bool = False,
+    may_be_nested: bool = False,
+    register: str | None = None,
 ) -> Iterator[Job]:
     """Start an engine that can reach `output` and `reads`, and make scratch space under `output` until the job ends.
 
-    `delta` says whether reading the input needs Delta's JARs. A `dry_run` leaves the scratch space of dead jobs.
+    Args:
+        delta: Whether reading the input needs Delta's JARs.
+        dry_run: Leave the scratch space of dead jobs, and register nothing.
+        may_be_nested: Accept an `output` inside a Delta table, as a job must that only looks after the runs there.
+        register: A schema in which to register the tables of `output`, once the block has succeeded.
     """
+    schema = None if register is None else schema_to_register(register, output)
+    with (
+        _started(output, options, reads, delta, dry_run, may_be_nested) as job,
+        registering(schema, job.engine, job.backend, dry_run) if schema else nullcontext(),
+    ):
+        yield job
+
+
+@contextmanager
+def _started(
+    output: Location,
+    options: JobOptions,
+    reads: Iterable[Location],
+    delta: DeltaNeed,
+    dry_run: bool,
+    may_be_nested: bool,
+) -> Iterator[Job]:
     writer = options.writer
+    if output.is_local and not may_be_nested:
+        check_outside_tables(output)
     # The engine stops first, so that no task is still writing when the driver removes its scratch space.
     with removing_empty_folders(output), ExitStack() as scratch:
         workspace, obstacle = None, "it was asked for"
@@ -76,13 +104,15 @@ def start_job(
             delta = "on a cluster"
         if writer == "files" and not workspace:
             raise _refusal(output, obstacle)
+        if workspace and not (output.is_local or may_be_nested):  # only now is the store known to answer
+            check_outside_tables(output)
 
         with start_engine(options, [*reads, output], delta) as engine, showing_stages(engine):
             if workspace:
                 execution = FileExecutionContext(engine, workspace.location, workspace.marker)
                 failure = None if engine.is_local else execution.write_failure()
                 if not failure:
-                    log.info("Writer: files, since the driver and the tasks can write to the output themselves")
+                    log.debug("The tasks write the tables themselves (--writer files)")
                     yield Job(workspace.run_id, execution, DeltaRsBackend(output))
                     return
                 obstacle = f"the executors' Python cannot write there: {failure}"
@@ -91,10 +121,17 @@ def start_job(
                 raise InputError(f"Sail has neither a catalog nor Delta's JARs, so {output} needs --engine spark.")
             if writer == "files" or engine.name == "sail":
                 raise _refusal(output, obstacle)
-            log.info("Writer: delta-spark, since %s", obstacle)
+            if not (may_be_nested or output.scheme is CATALOG):
+                check_outside_tables(output, partial(_is_a_runs_table, engine))
+            log.info("Spark writes the tables (--writer delta-spark), because %s", obstacle)
             backend = spark_backend(output, engine.spark)
             with backend.job(sweeps=not dry_run) as run_id:
                 yield Job(run_id, SparkExecutionContext(engine, partial(backend.add_scratch, run_id)), backend)
+
+
+def _is_a_runs_table(engine: Engine, folder: Location) -> bool:
+    """Each look through Spark takes a job, so only a folder with the name of one of our tables gets one."""
+    return folder.name in (*DATA_TABLES, RUNS.name) and is_delta_path(engine.spark, folder)
 
 
 def _try_as_the_driver(
@@ -104,7 +141,7 @@ def _try_as_the_driver(
     if output.scheme is CATALOG:
         schema_name(output)  # refuses a malformed name before an engine starts
     if output.scheme.needs_spark and should_spark_open(output, options):
-        return None, "only Spark can reach it"
+        return None, "only Spark can reach the output"
     if output.is_local and output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. --output must be a folder.")
     check_path(output)

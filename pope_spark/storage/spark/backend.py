@@ -208,9 +208,7 @@ class SparkCatalogBackend(SparkBackend):
         return self.spark.read.table(name)
 
     def _announce(self, run_id: str) -> None:
-        if not self.exists():  # asked first, since using a schema takes fewer rights than creating one
-            self.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {self._schema}")
-            log.info("Created the schema %s, at the catalog's default location", self.location.path)
+        create_schema(self.spark, self.location)
         super()._announce(run_id)
 
     def _scratch_tables(self) -> list[tuple[str, str, str]]:
@@ -233,6 +231,14 @@ def schema_name(location: Location) -> str:
         raise InputError(f"{location} names no schema. Write it as catalog:SCHEMA or catalog:CATALOG.SCHEMA.")
     parts = re.findall(_NAME_PART, location.path)
     return ".".join(quote_identifier(part[1:-1].replace("``", "`") if part[0] == "`" else part) for part in parts)
+
+
+def create_schema(spark: SparkSession, location: Location) -> None:
+    """Create the schema of a `catalog:` location, unless it exists."""
+    # This is asked first, since using a schema takes fewer rights than creating one.
+    if not spark.catalog.databaseExists(schema_name(location)):
+        spark.sql(f"CREATE SCHEMA IF NOT EXISTS {schema_name(location)}")
+        log.info("Created the schema %s, at the catalog's default location", location.path)
 
 
 def spark_backend(location: Location, spark: SparkSession) -> SparkBackend:
