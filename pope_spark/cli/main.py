@@ -19,6 +19,11 @@ from pope_spark.commands import COMMANDS
 from pope_spark.commands.shared.text import printable
 from pope_spark.errors import GateError, PopeSparkError
 
+_IMPORT_REMEDY = (
+    'Install pope-spark with its requirements, and on a managed cluster together with "pyarrow<25" and "pandas<3". '
+    "--debug shows where this happened."
+)
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
@@ -58,7 +63,7 @@ def _run(arguments: argparse.Namespace, result_file: ResultFile) -> int:
     command, values = COMMANDS[arguments.command], keywords(arguments)
     try:
         with showing_progress("debug" in arguments):
-            result_file.begin(command.options, values)
+            result_file.begin(command.options, values, getattr(arguments, "config", None))
             with _application():
                 result = command.function.with_flags(**values)
     except GateError as error:  # it has a result to print, like the gates that only report
@@ -96,6 +101,8 @@ def _report(error: Exception, arguments: argparse.Namespace, result_file: Result
         status, message = error.exit_status, without_secrets(str(error))
         if status == 1 and error.__cause__ is not None:
             message += " --debug shows more."
+    elif isinstance(error, ImportError):
+        status, message = 1, f"A library cannot be imported: {cause_of(error)}\n{_IMPORT_REMEDY}"
     else:
         status, message = 1, f"{type(error).__name__}: {cause_of(error)}\n--debug shows where this happened."
     if "debug" in arguments:

@@ -1,12 +1,13 @@
 """`--result-file` on remote storage."""
 
 import json
+import sys
 
 import pytest
 
 from pope_spark.engines import start_engine
 from pope_spark.options.groups.engine import EngineOptions
-from tests.cluster.processes import POPE_SPARK, connect_server
+from tests.cluster.processes import JOB, LOOPBACK, POPE_SPARK, SPARK_BIN, connect_server
 from tests.cluster.test_s3 import store  # noqa: F401 (a fixture)
 
 pytestmark = pytest.mark.cluster
@@ -45,3 +46,13 @@ def test_spark_connect_writes_a_folder_and_spares_any_other(launcher, mount, cli
     assert (refused.status, "holds other files" in refused.err, part.exists()) == (2, True, True)
     with start_engine(EngineOptions(remote=remote)) as engine:
         assert engine.parallelism == 2  # the server is local[2]
+
+
+@pytest.mark.thorough
+def test_a_failed_import_is_written_through_hadoop(launcher, mount, tmp_path):
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/pyarrow.py").write_text("raise ImportError('pyarrow requires NumPy 2.0 or newer')")
+    words = ("--input", "in", "--output", "out", "--result-file", "viewfs://pope/data/result.json")
+    variables = LOOPBACK | {"PYSPARK_PYTHON": sys.executable, "PYTHONPATH": tmp_path / "broken"}
+    assert launcher.start(SPARK_BIN / "spark-submit", "--conf", mount, JOB, *words, **variables).status() == 1
+    assert "requires NumPy 2.0" in json.loads((tmp_path / "mounted/result.json").read_text())["error"]

@@ -10,12 +10,13 @@ import pytest
 import pope_spark
 from pope_spark.cli.glue import without_glue_arguments
 from pope_spark.commands import COMMANDS
-from tests.support import records_of, write_jsonl
+from tests.support import files_in, records_of, write_jsonl
 
 JOBS = Path(__file__).resolve().parents[2] / "jobs"
 FROM_GLUE = (
     "--enable-metrics --JOB_ID j_1 --job-bookmark-option job-bookmark-disable --JOB_RUN_ID=jr_2 "
     "--python-modules-installer-option --upgrade --TempDir s3://bucket/tmp --enable-glue-datacatalog --JOB_NAME nightly"
+    " --python-virtual-env-storage-prefix s3://bucket/env --enable-next-years-feature true"
 )
 
 
@@ -96,8 +97,38 @@ def test_an_input_is_not_overwritten(cli, score, more, message):
     assert (outcome.status, message in outcome.err, score[-1].read_text()) == (2, True, before)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--config job.toml --result-file job.toml",
+        "--config job.toml --result-file ./link.toml",
+        "--config=job.toml --result-file=./job.toml --typo",
+        "--config job.toml --result-file answers.jsonl",
+        "--config job.toml --result-file answers.jsonl --typo",
+    ],
+)
+def test_a_config_file_and_the_inputs_that_it_names_are_not_overwritten(cli, score, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    Path("job.toml").write_text('[score]\nquestions = "questions.jsonl"\nanswers = "answers.jsonl"\n')
+    Path("link.toml").symlink_to("job.toml")
+    before = files_in(tmp_path)
+    outcome = cli("score", *words.split())
+    assert (outcome.status, files_in(tmp_path)) == (2, before)
+    assert "--typo" in outcome.err or "are both" in outcome.err
+
+
+def test_a_failed_import_is_written_to_the_file(result, tmp_path):
+    (tmp_path / "pyarrow.py").write_text("raise ImportError('pyarrow requires NumPy 2.0 or newer')")
+    command = [sys.executable, "-m", "pope_spark", "runs", "--tables", "t", "--result-file", result]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    stored = json.loads(result.read_text())
+    assert (done.returncode, stored["exit_status"], "Traceback" in done.stderr) == (1, 1, False)
+    assert "requires NumPy 2.0" in stored["error"]
+    assert "pyarrow<25" in stored["error"]
+
+
 def test_only_glues_arguments_are_removed():
-    ours = ["build", "--input", "a", "b", "--debug", "--JOB_NAMES", "x", "--template=--JOB_ID"]
+    ours = ["build", "--input", "a", "b", "--debug", "--jobs", "x", "--template=--JOB_ID"]
     assert without_glue_arguments([*ours[:4], *FROM_GLUE.split(), *ours[4:]]) == ours
 
 
@@ -113,5 +144,5 @@ def test_the_scripts_ignore_glues_arguments_and_refuse_others(score, result):
 
     status, stored = run("pope_spark_job.py", *score)
     assert (status, stored["pooled"]["accuracy"]) == (0, 1)
-    status, stored = run("pope_negative_sampling.py", "--input", "in", "--output", "out", "--enable-typo", "true")
-    assert (status, stored["error"]) == (2, "unrecognized arguments: --enable-typo true")
+    status, stored = run("pope_negative_sampling.py", "--input", "in", "--output", "out", "--seeed", "1")
+    assert (status, stored["error"]) == (2, "unrecognized arguments: --seeed 1")
