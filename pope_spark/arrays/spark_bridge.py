@@ -17,9 +17,10 @@ def to_arrow(frame: Any) -> pa.Table:
 
 
 def to_frame(spark: Any, table: pa.Table) -> Any:
-    from pyspark.sql import DataFrame
+    from pyspark import __version__
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    if hasattr(DataFrame, "toArrow"):
+    # Databricks' 15.4 client has `toArrow`, and still takes no Arrow table.
+    if not __version__.startswith("3."):
         return spark.createDataFrame(table)
     return spark.createDataFrame(table.to_pylist(maps_as_pydicts="strict"), from_arrow_schema(table.schema))

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from pyarrow import fs
@@ -11,6 +12,8 @@ from pope_spark.errors import InputError
 from pope_spark.external_errors import s3_endpoint
 
 Environment = dict[str, str]
+#: Arrow would retry each request for a quarter of an hour, as when only Spark has the credentials.
+_GCS_RETRY_SECONDS = 10
 
 
 def _by_uri(root: str) -> tuple[Any, str]:
@@ -77,6 +80,10 @@ def _s3_spark_settings(is_local: bool) -> Environment:
     return {f"spark.hadoop.fs.s3a.{key}": value for key, value in settings.items()}
 
 
+def _connect_gcs(root: str) -> tuple[Any, str]:
+    return fs.GcsFileSystem(retry_time_limit=timedelta(seconds=_GCS_RETRY_SECONDS)), root.partition("://")[2]
+
+
 def _no_files(_: str) -> tuple[Any, str]:
     raise InputError("A catalog holds a build's tables, and no files. Name a table of annotations with --input-table.")
 
@@ -90,6 +97,7 @@ SCHEMES = (
     LOCAL,
     CATALOG,
     *(Scheme((name,), needs_spark=True) for name in ("hdfs", "viewfs", "dbfs", "wasb", "wasbs", "adl", "oss")),
+    Scheme(("gs",), _connect_gcs, has_folders=False),
     Scheme(
         ("s3", "s3a"),
         _connect_s3,
