@@ -15,8 +15,9 @@ from pope_spark.annotations.formats.hugging_face import data_set_batches, data_s
 from pope_spark.annotations.records import RECORD_SCHEMA
 from pope_spark.annotations.side_files.class_lists import class_source
 from pope_spark.annotations.source import Source
+from pope_spark.annotations.table_properties import with_ingested_properties
 from pope_spark.annotations.tables.box_columns import NoBoxColumnsError
-from pope_spark.annotations.tables.dataframes import catalog_source, frame_source, with_ingested_properties
+from pope_spark.annotations.tables.dataframes import catalog_source, frame_source
 from pope_spark.annotations.tables.decoder import Tables
 from pope_spark.annotations.tables.detections import DETECTION_OPTIONS, SURE, are_detections
 from pope_spark.annotations.tables.separators import split_names, split_names_in_batch
@@ -35,12 +36,20 @@ if TYPE_CHECKING:
     from pope_spark.execution.context import ExecutionContext
 
 
-def reading_options(options: FileOptions, wanted: Collection[str] = ()) -> ReadOptions:
+def reading_options(
+    options: FileOptions, wanted: Collection[str] = (), named: Mapping[str, str] | None = None, kept: Sequence[str] = ()
+) -> ReadOptions:
     """Extract and validate the reading options, in a form that can be stored and reused from another folder.
 
-    `wanted` names the `EXTRA_FIELDS` that the readers are to add to their records.
+    `wanted` names the `EXTRA_FIELDS` that the readers are to add to their records. `named` maps `part` or `split_key`
+    to the input's column that supplies it, which makes it wanted. `kept` names the input's columns to carry along.
     """
-    read = replace(options.part(Reading), extra_columns=frozenset(wanted))
+    read = replace(
+        options.part(Reading),
+        extra_columns=frozenset([*wanted, *(named or ())]),
+        named_columns=tuple(sorted((named or {}).items())),
+        kept_columns=tuple(dict.fromkeys(kept)),
+    )
     if read.unsure_score is not None and read.unsure_score > (SURE if read.min_score is None else read.min_score):
         raise InputError(f"--unsure-score is {read.unsure_score}, but it must lie between 0 and --min-score.")
     categories = class_source(read.categories)

@@ -18,13 +18,24 @@ from pope_spark.options.groups.reading import ReadOptions
 from pope_spark.rules.names import clean_image_id, clean_name, name_key
 
 NAMES = pa.list_(pa.string())
-LIST_COLUMNS = ("objects", "unfit", "absent")
+LIST_COLUMNS = ("objects", "unfit", "absent", "unknown")
 RECORD_SCHEMA = pa.schema([("image", pa.string()), *((column, NAMES) for column in LIST_COLUMNS)])
 WITH_PROBLEMS = RECORD_SCHEMA.append(pa.field("problem", pa.string()))
+FACT = pa.struct([(name, pa.string()) for name in ("object", "predicate", "anchor", "label")])
+#: The type of each column that `Source` describes, except `kept`, whose type is the input's.
+RECORD_TYPES = {
+    **dict(zip(WITH_PROBLEMS.names, WITH_PROBLEMS.types, strict=True)),
+    "left_out": pa.bool_(),
+    "facts": pa.list_(FACT),
+    **dict.fromkeys(("part", "split", "split_key"), NAMES),
+    "size": pa.list_(pa.float64()),
+}
 #: The columns that records have only if `ReadOptions.wanted` names them.
-EXTRA_FIELDS = {each.source.name: each.source for each in STAGED_COLUMNS.values()}
-EXTRA_FIELDS["size"] = pa.field("size", pa.list_(pa.float64()))
-OPTIONAL_COLUMNS = ("absent", "problem", "unfit", *EXTRA_FIELDS)
+EXTRA_FIELDS = {
+    each.source.name: each.source for each in STAGED_COLUMNS.values() if each.source.name not in RECORD_TYPES
+}
+EXTRA_FIELDS |= {name: pa.field(name, RECORD_TYPES[name]) for name in ("part", "split", "split_key", "size")}
+OPTIONAL_COLUMNS = ("absent", "problem", "unfit", "unknown", *EXTRA_FIELDS)
 #: The flags by which data sets say that an annotation is not a single, certain instance, as `column_key` spells them.
 CROWD_FLAGS = ("crowd", "iscrowd", "isgroupof", "difficult", "ignore")
 _BATCH_ROWS = 20_000
@@ -98,7 +109,7 @@ def schema_for(options: ReadOptions) -> pa.Schema:
 
 
 def record_type(column: str) -> pa.DataType:
-    return (EXTRA_FIELDS.get(column) or WITH_PROBLEMS.field(column)).type
+    return RECORD_TYPES[column] if column in RECORD_TYPES else EXTRA_FIELDS[column].type
 
 
 def instance_of(name: str, sides: Iterable[Any], size: Sequence[Any], crowd: object = False) -> Instance:

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from pope_spark.annotations.formats.base import USER_TABLE_OPTIONS, Candidate, DiscoveredInput, Format
 from pope_spark.annotations.source import Source
-from pope_spark.annotations.tables.dataframes import frame_source, with_ingested_properties
+from pope_spark.annotations.table_properties import with_ingested_properties
+from pope_spark.annotations.tables.dataframes import frame_source
 from pope_spark.annotations.tables.user_tables import user_tables
 from pope_spark.files.folders import is_delta_table
 from pope_spark.options.groups.reading import ReadOptions

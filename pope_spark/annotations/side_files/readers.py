@@ -158,9 +158,15 @@ def read_image_ids(given: Any, flag: str = "--exclude-images", limit: int = _LIM
     return list(dict.fromkeys(image for _, ids in read_image_lists(given, flag, limit) for image in ids))
 
 
-def read_image_lists(given: Any, flag: str = "--exclude-images", limit: int = _LIMIT) -> list[tuple[str, list[str]]]:
+def read_image_lists(
+    given: Any, flag: str = "--exclude-images", limit: int = _LIMIT, *, may_be_empty: bool = False
+) -> list[tuple[str, list[str]]]:
     """Return the name and the distinct image ids of each of an option's lists."""
-    return [(source_name(each, flag), _image_ids(each, flag, limit)) for each in list_sources(given, flag, "image")]
+    lists = [(source_name(each, flag), _image_ids(each, flag, limit)) for each in list_sources(given, flag, "image")]
+    for name, ids in lists:
+        if not (ids or may_be_empty):
+            raise InputError(f"{name} lists no image. Put one id on each line.")
+    return lists
 
 
 def _image_ids(given: Any, flag: str, limit: int) -> list[str]:
@@ -174,8 +180,6 @@ def _image_ids(given: Any, flag: str, limit: int) -> list[str]:
     ):
         with reading(place):
             ids[_image_of(row)] = None
-    if not ids:
-        raise InputError(f"{source_name(given, flag)} lists no image. Put one id on each line.")
     return list(ids)
 
 

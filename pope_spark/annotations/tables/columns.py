@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.records import NAMES, record_type
+from pope_spark.annotations.records import EXTRA_FIELDS, NAMES, RECORD_TYPES, record_type
 from pope_spark.errors import InputError
 from pope_spark.files.rows.cells import decoded, is_text, refuse_first, typed_array
 from pope_spark.files.rows.field_paths import FieldPath, holds_records, paths_in
@@ -30,12 +30,14 @@ _FLAGS = {"image": "--image-column", "objects": "--objects-column", "absent": "-
 def column_candidates(options: ReadOptions) -> dict[str, tuple[str, ...]]:
     """Return the column names to try for each role, best first. A table with a row per object often has `object`."""
     by_default = options.objects_column == ReadOptions.objects_column
+    staged = sorted(options.wanted.intersection(EXTRA_FIELDS).difference(RECORD_TYPES))
     return {
         "image": (options.image_column,),
         "objects": (options.objects_column, "object") if by_default else (options.objects_column,),
         "unfit": ("unfit",),
         "absent": (options.absent_column or "absent",),
-        **{name: (name,) for name in sorted(options.wanted) if record_type(name) == NAMES},
+        "unknown": ("unknown_objects",),
+        **{name: (name,) for name in staged if EXTRA_FIELDS[name].type == NAMES},
     }
 
 

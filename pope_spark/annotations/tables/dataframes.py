@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from pope_spark.annotations.records import record_type, wants_instances
-from pope_spark.annotations.source import CAVEAT_PROPERTY, LABELLER_PROPERTY, NEGATIVES_PROPERTY, Source
+from pope_spark.annotations.source import Source
+from pope_spark.annotations.table_properties import with_ingested_properties
 from pope_spark.annotations.tables.box_columns import BoxColumns, add_instances, box_columns, holds_instances
 from pope_spark.annotations.tables.columns import LARGEST_EXACT_FLOAT, NOT_WHOLE, Columns, choose_columns, column_kind
 from pope_spark.annotations.tables.detections import are_detections, detections_source
@@ -129,12 +130,3 @@ def delta_metadata(spark: SparkSession, quoted_name: str) -> tuple[int, dict[str
     latest = spark.sql(f"DESCRIBE HISTORY {quoted_name} LIMIT 1").collect()
     properties = spark.sql(f"SHOW TBLPROPERTIES {quoted_name}").collect()
     return latest[0]["version"], {row["key"]: row["value"] for row in properties}
-
-
-def with_ingested_properties(source: Source, properties: Mapping[str, str]) -> Source:
-    """Restore the metadata that `ingest` stored in a Delta table's properties."""
-    negatives = "verified" if properties.get(NEGATIVES_PROPERTY) == "verified" else source.negatives
-    labelled_by = tuple(properties.get(LABELLER_PROPERTY, "").splitlines()) or source.labelled_by
-    return replace(
-        source, negatives=negatives, caveat=properties.get(CAVEAT_PROPERTY) or source.caveat, labelled_by=labelled_by
-    )

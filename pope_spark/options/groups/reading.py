@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pope_spark.options.declaration import Options, option
@@ -158,12 +158,32 @@ class ReadOptions(FileOptions, title="Reading annotations"):
         """The columns that the readers are to add to their records, where the input has them."""
         return frozenset()
 
+    @property
+    def named(self) -> Mapping[str, str]:
+        """The input's columns that the user named for the records' `part` and `split_key`."""
+        return {}
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        """The input's columns that go into the records' `kept`."""
+        return ()
+
 
 class Reading(ReadOptions):
     """The reading options of a step that needs more of the annotations than their names."""
 
     extra_columns: frozenset[str] = option(Kind("some names", frozenset, ""), "see `wanted`", default=frozenset())
+    named_columns: tuple[tuple[str, str], ...] = option(Kind("some pairs", tuple, ""), "see `named`", default=())
+    kept_columns: tuple[str, ...] = option(Kind("some names", tuple, ""), "see `kept`", default=())
 
     @property
     def wanted(self) -> frozenset[str]:
         return self.extra_columns
+
+    @property
+    def named(self) -> Mapping[str, str]:
+        return dict(self.named_columns)
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        return self.kept_columns
