@@ -30,7 +30,7 @@ from pope_spark.questions.question_files import (
     question_sources,
     resolve_label_field,
 )
-from pope_spark.rules.corrections import Correction, QuestionKey
+from pope_spark.rules.corrections import Correction, QuestionKey, contradicting_rows
 from pope_spark.rules.names import clean_name, name_key
 from pope_spark.rules.wording import asked_object
 
@@ -111,16 +111,19 @@ def read_corrections(
     given: Any, template: str, limit: int = _LIMIT, label_field: str | None = None
 ) -> list[Correction]:
     """Read one correction for each question. If any rows contradict each other, the error lists them all."""
-    first_rows: dict[QuestionKey, tuple[str, Correction]] = {}
+    found = list(read_correction_rows(given, template, limit, label_field))
     contradictions = []
-    for place, row in read_correction_rows(given, template, limit, label_field):
-        first_place, first = first_rows.setdefault(row.key("exact"), (place, row))
-        if first.label != row.label:
-            contradictions.append(
-                f"{place} says {row.label} to {row.subject} in {row.image}, but {first_place} says {first.label}."
-            )
+    for earlier, later in contradicting_rows([row for _, row in found], "exact"):
+        (first_place, first), (place, row) = found[earlier], found[later]
+        other = "" if first.key("exact") == row.key("exact") else f" to {first.subject}"
+        contradictions.append(
+            f"{place} says {row.label} to {row.subject} in {row.image}, but {first_place} says {first.label}{other}."
+        )
     refuse_contradictions(contradictions, "`pope-spark review` with the same --corrections helps you to decide.")
-    return [row for _, row in first_rows.values()]
+    first_rows: dict[QuestionKey, Correction] = {}
+    for _, row in found:
+        first_rows.setdefault(row.key("exact"), row)
+    return list(first_rows.values())
 
 
 def read_correction_rows(
