@@ -5,7 +5,8 @@ from itertools import chain
 from typing import Any, NoReturn
 
 from pope_spark.cli.config import read_config
-from pope_spark.commands import COMMANDS
+from pope_spark.cli.help_texts import example_section, overview, paragraph
+from pope_spark.commands import COMMANDS, Command
 from pope_spark.errors import InputError
 from pope_spark.options.declaration import Option, Options
 from pope_spark.options.kinds import SWITCH, Paths
@@ -45,39 +46,66 @@ class _AddPaths(argparse.Action):
         setattr(namespace, self.dest, Paths([*(getattr(namespace, self.dest) or ()), *value]))
 
 
+class _ShortHelp(argparse.Action):
+    """Shows the main options of the command `const`. The parser's own help has all of them, and is `--help-all`."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, value: Any, flag: str | None = None) -> None:
+        command: Command = self.const
+        short = argparse.ArgumentParser(parser.prog, **_command_texts(command))
+        _add_options(short, command.options, {"Main options": _help_sections(command.options)["Main options"]})
+        more = paragraph(f"`{parser.prog} --help-all` lists every option, such as --json and --config.")
+        print(f"{short.format_help()}\n{more}")
+        parser.exit()
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="pope-spark",
-        description="Build, export and score POPE probes of object hallucination.",
-        epilog="Exit status: 0 done, 2 bad input or usage, 3 a gate failed, 1 anything else.",
+        usage="%(prog)s COMMAND [options]",
+        description=overview(),
+        epilog=paragraph(
+            "`pope-spark COMMAND --help` shows a command's main options and an example. "
+            "Exit status: 0 done, 2 bad input or usage, 3 a check failed, 1 anything else."
+        ),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+        add_help=False,
     )
-    parser.add_argument("--version", action="version", version=f"pope-spark {__version__}")
-    parser.add_argument("--self-test", action="store_true", help="check the sampling rules; starts no engine")
-    _add_general_flags(parser)
-    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", prog="pope-spark")
+    general = parser.add_argument_group("General")
+    general.add_argument("-h", "--help", "--help-all", action="help", help="show this help")
+    general.add_argument("--version", action="version", version=f"pope-spark {__version__}", help="show the version")
+    general.add_argument("--self-test", action="store_true", help="check the sampling rules; starts no engine")
+    _add_general_flags(general)
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", prog="pope-spark", help=argparse.SUPPRESS)
     for name, command in COMMANDS.items():
-        options = command.options
-        description = str(options.__doc__)
         # No abbreviations: a later release could not add a flag without breaking one.
-        subparser = subparsers.add_parser(
-            name,
-            help=description.partition(". ")[0].removesuffix("."),
-            usage=" ".join(
-                ["%(prog)s", *(_usage(options, each) for each in options.declared() if each.is_required), "[options]"]
-            ),
-            description=description,
-            allow_abbrev=False,
-            add_help=False,
-        )
-        for title, members in _help_sections(options).items():
-            group = subparser.add_argument_group(title)
-            for option in members:
-                _add_option(group, option, _is_positional_argument(options, option))
+        subparser = subparsers.add_parser(name, allow_abbrev=False, **_command_texts(command))
+        _add_options(subparser, command.options, _help_sections(command.options))
         general = subparser.add_argument_group("General")
-        general.add_argument("-h", "--help", action="help", help="show this help")
+        general.add_argument("-h", "--help", action=_ShortHelp, nargs=0, const=command, help="show the main options")
+        general.add_argument("--help-all", action="help", help="show every option")
         _add_general_flags(general)
     return parser
+
+
+def _command_texts(command: Command) -> dict[str, Any]:
+    """Return the arguments of a command's parser that its short and its whole help share."""
+    options = command.options
+    required = [_usage(options, each) for each in options.declared() if each.is_required]
+    return {
+        "usage": " ".join(["%(prog)s", *required, "[options]"]),
+        "description": paragraph(str(options.__doc__)),
+        "epilog": example_section(command),
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "add_help": False,
+    }
+
+
+def _add_options(parser: argparse.ArgumentParser, options: type[Options], sections: dict[str, list[Option]]) -> None:
+    for title, members in sections.items():
+        group = parser.add_argument_group(title)
+        for option in members:
+            _add_option(group, option, _is_positional_argument(options, option))
 
 
 def keywords(arguments: argparse.Namespace) -> dict[str, Any]:

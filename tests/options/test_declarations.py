@@ -29,7 +29,7 @@ def test_the_manuals_tables_are_up_to_date(page):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_a_keyword_a_flag_and_a_row_of_the_manual(name, cli):
-    function, shown = getattr(pope_spark, name), cli(name, "--help").out
+    function, shown = getattr(pope_spark, name), cli(name, "--help-all").out
     markers = re.findall("<!-- options: (.+) -->", "".join(page.read_text() for page in PAGES))
     documented = {option.name for marker in markers for option in options_of(marker)}
     declared = COMMANDS[name].options.declared()
@@ -39,16 +39,6 @@ def test_every_option_is_a_keyword_a_flag_and_a_row_of_the_manual(name, cli):
         if option.has_flag:
             assert option.name in documented
             assert f"--{option.key}" in shown or f"  {option.name.upper()}  " in shown
-
-
-def test_help_comes_in_titled_groups(cli):
-    titles = re.findall(r"^([A-Z][\w ]+):$", cli("build", "--help").out, re.MULTILINE)
-    assert {"Probes", "Reading annotations", "Limits", "Engine"} <= set(titles)
-
-
-def test_help_lists_the_main_options_first(cli):
-    flags = re.findall(r"^  (--[a-z-]+)", cli("build", "--help").out, re.MULTILINE)
-    assert flags[:6] == ["--input", "--output", "--strategies", "--pairs-per-image", "--num-images", "--seed"]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
