@@ -15,6 +15,7 @@ from pope_spark.engines.port_guard import can_close_ports
 from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.external_errors import explained_failures
+from pope_spark.extras import install_hint
 from pope_spark.files.location import Location
 from pope_spark.files.schemes import CATALOG, Scheme
 from pope_spark.options.groups.engine import ENGINES, EngineOptions
@@ -70,6 +71,7 @@ def _auto_takes_sail(delta: DeltaNeed) -> bool:
     if can_close_ports():
         return True
     try:
+        jvm.check_classic_spark()
         jvm.check_java()
     except PopeSparkError as error:
         raise InputError(sail.OPEN_PORT) from error
@@ -141,8 +143,8 @@ def active_session() -> SparkSession | None:
 def check_pyspark() -> None:
     if not find_spec("pyspark"):
         raise PopeSparkError(
-            "This command needs an engine, and PySpark is not installed. "
-            "Install pope-spark with the extra [local] for one machine, or [spark] for Apache Spark alone."
+            f"This command needs an engine, and PySpark is not installed. {install_hint('sail')}\n"
+            "For Apache Spark, which needs Java, take the extra `local` in its place."
         )
     import pyspark
 

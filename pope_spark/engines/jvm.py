@@ -13,11 +13,24 @@ from pathlib import Path
 from typing import IO, Any
 
 from pope_spark.errors import PopeSparkError
+from pope_spark.extras import install_hint
 from pope_spark.progress import log
 
 _REMEDY = "Install Java 17 or 21 and point JAVA_HOME at it, or use --engine sail, which needs no Java."
 #: Where the caller opened a gRPC channel before we could turn its fork handlers off, they abort one launch in ten.
 _LAUNCH_ATTEMPTS = 4
+
+
+def is_client_only() -> bool:
+    """Return whether PySpark is the package `pyspark-client`, which can reach a server and cannot start Spark."""
+    import pyspark
+
+    return not hasattr(pyspark, "SparkContext")
+
+
+def check_classic_spark() -> None:
+    if is_client_only():
+        raise PopeSparkError(f"This needs Apache Spark, and only its client is installed. {install_hint('local')}")
 
 
 def java_command() -> str:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, cast
 
+from pope_spark.engines import jvm
 from pope_spark.engines.engine import (
     Engine,
     connect_mode,
@@ -23,6 +24,7 @@ from pope_spark.engines.engine import (
 from pope_spark.engines.file_names import with_readable_name
 from pope_spark.engines.port_guard import close_listener
 from pope_spark.errors import InputError, PopeSparkError
+from pope_spark.extras import install_hint
 from pope_spark.files.location import Location
 from pope_spark.files.schemes import SCHEMES
 from pope_spark.progress import log
@@ -73,9 +75,9 @@ def start(parallelism: int | None, was_asked_for: bool) -> Iterator[Engine]:
     try:
         from pysail.spark import SparkConnectServer
     except ImportError as error:
-        raise PopeSparkError(
-            "Sail is not installed. Install pope-spark with the extra [local], or use --engine spark."
-        ) from error
+        # The extra `sail` would put `pyspark-client` over a whole PySpark.
+        hint = install_hint("sail" if jvm.is_client_only() else "local")
+        raise PopeSparkError(f"Sail is not installed. {hint}") from error
     from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.session import SparkSession as ConnectSession
 

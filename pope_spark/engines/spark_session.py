@@ -51,7 +51,7 @@ def check_version(version: str) -> None:
 
 @contextmanager
 def use_session(
-    spark: SparkSession, parallelism: int | None = None, description: str = "the caller's session"
+    spark: SparkSession, parallelism: int | None = None, description: str = "in the session that is running"
 ) -> Iterator[Engine]:
     """Yield an engine on an existing session, send this package to its executors, and restore its settings after."""
     check_version(spark.version)
@@ -61,7 +61,7 @@ def use_session(
             package_zip.ship_package(spark, is_connect(spark))
         engine = _sized_engine(spark, parallelism)
         if not engine.is_local:
-            log.info("Parallelism: %d", engine.parallelism)
+            log.info("Planning for up to %d tasks at once (--parallelism)", engine.parallelism)
         settings = {} if setting_of(spark, BATCH_BYTES) else {BATCH_BYTES: NO_LIMIT}
         # Spark too splits its input by the cores that it has so far.
         if parallelism or not (engine.is_local or setting_of(spark, _INPUT_PARTITIONS)):

@@ -61,6 +61,7 @@ def start(options: EngineOptions, schemes: Collection[Scheme], delta: DeltaNeed)
 
     The user's Spark settings win over the defaults here. If the caller has a SparkContext, it is used as it is.
     """
+    jvm.check_classic_spark()
     from pyspark import SparkConf, SparkContext
     from pyspark.sql import SparkSession
 
@@ -104,7 +105,7 @@ def start(options: EngineOptions, schemes: Collection[Scheme], delta: DeltaNeed)
             spark = SparkSession.builder.appName("pope-spark").config(conf=conf).getOrCreate()
         if not running:
             stack.callback(spark.stop)
-        yield stack.enter_context(use_session(spark, options.parallelism, f"master {conf.get('spark.master')}"))
+        yield stack.enter_context(use_session(spark, options.parallelism, f"on {conf.get('spark.master')}"))
 
 
 @contextmanager
@@ -147,6 +148,7 @@ def _update_context(context: Any, added: Sequence[Path]) -> None:
 @contextmanager
 def hadoop_settings(scheme: Scheme, options: EngineOptions) -> Iterator[Any]:
     """Yield the Hadoop `Configuration` that a job would open this kind of storage with. No SparkContext is started."""
+    jvm.check_classic_spark()
     from pyspark import SparkConf
 
     with _prepared_jvm(options, [scheme], "no"), explained_failures():
@@ -195,7 +197,7 @@ def _prepared_jvm(
             with_delta = True
         except PopeSparkError as error:
             if may_fall_back:
-                log.warning("Going on without Delta's JARs, so only the `files` writer can be used. %s", error)
+                log.warning("Delta's JARs could not be fetched. The job goes on, and may not need them. %s", error)
     added = list(dict.fromkeys(added))
 
     if is_jvm_running:

@@ -95,7 +95,7 @@ def _started(
         check_outside_tables(output)
     # The engine stops first, so that no task is still writing when the driver removes its scratch space.
     with removing_empty_folders(output), ExitStack() as scratch:
-        workspace, obstacle = None, "it was asked for"
+        workspace, obstacle = None, ""
         if writer != "delta-spark":
             workspace, obstacle = _try_as_the_driver(output, options, scratch, sweeps=not dry_run)
         if not workspace:
@@ -123,7 +123,8 @@ def _started(
                 raise _refusal(output, obstacle)
             if not (may_be_nested or output.scheme is CATALOG):
                 check_outside_tables(output, partial(_is_a_runs_table, engine))
-            log.info("Spark writes the tables (--writer delta-spark), because %s", obstacle)
+            if writer == "auto":
+                log.info("Using the slower --writer delta-spark, because %s", obstacle)
             backend = spark_backend(output, engine.spark)
             with backend.job(sweeps=not dry_run) as run_id:
                 yield Job(run_id, SparkExecutionContext(engine, partial(backend.add_scratch, run_id)), backend)

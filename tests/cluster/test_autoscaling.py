@@ -112,4 +112,4 @@ def test_a_job_that_only_might_need_delta_goes_on_without_it(master, launcher, t
         DEFAULT_ARTIFACT_REPOSITORY=f"http://127.0.0.1:{free_port()}/",
     )
     assert (job.status(), job.out) == (0, "default\n"), job.err
-    assert "Going on without Delta's JARs" in job.err
+    assert "Delta's JARs could not be fetched" in job.err

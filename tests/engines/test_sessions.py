@@ -222,7 +222,7 @@ def test_a_child_process_starts_beside_a_busy_sail_session():
 
 @pytest.mark.spark
 def test_a_jvm_that_does_not_start_shows_its_output(java, tmp_path):
-    arguments = ["build", "--input", "a.jsonl", "--output", tmp_path / "out", "--engine", "spark"]
+    arguments = ["build", "--input", __file__, "--output", tmp_path / "out", "--engine", "spark"]
     with environment({"SPARK_DRIVER_MEMORY": "1k"}):
         done = subprocess.run([sys.executable, "-m", "pope_spark", *arguments], capture_output=True, text=True)
     assert done.returncode == 1

@@ -115,7 +115,9 @@ class SparkBackend(Backend):
         try:
             self._remove_scratch(run_id)
         except Exception as error:
-            log.warning("The scratch space of run %s stays in %s for now: %s", run_id, self, cause_of(error))
+            log.warning(
+                "The temporary data of run %s stays in %s until the next job: %s", run_id, self, cause_of(error)
+            )
 
     def run_rows(self, newest: int | None) -> pa.Table:
         if not (runs := self.table(RUNS)).is_ours():
