@@ -5,6 +5,7 @@ USABLE := .venv/.usable
 ACTIONLINT_VERSION := v1.7.12
 ACTIONLINT := .tools/$(ACTIONLINT_VERSION)/actionlint
 SPARK_VERSIONS := 3.5 4.0 4.1 4.2
+RUNTIMES := $(basename $(notdir $(wildcard requirements/runtimes/*.txt)))
 # A file's tests stay in one process, because they share its servers. ARGS=-n0 runs everything in one.
 IN_PARALLEL := -n 2 --dist loadfile
 
@@ -21,12 +22,14 @@ setup: $(READY) ## Create .venv with the package, the local engines and the deve
 
 $(READY): setup.cfg requirements/dev.txt
 	$(PYTHON) -m venv .venv
+	@# The demo's pyspark-client installs the same folder as pyspark.
+	$(BIN)/python -m pip uninstall --quiet --quiet --yes pyspark-client
 	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[local,dev]"
 	touch $@ $(USABLE)
 
 $(USABLE): setup.cfg requirements/dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[local]"
+	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[$(if $(wildcard $(READY)),local,sail)]"
 	touch $@
 
 demo: $(USABLE) ## Build probes from examples/annotations.jsonl, and show a few
@@ -39,7 +42,7 @@ test: $(READY) ## Run the tests; those that need Java or Chromium skip without t
 test-cluster: $(READY) dist .venv-spark-3.5/.ready .venv-readers/.ready ## Test on a Spark cluster, Spark Connect and an S3 server, and under faults
 	$(BIN)/python -m pytest $(IN_PARALLEL) -m cluster --durations=10 $(ARGS)
 
-test-versions: $(READY) environment $(SPARK_VERSIONS:%=.venv-spark-%/.ready) ## Test on Spark 3.5 to 4.2, on YARN, on HDFS and in catalogs
+test-versions: $(READY) environment $(SPARK_VERSIONS:%=.venv-spark-%/.ready) $(RUNTIMES:%=.venv-runtime-%/.ready) .venv-airflow/.ready ## Test on Spark 3.5 to 4.2, YARN, HDFS, catalogs, the platforms' packages and Airflow
 	$(BIN)/python -m pytest $(IN_PARALLEL) -m versions --durations=10 $(ARGS)
 
 test-models: .venv-models/.ready ## Detect, ask and train with real models; it downloads PyTorch and 700 MB of weights
@@ -64,7 +67,18 @@ test-lmms-eval: $(READY) .venv-lmms-eval/.ready ## Run an export through the rea
 	$(BIN)/uv pip install --quiet --python $(@D) --requirement $< --editable .
 	touch $@
 
-.venv-readers/.ready: requirements/readers.txt $(READY)
+# A Python of this version for uv, which downloads one if there is none, but does not look among pyenv's.
+python_of = $(firstword $(wildcard $(HOME)/.pyenv/versions/$(1).*/bin/python) $(1))
+RUNTIME_PYTHON = $(call python_of,$(shell sed -n 's/^# Python //p' $<))
+
+# A platform's packages, and then the wheel as docs/guides/cluster.md installs it. The tests run the checkout's code.
+.venv-runtime-%/.ready: requirements/runtimes/%.txt setup.cfg | dist
+	$(BIN)/uv venv --quiet --clear --python $(RUNTIME_PYTHON) $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirement $<
+	$(BIN)/python -m pip --python $(@D) install --quiet --no-compile dist/*.whl "pyarrow<25" "pandas<3"
+	touch $@
+
+.venv-readers/.ready .venv-airflow/.ready: .venv-%/.ready: requirements/%.txt | $(READY)
 	rm -rf $(@D) && $(PYTHON) -m venv --without-pip $(@D)
 	$(BIN)/uv pip install --quiet --python $(@D) --requirement $<
 	touch $@
