@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
+from pope_spark.questions.coded import EncodedColumn
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.strategy_names import strategy_order
 from pope_spark.registry import ABOUT_CLAIMS
@@ -18,25 +19,28 @@ from pope_spark.rules.names import name_key
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
 
-_COLUMNS = ["image", "object", "label"]
+_COLUMNS = ["image", "object", "label", "subset"]
 
 
 @dataclass(frozen=True)
 class AuditedQuestions:
     strategies: list[str]
-    #: Streams a strategy's (image, object, label) rows, plus `question` if they have claims. Each call starts again.
+    #: Streams a strategy's `_COLUMNS`, plus `question` if they have claims. Each call starts again.
     tables: Callable[[str], Iterable[pa.Table]]
 
 
-def questions_in_run(run: Run) -> AuditedQuestions:
-    """Return the run's probes. Strategies without probes are left out."""
+def questions_in_run(run: Run, split: str | None = None) -> AuditedQuestions:
+    """Return the run's probes, or those of one split. Strategies without any are left out."""
     counts = run.metadata.probes
 
     def tables(strategy: str) -> Iterable[pa.Table]:
         columns = [*_COLUMNS, "question"] if strategy in ABOUT_CLAIMS else _COLUMNS
-        return map(pa.table, run.batches("probes", columns, strategy))
+        if split is None:
+            return map(pa.table, run.batches("probes", columns, strategy))
+        batches = run.batches("probes", [*columns, "split"], strategy)
+        return filter(len, (pa.table(batch).filter(pc.field("split") == split).select(columns) for batch in batches))
 
-    strategies = [strategy for strategy, rows in counts.items() if rows]
+    strategies = [strategy for strategy, rows in counts.items() if rows and any(map(len, tables(strategy)))]
     return AuditedQuestions(sorted(strategies, key=strategy_order), tables)
 
 
@@ -50,7 +54,9 @@ def questions_in_files(question_set: QuestionSet, template: str) -> AuditedQuest
             f"so their object is unknown. One is {unparsed['question'][0].as_py()!r}.\n"
             "Give their wording with --template, with {object} in the name's place."
         )
-    rows = pa.table([questions["image"], _unify_spellings(questions["object"]), questions["label"]], names=_COLUMNS)
+    subsets = question_set.attributes.get("subset", EncodedColumn.constant(None, len(question_set))).to_arrow()
+    names = _unify_spellings(questions["object"])
+    rows = pa.table([questions["image"], names, questions["label"], subsets.cast(pa.string())], names=_COLUMNS)
 
     def tables(strategy: str) -> Iterable[pa.Table]:
         in_strategy = pc.equal(questions["strategy"], strategy)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +15,8 @@ from pope_spark.arrays.ragged import Array
 from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import text_hashes
 from pope_spark.kernels.image_ids import image_keys
+from pope_spark.rules.labels import default_negatives
+from pope_spark.rules.similar_ids import are_one_coco_image
 from pope_spark.rules.taxonomy import Taxonomy
 
 Ints = npt.NDArray[np.int64]
@@ -23,20 +25,26 @@ UNMATCHED = -1
 
 @dataclass(frozen=True)
 class LabelMatrices:
-    """Boolean matrices of present and absent objects, with a row for each image and a column for each of `names`."""
+    """Boolean matrices with a row for each image and a column for each of `names`."""
 
     names: list[str]
     present: sparse.csr_array
     absent: sparse.csr_array
+    #: The objects that may or may not be there, such as those with a low score.
+    unknown: sparse.csr_array
+    #: Whether only `absent` objects are known not to be there. If not, so are all that an image does not mention.
+    is_verified: bool
     match: str
     #: Each row's hashed id under `match`, ascending.
     keys: Array
     #: Whether `match` gives a row's key to several of the annotations' images.
     ambiguous: npt.NDArray[np.bool_]
     example_image: str
+    #: Under a loose `match`, the id by which each row was first looked up.
+    _id_of_row: dict[int, str] = field(default_factory=dict)
 
     def rows_of(self, images: pa.ChunkedArray) -> Ints:
-        """Return each image's row, or UNMATCHED. An id that matches several annotated images raises InputError."""
+        """Return each image's row, or UNMATCHED. Raise InputError if two images would count as one."""
         keys = _hashed_keys(images.combine_chunks(), self.match)
         rows = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
         found = self.keys[rows] == keys
@@ -46,14 +54,30 @@ class LabelMatrices:
                 f"Under --match-images {self.match}, the image {images[int(ambiguous_rows[0])].as_py()!r} matches "
                 "several images of the annotations.\nUse a stricter match, or give only the annotations of its split."
             )
+        if self.match != "exact":
+            self._refuse_shared_rows(images.filter(found).to_pylist(), rows[found].tolist())
         return np.where(found, rows, UNMATCHED)
+
+    def is_unknown(self, images: Ints, objects: Ints) -> Array:
+        """Return whether the annotations are unsure of each object. `images` and `objects` are rows and columns."""
+        if not (self.unknown.nnz and len(images)):
+            return np.zeros(len(images), bool)
+        return np.asarray(self.unknown[images, objects] & ~self.present[images, objects], bool)
 
     def contradicts(self, images: Ints, objects: Ints, is_yes: Array) -> Array:
         """Return whether the annotations contradict each label. `images` and `objects` are rows and columns."""
         present = self.present[images, objects]
-        # Where a dataset records absences, as LVIS does, an object that it doesn't mention is merely unknown.
-        absent = ~present & self.absent[images, objects] if self.absent.nnz else ~present
-        return np.asarray(np.where(is_yes, absent, present), bool)
+        absent = ~present & self.absent[images, objects] if self.is_verified else ~present
+        return np.asarray(np.where(is_yes, absent & ~self.is_unknown(images, objects), present), bool)
+
+    def _refuse_shared_rows(self, images: list[str], rows: list[int]) -> None:
+        for image, row in zip(images, rows, strict=True):
+            other = self._id_of_row.setdefault(row, image)
+            if other != image and not are_one_coco_image(other, image):
+                raise InputError(
+                    f"Under --match-images {self.match}, the images {other!r} and {image!r} match the same image of "
+                    "the annotations.\nUse a stricter match, or give only one of the two."
+                )
 
 
 def read_label_matrices(batches: Iterable[pa.RecordBatch], match: str, synonyms: Mapping[str, str]) -> LabelMatrices:
@@ -66,6 +90,7 @@ def read_label_matrices(batches: Iterable[pa.RecordBatch], match: str, synonyms:
     exact_keys: list[Array] = []
     present: list[npt.NDArray[np.int32]] = []
     absent: list[npt.NDArray[np.int32]] = []
+    unknown: list[npt.NDArray[np.int32]] = []
     records, example = 0, ""
     for batch in batches:
         images = image_keys(batch["image"].fill_null(""))
@@ -75,7 +100,7 @@ def read_label_matrices(batches: Iterable[pa.RecordBatch], match: str, synonyms:
             example = images[0].as_py()
         exact_keys.append(text_hashes(images))
         keys.append(exact_keys[-1] if match == "exact" else _hashed_keys(images, match))
-        for column, entries in (("objects", present), ("unfit", present), ("absent", absent)):
+        for column, entries in (("objects", present), ("unfit", present), ("absent", absent), ("unknown", unknown)):
             if column in batch.schema.names:
                 entries.append(vocabulary.entries(batch[column], records))
         records += batch.num_rows
@@ -97,7 +122,11 @@ def read_label_matrices(batches: Iterable[pa.RecordBatch], match: str, synonyms:
         return sparse.csr_array((np.ones(len(record), bool), cells), shape=(len(distinct), len(ordered)))
 
     names = [vocabulary.spellings[key] for key in ordered]
-    return LabelMatrices(names, matrix(present), matrix(absent), match, distinct, ambiguous, example)
+    absences = matrix(absent)
+    is_verified = default_negatives(int(np.count_nonzero(np.diff(absences.indptr))), len(distinct)) == "verified"
+    return LabelMatrices(
+        names, matrix(present), absences, matrix(unknown), is_verified, match, distinct, ambiguous, example
+    )
 
 
 class _Vocabulary:

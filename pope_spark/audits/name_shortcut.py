@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -15,40 +15,70 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.ragged import Array
 from pope_spark.kernels.hashes import combined, text_hashes
-from pope_spark.results import StrategyAudit
+from pope_spark.results.audit import StrategyAudit, SubsetAudit
 
+NO_SUBSET = ""
 TOP_NEGATIVES = 10
 _SPILL_FILES = 64
 
 
 @dataclass
-class LabelCounts:
-    """One strategy's questions, counted by object and label."""
+class _NameCounts:
+    """Questions, counted by object and label."""
 
     yes: Counter[str] = field(default_factory=Counter)
     no: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def correct(self) -> int:
+        """The best classifier that sees only the name predicts each name's majority label, and gets so many right."""
+        return (self.yes | self.no).total()
+
+    def summary(self) -> SubsetAudit:
+        questions = self.yes.total() + self.no.total()
+        top = sorted(self.no.items(), key=lambda item: (-item[1], item[0]))[:TOP_NEGATIVES]
+        return {
+            "questions": questions,
+            "yes_share": self.yes.total() / questions,
+            "name_only_ceiling": self.correct / questions,
+            "top_negatives": [{"object": name, "questions": count} for name, count in top],
+        }
+
+
+@dataclass
+class LabelCounts:
+    """One strategy's questions, counted by subset, object and label."""
+
+    by_subset: defaultdict[str, _NameCounts] = field(default_factory=lambda: defaultdict(_NameCounts))
     #: The number of questions that repeat an earlier one about the same image.
     duplicates: int = 0
     #: With claims only: how many are answered correctly by the majority label of their text, and of their image.
     majority_correct: tuple[int, int] | None = None
 
-    def add(self, name: str, label: str, questions: int) -> None:
-        (self.yes if label == "yes" else self.no)[name] += questions
+    def add(self, subset: str | None, name: str, label: str, questions: int) -> None:
+        counts = self.by_subset[subset or NO_SUBSET]
+        (counts.yes if label == "yes" else counts.no)[name] += questions
 
     def summary(self) -> StrategyAudit:
         """Return the strategy's audit. There must be at least one question."""
-        questions = self.yes.total() + self.no.total()
-        top = sorted(self.no.items(), key=lambda item: (-item[1], item[0]))[:TOP_NEGATIVES]
+        total = _NameCounts()
+        for counts in self.by_subset.values():
+            total.yes.update(counts.yes)
+            total.no.update(counts.no)
+        pooled = total.summary()
+        questions, top = pooled["questions"], pooled["top_negatives"]
         audit: StrategyAudit = {
             "questions": questions,
-            "yes_share": self.yes.total() / questions,
-            # The best classifier that sees only the name predicts each name's majority label.
-            "name_only_ceiling": (self.yes | self.no).total() / questions,
-            "distinct_negatives": len(self.no),
-            "top_negatives": [{"object": name, "questions": count} for name, count in top],
-            "top_negatives_share": sum(count for _, count in top) / self.no.total() if top else None,
+            "yes_share": pooled["yes_share"],
+            # A model can often tell the subsets apart, so opposite skews in two of them must not cancel.
+            "name_only_ceiling": sum(counts.correct for counts in self.by_subset.values()) / questions,
+            "distinct_negatives": len(total.no),
+            "top_negatives": top,
+            "top_negatives_share": sum(each["questions"] for each in top) / total.no.total() if top else None,
             "duplicates": self.duplicates,
         }
+        if self.by_subset.keys() != {NO_SUBSET}:
+            audit["subsets"] = {subset: counts.summary() for subset, counts in sorted(self.by_subset.items())}
         if self.majority_correct:
             audit["question_only_ceiling"], audit["image_only_ceiling"] = (
                 correct / questions for correct in self.majority_correct
@@ -58,19 +88,19 @@ class LabelCounts:
 
 def count_labels(tables: Iterable[pa.Table]) -> LabelCounts:
     """Count one strategy's rows in a single pass. Hashes of the rows are spilled to disk, to bound the memory."""
-    totals = LabelCounts()
+    totals, keys = LabelCounts(), ["subset", "object", "label"]
     with ExitStack() as stack:
-        asked, by_question, by_image = (_SpilledHashes(stack) for _ in range(3))
+        asked, by_question, by_image = (SpilledHashes(stack) for _ in range(3))
         for table in tables:
-            counts = table.group_by(["object", "label"], use_threads=False).aggregate([([], "count_all")])
-            for row in zip(*(counts[name].to_pylist() for name in ("object", "label", "count_all")), strict=True):
+            counts = table.group_by(keys, use_threads=False).aggregate([([], "count_all")])
+            for row in zip(*(counts[name].to_pylist() for name in (*keys, "count_all")), strict=True):
                 totals.add(*row)
             has_claims = "question" in table.column_names
             images, subjects = text_hashes(table["image"]), text_hashes(table["question" if has_claims else "object"])
             asked.add(combined(images, subjects))
             if has_claims:
                 is_yes = np.asarray(pc.equal(table["label"], "yes"))
-                by_question.add(_with_label(subjects, is_yes))
+                by_question.add(_with_label(combined(subjects, text_hashes(table["subset"])), is_yes))
                 by_image.add(_with_label(images, is_yes))
         totals.duplicates = sum(
             int(np.count_nonzero(partition[1:] == partition[:-1])) for partition in asked.sorted_partitions()
@@ -95,7 +125,7 @@ def _majority_correct(labelled: Array) -> int:
     return int(np.maximum(yeses, np.bincount(groups) - yeses).sum())
 
 
-class _SpilledHashes:
+class SpilledHashes:
     """Hashes that are range-partitioned into temporary files, and read back one sorted partition at a time."""
 
     def __init__(self, stack: ExitStack) -> None:

@@ -9,11 +9,15 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.batches import Batches, batch_of, coded, indices_in
 from pope_spark.arrays.ragged import Array, is_among
+from pope_spark.execution.counters import COUNTER_SCHEMA, counter_batch
 from pope_spark.kernels.hashes import U64, column_hashes, combined, hash_texts, mix, unsigned
 from pope_spark.kernels.image_hashes import image_hashes
+from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.rules import draws
+from pope_spark.rules.benchmark_images import BENCHMARK_STEMS
 
+REMOVED_IMAGES, BENCHMARK_IMAGES = "removed images", "benchmark images"
 #: What a candidate has besides the columns of its probe. `asked` is a hash of the image and the claim about it.
 CANDIDATE_FIELDS = pa.schema({"stratum": pa.int32(), "priority": pa.int64(), "asked": pa.int64(), "bar": pa.int8()})
 
@@ -68,6 +72,21 @@ def candidates_in_window(
         for item in CANDIDATE_FIELDS:
             rows = rows.append_column(item.name, pa.array(added[item.name], item.type))
         yield rows
+
+
+def report_images(batches: Batches, removed: ImageSet, finds_benchmark: bool) -> Iterator[pa.RecordBatch]:
+    """Read rows with a column `image`, and report the ids of the `REMOVED_IMAGES` and of the `BENCHMARK_IMAGES`."""
+    stems = pa.array(sorted(BENCHMARK_STEMS))
+    for batch in batches:
+        ids = pc.unique(batch["image"]).cast(pa.string())
+        found = {REMOVED_IMAGES: ids.filter(removed.has(ids))} if removed.hashes else {}
+        if finds_benchmark:
+            # Each such stem has six zeros in a row, and looking for those is many times faster than cutting out stems.
+            padded = ids.filter(pc.match_substring(ids, "000000"))
+            found[BENCHMARK_IMAGES] = padded.filter(pc.is_in(image_keys(padded, "stem"), stems))
+        for name, images in found.items():
+            zeros = np.zeros(len(images), np.int64)
+            yield counter_batch(COUNTER_SCHEMA, name, zeros, images, zeros)
 
 
 def rows_among(batches: Batches, column: str, values: Array) -> Iterator[pa.RecordBatch]:

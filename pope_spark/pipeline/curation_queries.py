@@ -7,10 +7,26 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pope_spark.arrays.spark_bridge import to_arrow
+from pope_spark.execution.counters import COUNTER_SCHEMA
+from pope_spark.execution.dataset import ArrowDataset, union
+from pope_spark.kernels.curation import BENCHMARK_IMAGES, REMOVED_IMAGES, report_images
+from pope_spark.kernels.revisions import ImageSet
 from pope_spark.rules.curation import hardest_count
 
 #: The bins of the histogram for each unit of `context_score`. A power of two keeps the product exact.
 _BINS_PER_UNIT = 256
+
+
+def removed_and_benchmark_images(
+    probes: Iterable[ArrowDataset], removed: ImageSet, finds_benchmark: bool
+) -> tuple[list[str], list[str]]:
+    """Return the ids among the probes that are in `removed`, and those that are of the POPE benchmark."""
+    if not (removed.hashes or finds_benchmark):
+        return [], []
+    images = union(each.select("image") for each in probes)
+    found = images.map_batches(report_images, COUNTER_SCHEMA, removed=removed, finds_benchmark=finds_benchmark)
+    counters = found.sum_counters()
+    return counters.rows(REMOVED_IMAGES)["text"].to_pylist(), counters.rows(BENCHMARK_IMAGES)["text"].to_pylist()
 
 
 def highest_easy_score(probes: DataFrame, strategy: str, pairs: int, fraction: float) -> float | None:
@@ -27,8 +43,8 @@ def highest_easy_score(probes: DataFrame, strategy: str, pairs: int, fraction: f
 
 
 def question_counts(probes: DataFrame) -> pa.Table:
-    """Count the `questions` that each (strategy, split, object, label) has."""
-    return to_arrow(probes.groupBy("strategy", "split", "object", "label").agg(F.count("*").alias("questions")))
+    """Count the `questions` that each distinct row stands for."""
+    return to_arrow(probes.groupBy(*probes.columns).agg(F.count("*").alias("questions")))
 
 
 def existence_questions(probes: DataFrame) -> list[tuple[str, str]]:

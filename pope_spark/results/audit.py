@@ -10,6 +10,16 @@ class CommonNegative(TypedDict):
     questions: int
 
 
+class SubsetAudit(TypedDict):
+    questions: int
+    yes_share: float
+    name_only_ceiling: float
+    top_negatives: list[CommonNegative]
+    #: The remaining fields are present only with `annotations`.
+    context_only_accuracy: NotRequired[float | None]
+    wrong_labels: NotRequired[int]
+
+
 class StrategyAudit(TypedDict):
     questions: int
     yes_share: float
@@ -18,7 +28,9 @@ class StrategyAudit(TypedDict):
     top_negatives: list[CommonNegative]
     top_negatives_share: float | None
     duplicates: int
-    #: The next two fields are present for `count` and `position`.
+    #: Present if the questions have subsets.
+    subsets: NotRequired[dict[str, SubsetAudit]]
+    #: The next two fields are present for the strategies that ask about claims.
     question_only_ceiling: NotRequired[float]
     image_only_ceiling: NotRequired[float]
     #: The remaining fields are present only with `annotations`.
@@ -38,3 +50,6 @@ class AnnotationMatches(TypedDict):
 class AuditResult(CommandResult):
     strategies: dict[str, StrategyAudit]
     annotations: NotRequired[AnnotationMatches]
+    #: The next two fields are present only with `max_ceiling`.
+    max_ceiling: NotRequired[float]
+    passed: NotRequired[bool]

@@ -1,6 +1,16 @@
 """The result of `curate`."""
 
+from typing import TypedDict
+
 from pope_spark.results.common import CommandResult
+
+
+class LeftOutImages(TypedDict):
+    """The images with probes that were left out, by cause. An image can count under several."""
+
+    removed_images: int
+    benchmark_images: int
+    excluded_images: int
 
 
 class CurateResult(CommandResult):
@@ -19,4 +29,5 @@ class CurateResult(CommandResult):
     commonest_objects: dict[str, int]
     #: By strategy, and under "all" for the whole set.
     name_only_ceiling: dict[str, float]
+    left_out: LeftOutImages
     probes_fingerprint: str | None

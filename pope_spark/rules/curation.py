@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from heapq import heapify, heappop, heapreplace
 
 from pope_spark.registry import CLASSIC, STRATEGIES
+from pope_spark.rules.benchmark_images import is_benchmark_image
 from pope_spark.rules.draws import MASK, image_hash, mix, text_hash
 from pope_spark.rules.names import image_key
 from pope_spark.rules.probes import Probe
@@ -33,6 +34,7 @@ class Curation:
     templates: tuple[str, ...] = ()
     exclude_images: tuple[str, ...] = ()
     match_images: str = "exact"
+    keep_benchmark_images: bool = False
     seed: int = 0
 
 
@@ -113,6 +115,8 @@ def curate(probes: Iterable[Probe], curation: Curation, splits: Mapping[str, flo
             as_hard = sum(score >= probe.context_score for score in scores[probe.strategy])
             if as_hard > hardest_count(len(scores[probe.strategy]), curation.hardest):
                 return False
+        if is_benchmark_image(probe.image) and not curation.keep_benchmark_images:
+            return False
         return image_key(probe.image, curation.match_images) not in excluded
 
     waiting: dict[tuple[str, str], list[list[Probe]]] = defaultdict(list)

@@ -8,10 +8,13 @@ import pytest
 from scipy import sparse
 
 import pope_spark
+from pope_spark.audits.annotation_check import AnnotationCheck
 from pope_spark.audits.context_baseline import context_features
+from pope_spark.audits.label_matrices import read_label_matrices
 from pope_spark.audits.summary import audit_run
 from pope_spark.errors import InputError
-from pope_spark.pipeline.question_counts import label_counts, repeats
+from pope_spark.pipeline.question_counts import repeats
+from pope_spark.rules.settings import Settings
 
 
 def write_lines(path, rows):
@@ -101,7 +104,10 @@ def test_wrong_labels_are_found_through_natural_wording(cli, questions, annotati
 
 
 def test_where_absences_are_recorded_an_unmentioned_object_contradicts_nothing(questions, tmp_path):
-    records = [{"image": "a", "objects": ["dog"], "lacks": ["cat"]}, {"image": "b", "objects": ["bus"], "lacks": []}]
+    records = [
+        {"image": "a", "objects": ["dog"], "lacks": ["cat"]},
+        {"image": "b", "objects": ["bus"], "lacks": ["dog"]},
+    ]
     path = questions(("a", "a cat", "yes"), ("a", "a bus", "yes"))
     result = pope_spark.audit(
         questions=path, annotations=write_lines(tmp_path / "labels.jsonl", records), absent_column="lacks"
@@ -189,7 +195,7 @@ def test_a_run_its_export_and_the_engine_give_one_audit(annotations, tmp_path):
     names = ["skis", "trees", "bus_(vehicle)", "sky-other-merged", "apple", "dog", "cat", "kite"]
     labels = annotations(*((f"i{number}", rng.sample(names, 3)) for number in range(40)))
     tables = tmp_path / "tables"
-    pope_spark.build(input=labels, output=tables, strategies=["popular", "balanced"])
+    pope_spark.build(input=labels, output=tables, strategies=["popular", "balanced"], splits="train=0.7,test=0.3")
     pope_spark.export(tables=tables, to="pope", output=tmp_path / "export")
 
     stream_batches = audit_run(pope_spark.open_run(tables)) | {"warnings": []}
@@ -197,6 +203,10 @@ def test_a_run_its_export_and_the_engine_give_one_audit(annotations, tmp_path):
     assert stream_batches["strategies"]["balanced"]["name_only_ceiling"] == 0.5
     assert pope_spark.audit(tables=tables, engine="sail") == stream_batches
     assert pope_spark.audit(questions=tmp_path / "export") == stream_batches
+    held_out = pope_spark.audit(tables=tables, split="test")
+    assert 0 < held_out["strategies"]["popular"]["questions"] < 120
+    assert pope_spark.audit(tables=tables, split="test", engine="sail") == held_out
+    assert pope_spark.audit(questions=tmp_path / "export", split="test") == held_out
 
     checked = pope_spark.audit(tables=tables, annotations=labels)["strategies"]["popular"]
     bare_file = (tmp_path / "export" / "coco_pope_popular.json").rename(tmp_path / "popular.json")
@@ -205,15 +215,62 @@ def test_a_run_its_export_and_the_engine_give_one_audit(annotations, tmp_path):
     assert {**from_text, "top_negatives": None} == {**checked, "top_negatives": None}
 
 
-def test_the_engine_counts_labels_and_repeats(engine):
+def test_the_engine_counts_repeats(engine):
     rows = [("a", "dog", "yes"), ("a", "dog", "no"), ("a", "dog", "no"), ("b", "dog", "yes"), ("b", "cat", "no")]
     probes = pa.Table.from_pylist(
         [{"strategy": "random", "image": image, "object": name, "label": label} for image, name, label in rows]
     )
     frame = engine.from_arrow(probes)
-    assert sorted(map(tuple, label_counts(frame).collect())) == [
-        ("random", "cat", "no", 1),
-        ("random", "dog", "no", 2),
-        ("random", "dog", "yes", 2),
-    ]
     assert sorted(repeats(frame, partition, 4).collect()[0]["repeats"] for partition in range(4)) == [0, 0, 0, 2]
+
+
+def test_a_few_absences_do_not_make_the_rest_unknown(questions, tmp_path):
+    records = [{"image": image, "objects": ["dog"], "absent": []} for image in "abc"]
+    records.append({"image": "d", "objects": ["bus"], "absent": ["dog"]})
+    result = pope_spark.audit(
+        questions=questions(("a", "a bus", "yes")), annotations=write_lines(tmp_path / "labels.jsonl", records)
+    )
+    assert result["strategies"]["all"]["wrong_labels"] == 1
+
+
+def test_an_unknown_object_is_left_unchecked():
+    batch = pa.record_batch({"image": ["a", "b"], "objects": [["dog"], ["cat"]], "unknown": [["cat", "dog"], []]})
+    check = AnnotationCheck(read_label_matrices([batch], "exact", {}), 0, Settings())
+    asked = {"image": ["a", "a", "b"], "object": ["cat", "dog", "dog"], "label": ["yes", "no", "yes"]}
+    audit = check.check([pa.table(asked | {"subset": pa.nulls(3, pa.string())})], {"questions": 3})
+    assert audit["unchecked"] == 1
+    assert [(each["image"], each["object"]) for each in audit["wrong_label_examples"]] == [("a", "dog"), ("b", "dog")]
+
+
+def test_two_asked_images_cannot_share_one_annotation(questions, annotations):
+    path = questions(("train/1.jpg", "a dog", "yes"), ("val/1.jpg", "a dog", "no"))
+    with pytest.raises(InputError, match=r"'train/1\.jpg' and 'val/1\.jpg' match the same image"):
+        pope_spark.audit(questions=path, annotations=annotations(("1.jpg", ["dog"])), match_images="stem")
+
+
+def test_opposite_shortcuts_in_two_subsets_do_not_cancel(cli, annotations, tmp_path):
+    labels = [(f"{name}{n}", [name]) for name in ("sink", "bus") for n in range(20)]
+    rows = [
+        {"image": image, "text": f"Is there a {name} in the image?", "label": label, "subset": f"{objects[0]} scenes"}
+        for image, objects in labels
+        for name, label in (
+            ("sink", "yes" if "sink" in objects else "no"),
+            ("bus", "no" if "sink" in objects else "yes"),
+        )
+    ]
+    rows[0]["label"] = "no"
+    arguments = "audit", "--questions", write_lines(tmp_path / "q.jsonl", rows), "--annotations", annotations(*labels)
+    audit = cli(*arguments, "--json").json["strategies"]["all"]
+    assert (audit["name_only_ceiling"], audit["context_only_accuracy"]) == (79 / 80, pytest.approx(79 / 80))
+    by_subset = {name: (each["name_only_ceiling"], each["wrong_labels"]) for name, each in audit["subsets"].items()}
+    assert by_subset == {"bus scenes": (1, 0), "sink scenes": (39 / 40, 1)}
+    assert "  bus scenes" in cli(*arguments).out
+
+
+def test_the_gate_on_the_ceiling(cli, questions):
+    path = questions(("a", "a dog", "yes"), ("b", "a dog", "no"), ("a", "a cat", "no"), ("b", "an owl", "yes"))
+    assert cli("audit", "--questions", path, "--max-ceiling", 0.75).status == 0
+    failed = cli("audit", "--questions", path, "--max-ceiling", 0.74)
+    assert failed.status == 3
+    assert "FAILED: the name-only ceiling of all is above 0.74" in failed.out
+    assert cli("audit", "--questions", path, "--max-ceiling", 0.05).status == 2

@@ -6,7 +6,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from pope_spark.arrays.spark_bridge import to_arrow
 from pope_spark.audits.audited_questions import AuditedQuestions, questions_in_files, questions_in_run
 from pope_spark.audits.name_shortcut import LabelCounts
 from pope_spark.audits.summary import audit_names
@@ -21,6 +20,7 @@ from pope_spark.progress import log, stage
 from pope_spark.registry import ABOUT_CLAIMS
 from pope_spark.results import AuditResult
 from pope_spark.rules.settings import Settings
+from pope_spark.rules.splits import chosen_split
 from pope_spark.storage.run import Run
 
 #: A table with more probes is counted on an engine.
@@ -29,20 +29,30 @@ ROWS_WITHOUT_ENGINE = 20_000_000
 
 @command(AuditOptions)
 def audit(options: AuditOptions) -> AuditResult:
+    result = _measure(options)
+    if options.max_ceiling is None:
+        return result
+    highest = max(each["name_only_ceiling"] for each in result["strategies"].values())
+    return result | {"max_ceiling": options.max_ceiling, "passed": highest <= options.max_ceiling}
+
+
+def _measure(options: AuditOptions) -> AuditResult:
     annotations = [] if options.annotations is None else existing(options.annotations, "--annotations")
     if options.tables is None:
-        questions = questions_in_files(load_questions(options), options.template)
+        questions = questions_in_files(load_questions(options, attributes=["subset"]), options.template)
         return _with_annotations(audit_names(questions), questions, annotations, options, Settings())
     with opened_run(options.tables, options.run, options) as (source, options):
-        questions = questions_in_run(source)
+        split = chosen_split(source.metadata.settings.splits, options.split, f"Run {source.id}", for_evaluation=False)
+        questions = questions_in_run(source, split)
+        if split and not questions.strategies:
+            raise InputError(f"The {split} split of run {source.id} has no probes. Choose another --split.")
         if not questions.strategies:
             raise InputError(f"Run {source.id} has no probes to audit. Make some with `pope-spark build`.")
         is_large = sum(source.metadata.probes.values()) > ROWS_WITHOUT_ENGINE
         if is_large or options.names_an_engine:
+            existence = [name for name in questions.strategies if name not in ABOUT_CLAIMS]
             with start_engine(options, [source.folder], delta="no") as engine:
-                result = _count_on_engine(
-                    source, [name for name in questions.strategies if name not in ABOUT_CLAIMS], engine
-                )
+                result = _count_on_engine(source, split, existence, engine)
             grouped = replace(questions, strategies=[name for name in questions.strategies if name in ABOUT_CLAIMS])
             result["strategies"] |= audit_names(grouped)["strategies"]
         else:
@@ -50,15 +60,19 @@ def audit(options: AuditOptions) -> AuditResult:
         return _with_annotations(result, questions, annotations, options, source.metadata.settings)
 
 
-def _count_on_engine(run: Run, strategies: list[str], engine: Engine) -> AuditResult:
-    """Count the labels and duplicates of `strategies` with Spark. None of them may be a box strategy."""
-    from pope_spark.pipeline.question_counts import label_counts, repeats
+def _count_on_engine(run: Run, split: str | None, strategies: list[str], engine: Engine) -> AuditResult:
+    """Count the labels and duplicates of `strategies` with Spark. None of them may ask about claims."""
+    from pope_spark.pipeline.curation_queries import question_counts
+    from pope_spark.pipeline.question_counts import repeats
 
     probes = run.dataframe("probes", engine.spark)
+    if split is not None:
+        probes = probes.where(probes["split"] == split)
     counts = {strategy: LabelCounts() for strategy in strategies}
     with stage("Counting the probes"):
-        for row in to_arrow(label_counts(probes.where(~probes["strategy"].isin(*ABOUT_CLAIMS)))).to_pylist():
-            counts[row["strategy"]].add(row["object"], row["label"], row["questions"])
+        existence = probes.where(~probes["strategy"].isin(*ABOUT_CLAIMS))
+        for row in question_counts(existence.select("strategy", "subset", "object", "label")).to_pylist():
+            counts[row["strategy"]].add(row["subset"], row["object"], row["label"], row["questions"])
         for strategy, totals in counts.items():
             rows = run.metadata.probes[strategy]
             partitions = math.ceil(rows / (engine.max_shuffle_rows or rows))
@@ -75,7 +89,7 @@ def _with_annotations(
     """Add the checks against `annotations` to `result`, for the strategies that ask whether an object exists."""
     existence = {name: summary for name, summary in result["strategies"].items() if "image_only_ceiling" not in summary}
     if annotations and len(existence) < len(result["strategies"]):
-        log.warning("--annotations checks only whether objects exist. `verify` checks counts and positions.")
+        log.warning("--annotations checks only whether objects exist. `verify` checks the labels of every strategy.")
     if not annotations or not existence:
         return result
     # scikit-learn takes a second to load, and only this part needs it.

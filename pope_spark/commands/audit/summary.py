@@ -24,7 +24,10 @@ _EXAMPLES_SHOWN = 3
 def summarize(result: dict[str, Any]) -> str:
     audits = result["strategies"]
     fields = [name for name in _HEADINGS if any(name in audit for audit in audits.values())]
-    rows = [[strategy, *map(audit.get, fields)] for strategy, audit in audits.items()]
+    rows = []
+    for strategy, audit in audits.items():
+        parts = {strategy: audit} | {f"  {name}": subset for name, subset in audit.get("subsets", {}).items()}
+        rows += [[title, *map(part.get, fields)] for title, part in parts.items()]
     notes = [line for strategy, audit in audits.items() for line in _details(strategy, audit)]
     notes += ["", "name-only: the best accuracy from the asked name alone."]
     if "image_only_ceiling" in fields:
@@ -36,7 +39,16 @@ def summarize(result: dict[str, Any]) -> str:
     else:
         notes += ["This baseline learns from the labels. It measures a shortcut, not what a given model does."]
         notes += ["Add --annotations for the context-only baseline and a check of the labels."]
+    if "max_ceiling" in result:
+        notes += ["", _verdict(audits, result["max_ceiling"])]
     return "\n".join([table(["strategy", *(_HEADINGS[name] for name in fields)], rows), "", *map(printable, notes)])
+
+
+def _verdict(audits: dict[str, Any], limit: float) -> str:
+    above = [strategy for strategy, audit in audits.items() if audit["name_only_ceiling"] > limit]
+    if not above:
+        return f"Passed: no name-only ceiling is above {limit}."
+    return f"FAILED: the name-only ceiling of {', '.join(above)} is above {limit}. `curate --balance` lowers it to 0.5."
 
 
 def _details(strategy: str, audit: dict[str, Any]) -> list[str]:

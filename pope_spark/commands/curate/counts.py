@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,8 +34,14 @@ def result_of(output: str, record: RunRecord, counts: pa.Table, unchanged: bool)
         },
         "commonest_objects": {name: count for (name,), count in objects[:_COMMONEST_OBJECTS]},
         "name_only_ceiling": name_only_ceilings(counts, strategies) | {"all": _ceiling(counts)},
+        "left_out": origin_of(record)["left_out"],
         "probes_fingerprint": record.probes_fingerprint,
     }
+
+
+def origin_of(record: RunRecord) -> dict[str, Any]:
+    """Return what a curated run records of its source."""
+    return cast(dict[str, Any], record.input["curated_from"])
 
 
 def _ceiling(counts: pa.Table) -> float:

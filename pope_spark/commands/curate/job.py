@@ -6,12 +6,12 @@ from typing import cast
 
 import pyarrow as pa
 
-from pope_spark.commands.curate.counts import name_only_ceilings, result_of
+from pope_spark.commands.curate.counts import name_only_ceilings, origin_of, result_of
+from pope_spark.commands.curate.left_out import find_left_out, merged, removals_of
 from pope_spark.commands.curate.shortfall import check_choice
-from pope_spark.commands.shared.lineage import row_filter_of
+from pope_spark.commands.shared.lineage import history_of, row_filter_of
 from pope_spark.errors import InputError
 from pope_spark.execution.dataset import ArrowDataset
-from pope_spark.exports.exclusions import images_to_exclude
 from pope_spark.kernels.curation import reword
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.pipeline.curation import Choice, choose
@@ -21,12 +21,14 @@ from pope_spark.pipeline.revisions import probe_counters
 from pope_spark.progress import log, stage
 from pope_spark.registry import CLASSIC
 from pope_spark.results import RunCounts
+from pope_spark.results.build import CuratedFrom
 from pope_spark.results.curate import CurateResult
 from pope_spark.rules import wording
 from pope_spark.rules.curation import NO_SPLIT, Curation
 from pope_spark.rules.dataset_spellings import spoken_name
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.job import Job
+from pope_spark.storage.removed_images import as_table, without_their_corrections
 from pope_spark.storage.run import Run, dataset_of
 from pope_spark.storage.run_log import finished_runs
 from pope_spark.storage.run_record import RunRecord
@@ -35,17 +37,23 @@ from pope_spark.storage.stored_settings import digest
 from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES, PROBES, REMOVED, SKIPPED
 
 
-def curate_run(job: Job, source: Run, curation: Curation, exclusions: ImageLists) -> CurateResult:
+def curate_run(
+    job: Job, source: Run, curation: Curation, exclusions: ImageLists, forget_removals: bool
+) -> CurateResult:
     """Whatever can fail on the data fails before anything is written."""
-    record = _record(job, source, curation)
-    if earlier := _repeated_run(job, source, record):
-        log.info("The source and settings are those of run %s, so nothing is written", earlier.id)
+    last = _last_run(job, source)
+    removals = removals_of([] if forget_removals else [source, *([last] if last else [])])
+    record = _record(job, source, curation, removals)
+    if last and last.metadata.batches == record.batches and not foreign_changes(last) and last.is_readable():
+        log.info("The source and settings are those of run %s, so nothing is written", last.id)
         restore_last_run(job.backend, job.run_id)
-        return result_of(
-            str(job.backend), earlier.metadata, _counts(dataset_of(earlier, PROBES.name, job.execution)), True
-        )
+        return result_of(str(job.backend), last.metadata, _counts(dataset_of(last, PROBES.name, job.execution)), True)
 
-    choice = _choose(job, source, curation, exclusions)
+    with stage("Finding the images to leave out"):
+        probes = dataset_of(source, PROBES.name, job.execution)
+        left_out = find_left_out([probes], source.metadata, removals, curation.keep_benchmark_images, exclusions)
+        origin_of(record)["left_out"] = left_out.counts
+    choice = _choose(job, source, curation, merged([left_out.removed, left_out.benchmark, left_out.excluded]))
     rows = _worded(choice, source, curation.templates) if curation.templates else choice.rows
     rows = rows.select(*(name for name in PROBES.schema.names if name != "batch"))
     with stage("Counting the questions"):
@@ -59,6 +67,8 @@ def curate_run(job: Job, source: Run, curation: Curation, exclusions: ImageLists
         for table, parts in tables.items():
             with stage(f"Writing {table.name}"):
                 writer.write(table, parts)
+        if removals.hashes:
+            writer.write(REMOVED, [as_table(removals)])
         record = writer.finish(record)
     return result_of(str(job.backend), record, counts, False)
 
@@ -67,8 +77,8 @@ def _counts(probes: ArrowDataset) -> pa.Table:
     return question_counts(probes.select("strategy", "split", "object", "label").to_spark())
 
 
-def _repeated_run(job: Job, source: Run, record: RunRecord) -> Run | None:
-    """Return the output's last run if this one would only repeat it. Refuse an output that holds a build."""
+def _last_run(job: Job, source: Run) -> Run | None:
+    """Return the output's last run, if it has one. Refuse an output that holds a build."""
     check_output(job.backend)
     records = finished_runs(job.backend, 1)
     if not records:
@@ -77,19 +87,13 @@ def _repeated_run(job: Job, source: Run, record: RunRecord) -> Run | None:
     if not last.metadata.is_curated or last.id == source.id:
         held = "the source run" if last.id == source.id else "a build"
         raise InputError(f"{job.backend} holds {held}, which the curated run would replace. Choose another --output.")
-    if last.metadata.has_table(REMOVED):
-        log.warning("A new curated run forgets which images `remove` took out. Remove them from the source as well.")
-    is_repeat = last.metadata.batches == record.batches and not foreign_changes(last) and last.is_readable()
-    return last if is_repeat else None
+    return last
 
 
-def _choose(job: Job, source: Run, curation: Curation, exclusions: ImageLists) -> Choice:
+def _choose(job: Job, source: Run, curation: Curation, excluded: ImageSet) -> Choice:
     probes, counts = dataset_of(source, PROBES.name, job.execution), source.metadata.probes
     splits = source.metadata.settings.splits or {NO_SPLIT: 1.0}
-    excluded, easy_up_to = ImageSet({}), {}
-    if exclusions.ids:
-        with stage("Finding the excluded images"):
-            excluded = images_to_exclude(exclusions, exclusions.find([probes]), source.metadata)
+    easy_up_to = {}
     if curation.hardest is not None:
         with stage("Finding the hardest pairs"):
             scores = probes.select("strategy", "label", "context_score").to_spark()
@@ -122,22 +126,28 @@ def _questions(names: list[str], template: str, settings: Settings) -> dict[str,
     return dict(zip(names, wording.questions(names, template, phrases=settings.phrases), strict=True))
 
 
-def _record(job: Job, source: Run, curation: Curation) -> RunRecord:
+def _record(job: Job, source: Run, curation: Curation, removals: ImageSet) -> RunRecord:
     """Return the row of `runs`, as far as it is known before the choice. What describes the labels is the source's."""
     earlier = source.metadata
     stored = asdict(curation) | {"exclude_images": digest(curation.exclude_images) if curation.exclude_images else None}
     settings = {**earlier.stored_settings, "strategies": list(curation.mix), "curation": json.loads(json.dumps(stored))}
+    settings = without_their_corrections(settings, removals)
     described = earlier.input.copy()
     described["options"] = earlier.input["options"] | {"where": row_filter_of(source)}
-    described["curated_from"] = {
+    origin = {
         "tables": str(source.folder),
         "run_id": source.id,
         "probes_fingerprint": earlier.probes_fingerprint,
         "has_one_input": earlier.has_one_input,
+        "history": history_of(source),
     }
+    described["curated_from"] = cast(CuratedFrom, origin)
     statistics = earlier.statistics.copy()
     statistics.pop("removed_by", None)
     statistics["written_by"] = job.run_id
+    if removals.hashes:
+        statistics["removed_by"] = job.run_id
+    removed = {match: hashes.tolist() for match, hashes in removals.hashes.items()}
     counts = {name: count for name, count in earlier.counts.items() if name in RunCounts.__required_keys__}
     return RunRecord(
         "curate",
@@ -148,5 +158,5 @@ def _record(job: Job, source: Run, curation: Curation) -> RunRecord:
         statistics,
         earlier.input_fingerprint,
         probes_fingerprint=None,
-        batches=[digest("curate", earlier.batches, earlier.probes_fingerprint, settings)],
+        batches=[digest("curate", earlier.batches, earlier.probes_fingerprint, settings, removed)],
     )

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pope_spark.options.declaration import option
-from pope_spark.options.groups.engine import JobOptions
+from pope_spark.options.groups.engine import Registration
 from pope_spark.options.groups.images import ImageMatch
 from pope_spark.options.groups.reading import TextEncoding
 from pope_spark.options.groups.runs import TABLES_HELP, RunChoice
 from pope_spark.options.kinds import (
     RUN_FOLDER,
+    SWITCH,
     Kind,
     PathLike,
     RowsLike,
@@ -39,7 +40,7 @@ _MIX = Kind(
 )
 
 
-class CurateOptions(RunChoice, ImageMatch, JobOptions, TextEncoding):
+class CurateOptions(RunChoice, ImageMatch, Registration, TextEncoding):
     """Choose a data set of a given size, mix and difficulty from a run's probes, and write it as a new run."""
 
     main_options = ("tables", "output", "size", "mix", "max_per_object", "hardest", "templates")
@@ -65,6 +66,12 @@ class CurateOptions(RunChoice, ImageMatch, JobOptions, TextEncoding):
     )
     exclude_images: RowsLike | None = option(
         side_file(), "a list of image ids, or a question file; these images are left out", default=None
+    )
+    keep_benchmark_images: bool = option(
+        SWITCH, "keep the 500 COCO images of the published POPE benchmark, which are otherwise left out", default=False
+    )
+    forget_removals: bool = option(
+        SWITCH, "allow again the images that `remove` took out of the folders that are read or written", default=False
     )
     seed: int = option(integer(0), "the random seed for the choice of questions and of templates", default=0)
 

@@ -26,6 +26,7 @@ def curation_from(options: CurateOptions, source: Run, excluded: tuple[str, ...]
         templates=() if options.templates is None else _read_templates(options.templates),
         exclude_images=excluded,
         match_images=options.match_images,
+        keep_benchmark_images=options.keep_benchmark_images,
         seed=options.seed,
     )
     _check(curation, source)

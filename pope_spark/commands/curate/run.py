@@ -21,7 +21,7 @@ def curate(options: CurateOptions) -> CurateResult:
         lists = [] if options.exclude_images is None else read_image_lists(options.exclude_images)
         exclusions = ImageLists("--exclude-images", lists, options.match_images)
         curation = curation_from(options, source, exclusions.ids)
-        with start_job(output, options, [source.folder]) as job:
+        with start_job(output, options, [source.folder], register=options.register) as job:
             from pope_spark.commands.curate.job import curate_run
 
-            return curate_run(job, source, curation, exclusions)
+            return curate_run(job, source, curation, exclusions, options.forget_removals)

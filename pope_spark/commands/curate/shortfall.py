@@ -44,7 +44,7 @@ def _why_exhausted(choice: Choice, curation: Curation, strategy: str, chosen: in
     full = [name for name, count in choice.objects.most_common() if count > nearly_full]
     examples = f" (reached by {', '.join(full[:_OBJECTS_NAMED])}{', ...' if len(full) > _OBJECTS_NAMED else ''})"
     bars = {
-        "dropped by --exclude-images": Bar.EXCLUDED,
+        "about images that are left out": Bar.EXCLUDED,
         "dropped by --hardest": Bar.TOO_EASY,
         "in groups that would repeat a question of another strategy": Bar.REPEATED,
     }

@@ -1,7 +1,7 @@
 """The summary of `curate`."""
 
 from pope_spark.commands.shared.text import line, printable, table
-from pope_spark.results.curate import CurateResult
+from pope_spark.results.curate import CurateResult, LeftOutImages
 
 
 def summarize(result: CurateResult) -> str:
@@ -20,6 +20,7 @@ def summarize(result: CurateResult) -> str:
         [
             headline,
             line("Source", f"run {result['source_run']}"),
+            *_left_out(result["left_out"]),
             "",
             table(["strategy", "questions", *map(printable, splits), "name-only ceiling"], rows),
             "",
@@ -27,3 +28,12 @@ def summarize(result: CurateResult) -> str:
             line("Tables", result["output"]),
         ]
     )
+
+
+def _left_out(images: LeftOutImages) -> list[str]:
+    causes = {
+        "of the POPE benchmark (--keep-benchmark-images keeps them)": images["benchmark_images"],
+        "that `remove` took out (--forget-removals allows them)": images["removed_images"],
+        "of --exclude-images": images["excluded_images"],
+    }
+    return [line("Left out", f"{count:,} images {cause}") for cause, count in causes.items() if count]
