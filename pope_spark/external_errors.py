@@ -2,15 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
 from pope_spark.errors import PopeSparkError
+from pope_spark.extras import install_hint
 
 _FOREIGN_PACKAGES = ("pyspark", "py4j", "grpc", "deltalake", "_internal", "pyarrow")
 _SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "OPENAI_API_KEY", "HF_TOKEN")
 _SHORTEST_REAL_SECRET = 16
+#: The secrets that came in options. They outlast their command, whose error is printed after it has ended.
+_given_secrets: set[str] = set()
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)(?![0-9]{1,5}/)\S*@")
+#: The package that holds a module, where the two names differ.
+_PACKAGES = {"PIL": "pillow"}
+#: What the extra `server` installs. The extra `models` has these, and all the others.
+_SERVER_MODULES = {"PIL", "openai"}
 NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
 _STACK_LINE = re.compile(r"\s|Traceback|JVM stacktrace|Driver stacktrace|An error occurred while calling|$")
 
@@ -71,16 +79,23 @@ def s3_endpoint() -> str | None:
     return next(filter(None, map(os.environ.get, ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"))), None)
 
 
+def mask_from_now_on(secrets: Iterable[str]) -> None:
+    """Make `without_secrets` mask these too, in case a server quotes them. Very short ones would garble messages."""
+    _given_secrets.update(secret for secret in secrets if len(secret) >= 6)
+
+
 def without_secrets(text: str) -> str:
-    """Mask the credentials of the environment, and any `token=` value, in a text."""
-    for secret in filter(None, map(os.environ.get, _SECRET_VARIABLES)):
+    """Mask the credentials of the environment and of options, a URL's password, and any `token=` value, in a text."""
+    secrets = {*filter(None, map(os.environ.get, _SECRET_VARIABLES)), *_given_secrets}
+    for secret in sorted(secrets, key=len, reverse=True):
         # A test store's short key, such as "minio", is also an ordinary part of a path or a host name.
-        is_word = len(secret) < _SHORTEST_REAL_SECRET
+        is_word = len(secret) < _SHORTEST_REAL_SECRET and secret not in _given_secrets
         text = re.sub(rf"(?<![\w/.-]){re.escape(secret)}(?![\w/.-])" if is_word else re.escape(secret), "***", text)
-    return re.sub(r"(token=)[^;\s]+", r"\1***", text)
+    return re.sub(r"(token=)[^;\s]+", r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
 
 
 def require_modules(*modules: str) -> None:
-    """Raise an error that names the extra to install, unless all the modules are installed."""
-    if lacking := [module for module in modules if not find_spec(module)]:
-        raise PopeSparkError(f"This needs {' and '.join(lacking)}. Install pope-spark with the extra [models].")
+    """Raise an error with the command that installs the right extra, unless all the modules are installed."""
+    if lacking := [_PACKAGES.get(module, module) for module in modules if not find_spec(module)]:
+        extra = "server" if _SERVER_MODULES.issuperset(modules) else "models"
+        raise PopeSparkError(f"This needs {' and '.join(lacking)}. {install_hint(extra)}")

@@ -20,15 +20,10 @@ _IMAGE_SIGNATURE = re.compile(
 )
 
 
-def open_image(path: str) -> Any:
-    """Read a local or remote file as an upright PIL image in RGB. Raise `InputError` if it cannot be decoded."""
-    return _decode_upright(path, read_image_bytes(path))[0]
+def decode_image(name: str, content: bytes, max_pixels: int | None = None) -> Any:
+    """Decode bytes as an upright PIL image in RGB, or raise `InputError`. `name` identifies the image in errors.
 
-
-def decode_image(name: str, content: bytes, max_pixels: int) -> Any:
-    """Decode bytes as an upright PIL image in RGB. `name` identifies the image in errors.
-
-    An image with more than `max_pixels` pixels raises `InputError` as soon as its header is read.
+    An image with more than `max_pixels` pixels is refused as soon as its header is read.
     """
     return _decode_upright(name, content, max_pixels)[0]
 
@@ -38,8 +33,12 @@ def image_data_url(path: str, longest_side: int | None = None) -> str:
 
     A JPEG or PNG file that needs no rotation, resizing or conversion keeps its bytes. Any other is encoded as JPEG.
     """
-    content = read_image_bytes(path)
-    image, file_format = _decode_upright(path, content)
+    return data_url_of(path, read_image_bytes(path), longest_side)
+
+
+def data_url_of(name: str, content: bytes, longest_side: int | None) -> str:
+    """Do what `image_data_url` does, for bytes that have been read. `name` identifies the image in errors."""
+    image, file_format = _decode_upright(name, content)
     if longest_side and max(image.size) > longest_side:
         image.thumbnail((longest_side, longest_side))
         file_format = None

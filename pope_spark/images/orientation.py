@@ -21,11 +21,11 @@ from pope_spark.files.location import Location
 from pope_spark.images.paths import open_image_paths
 from pope_spark.images.upright import orientation_of
 from pope_spark.progress import log
+from pope_spark.questions.coded import NONE, Mask
 from pope_spark.registry import NEEDING_UPRIGHT_IMAGES
 from pope_spark.rules.claims import POSITION_CLAIMS
 
 if TYPE_CHECKING:
-    from pope_spark.questions.coded import Ints
     from pope_spark.questions.question_set import QuestionSet
 
 _IMAGES_NAMED = 10
@@ -138,16 +138,26 @@ def warn_of_turned_images(headers: Mapping[str, ImageHeader], shows_upright: boo
     )
 
 
-def warn_of_turned_questions(questions: QuestionSet, rows: Ints, paths: pa.Array) -> None:
-    """Warn of the turned images that have a position probe. `paths` has the file of the image of each of `rows`."""
-    claims = [
-        code for code, claim in enumerate(questions.claim.values.to_pylist()) if claim in POSITION_CLAIMS.values()
-    ]
-    strategies = [code for code, strategy in enumerate(questions.strategies) if strategy in NEEDING_UPRIGHT_IMAGES]
-    is_position = np.isin(questions.claim.codes, claims) | np.isin(questions.strategy.codes, strategies)
-    has_position = np.isin(questions.image.codes[rows], questions.image.codes[is_position])
-    images = questions.image.take(rows[has_position]).to_arrow().to_pylist()
-    warn_of_turned_images(read_headers(dict(zip(images, paths.filter(has_position).to_pylist(), strict=True))))
+def doubtful_questions(questions: QuestionSet, paths: pa.Array) -> tuple[Mask, list[str]]:
+    """Return the position questions in the groups that hold a doubtful image, and those images.
+
+    `paths` has the file of each image, by its code. A question without a `pair` is a group of its own.
+    """
+    claims = np.flatnonzero(np.isin(questions.claim.values.to_pylist(), list(POSITION_CLAIMS.values())))
+    strategies = np.flatnonzero(np.isin(questions.strategies, NEEDING_UPRIGHT_IMAGES))
+    rows = np.flatnonzero(np.isin(questions.claim.codes, claims) | np.isin(questions.strategy.codes, strategies))
+    is_left_out = np.zeros(len(questions), bool)
+    if not len(rows):
+        return is_left_out, []
+    codes = np.unique(questions.image.codes[rows])
+    files = zip(questions.image.values.take(codes).to_pylist(), paths.take(codes).to_pylist(), strict=True)
+    images = sorted(doubtful_among(dict(files)))
+    is_doubtful = questions.image.take(rows).positions_in(pa.array(images, pa.large_string())) != NONE
+    pairs = np.where(questions.pair[rows] == NONE, -1 - rows, questions.pair[rows])
+    keys = np.column_stack([questions.strategy.codes[rows], questions.object.codes[rows], pairs])
+    groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    is_left_out[rows] = np.isin(groups, groups[is_doubtful])
+    return is_left_out, images
 
 
 def _read_header(location: Location) -> ImageHeader | None:

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -48,9 +49,7 @@ class ImagePaths:
         names = self._apply_pattern(images)
         if self.root:
             distinct = pc.unique(names)
-            if self.is_root_given:
-                _refuse_paths_outside(self.root, distinct)
-            found = self._locate(self.root, distinct.to_pylist())
+            found = self._locate(self.root, distinct)
             if found is not None:
                 names = pa.array(found, names.type).take(pc.index_in(names, distinct))
         if not self.absolute:
@@ -67,21 +66,50 @@ class ImagePaths:
         """
         return self.root
 
+    def missing(self, images: Sequence[str]) -> set[str]:
+        """Return the ids that have no file. Without a root, there are none."""
+        names = self._apply_pattern(pa.array(images, pa.string()))
+        absent = self._absent(names)
+        return {image for image, name in zip(images, names.to_pylist(), strict=True) if name in absent}
+
+    def _absent(self, names: pa.Array) -> set[str]:
+        if not self.root:
+            return set()
+        return {name for name, found in self._search(self.root, names).items() if not found}
+
+    def all_ids(self) -> list[str]:
+        """Return the id of every image whose name fits the pattern, sorted."""
+        first, *others = map(re.escape, _PLACEHOLDER.split(self.pattern))
+        name = re.compile(first + "(.+)" + r"(?:\1)".join(others), re.DOTALL)
+        return sorted(found[1] for found in map(name.fullmatch, self._all_names()) if found)
+
+    def _all_names(self) -> Iterator[str]:
+        if self.root:
+            files = (file for file in visible_files(self.root) if file.suffix in IMAGE_SUFFIXES)
+            yield from ("/".join(relative_parts(file, self.root)) for file in files)
+
     def _apply_pattern(self, images: Column) -> Column:
         first, *others = _PLACEHOLDER.split(self.pattern)
         return joined(first, *(part for text in others for part in (images, text)))
 
-    def _locate(self, root: Location, names: list[str]) -> list[str] | None:
-        """Return each file's path below `root`, or None if all the names are right as they are.
+    def _search(self, root: Location, names: pa.Array) -> dict[str, list[str]]:
+        """Return the files of the same name in subfolders, for each file that is not at its path.
 
-        A file that is not at its name is searched for in subfolders, since datasets often have one for each split.
+        Datasets often have a subfolder for each split.
         """
+        if self.is_root_given:
+            _refuse_paths_outside(root, names)
+        listed = names.to_pylist()
         try:
-            infos = root.filesystem.get_file_info([posixpath.join(root.fs_path, name) for name in names])
-            not_at_path = {name for name, info in zip(names, infos, strict=True) if info.type != fs.FileType.File}
-            candidates = {name: self._files_by_name.get(name, []) for name in sorted(not_at_path)}
+            infos = root.filesystem.get_file_info([posixpath.join(root.fs_path, name) for name in listed])
+            not_at_path = {name for name, info in zip(listed, infos, strict=True) if info.type != fs.FileType.File}
+            return {name: self._files_by_name.get(name, []) for name in sorted(not_at_path)}
         except (OSError, pa.ArrowInvalid) as error:
             raise InputError(f"Cannot look for the image files under {root}: {error}") from error
+
+    def _locate(self, root: Location, names: pa.Array) -> list[str] | None:
+        """Return each file's path below `root`, or None if all the names are right as they are."""
+        candidates = self._search(root, names)
         missing = [name for name, found in candidates.items() if not found]
         if missing:
             shown = ", ".join(map(repr, missing[:_MAX_MISSING_SHOWN]))
@@ -98,7 +126,7 @@ class ImagePaths:
                 )
         if not candidates:
             return None
-        return [candidates[name][0] if name in candidates else name for name in names]
+        return [candidates[name][0] if name in candidates else name for name in names.to_pylist()]
 
     @cached_property
     def _files_by_name(self) -> dict[str, list[str]]:
@@ -140,6 +168,17 @@ class EmbeddedImagePaths(ImagePaths):
             f"such as {min(missing, default='')!r}.\n"
             "Set --image-root to the dataset that the probes were built from, with all its splits."
         )
+
+    def _absent(self, names: pa.Array) -> set[str]:
+        wanted = set(names.to_pylist())
+        found = self.data_set.with_ids_matching(wanted).images(wanted.__contains__)
+        return wanted - {
+            image for image, content in found if (content.exists() if isinstance(content, Location) else content)
+        }
+
+    def _all_names(self) -> Iterator[str]:
+        for _, _, ids in self.data_set.blocks(lambda _: {}):
+            yield from ids.to_pylist()
 
 
 def open_image_paths(root: Any, pattern: str, absolute: bool, destination: str) -> ImagePaths:

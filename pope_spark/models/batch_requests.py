@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -10,22 +10,30 @@ from pope_spark.errors import InputError
 from pope_spark.files.atomic_write import atomic_write
 from pope_spark.files.location import Location
 from pope_spark.images.decoding import image_data_url
+from pope_spark.models.answer_file import left_out_record
 from pope_spark.models.request_body import request_body
 from pope_spark.models.request_types import GenerationConfig, ImageRequest
 from pope_spark.questions.completions import CAPTION_PREFIX, request_id
 
 #: The limits for one file.
 MAX_REQUESTS, MAX_BYTES = 50_000, 200_000_000
+#: Tells `score` which questions have no request. Its extension keeps it out of a loop over `*.jsonl`.
+LEFT_OUT_FILE = "left-out.json"
 
 
-def write_requests(folder: Location, config: GenerationConfig, requests: Iterable[ImageRequest]) -> list[str]:
+def write_requests(
+    folder: Location, config: GenerationConfig, requests: Iterable[ImageRequest], left_out: Sequence[tuple[str, str]]
+) -> list[str]:
     """Write one request for each question into numbered files, and return their names.
 
-    The files replace those of a previous call. A folder that holds any other visible file raises `InputError`.
+    `left_out` holds the image and the text of each question that is not to be asked. The files replace those of a
+    previous call. A folder that holds any other visible file raises `InputError`.
     """
     previous = [file for file in folder.children() if not file.name.startswith(".")] if folder.is_dir() else []
     is_file = folder.exists() and not folder.is_dir()
-    has_other_files = any(not re.fullmatch(r"requests-\d+\.jsonl", file.name) for file in previous)
+    has_other_files = any(
+        not re.fullmatch(rf"requests-\d+\.jsonl|{re.escape(LEFT_OUT_FILE)}", file.name) for file in previous
+    )
     if is_file or has_other_files:
         raise InputError(
             f"With --batch, --output must be a new folder or one that holds only request files, and {folder} is not."
@@ -39,6 +47,9 @@ def write_requests(folder: Location, config: GenerationConfig, requests: Iterabl
     for file in previous:
         if file.name not in names:
             file.remove()
+    if left_out:
+        with atomic_write(folder / LEFT_OUT_FILE) as temporary, temporary.create() as file:
+            file.write(json.dumps([left_out_record(*each) for each in left_out], indent=1).encode() + b"\n")
     return names
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +18,7 @@ from pope_spark.external_errors import cause_of
 from pope_spark.images.decoding import decode_image
 from pope_spark.models.device import task_device
 from pope_spark.models.memory import disable_onednn_cache, free_objects_at_exit
+from pope_spark.models.revision import hub_revision
 from pope_spark.rules.instances import SIDES
 from pope_spark.storage.tables import DETECTIONS, LEAST_SCORE
 
@@ -27,30 +26,12 @@ INPUT_SCHEMA = pa.schema({"image": pa.string(), "content": pa.binary()})
 OUTPUT_SCHEMA = DETECTIONS.schema.append(pa.field("problem", pa.string()))
 #: The most boxes to keep for one object in one image. The `count` strategy never asks about so many.
 _MAX_BOXES = 50
-_MODEL_SUFFIXES = (".json", ".safetensors", ".bin", ".txt")
+#: The files of a local folder that make up its revision.
+DETECTOR_FILES = ("*.json", "*.safetensors", "*.bin", "*.txt")
 #: The open-vocabulary detectors whose labels are positions in our list of names. Grounding DINO's labels, for example,
 #: are positions of tokens in its prompt.
 _OPEN_VOCABULARY_TYPES = ("owlv2", "owlvit")
 _load_lock = threading.Lock()
-
-
-def revision_of(model: str) -> str:
-    """Return the model's revision: its commit on the Hub, or a hash of its files if it is a local folder."""
-    folder = Path(model)
-    if folder.is_dir():
-        digest = hashlib.sha256()
-        for path in sorted(path for path in folder.iterdir() if path.suffix in _MODEL_SUFFIXES):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return f"sha256:{digest.hexdigest()[:40]}"
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(model, "config.json")).parent.name
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"--model {model!r} is not a folder, and cannot be downloaded from the Hub: {cause_of(error)}"
-        ) from error
 
 
 @dataclass(frozen=True)
@@ -148,7 +129,7 @@ def _load_model(name: str, revision: str, is_open_vocabulary: bool) -> tuple[Any
     else:
         processor_class, model_class = transformers.AutoImageProcessor, transformers.AutoModelForObjectDetection
         hint = "An open-vocabulary detector of the OWL family needs --objects."
-    arguments = {"revision": None if revision.startswith("sha256:") else revision, "trust_remote_code": False}
+    arguments = {"revision": hub_revision(revision), "trust_remote_code": False}
     try:
         model_type = transformers.AutoConfig.from_pretrained(name, **arguments).model_type
         if is_open_vocabulary and model_type not in _OPEN_VOCABULARY_TYPES:

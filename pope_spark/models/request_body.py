@@ -32,7 +32,8 @@ def request_body(
         {"type": "image_url", "image_url": {"url": image_url}},
         {"type": "text", "text": config.text_for(question)},
     ]
-    return {"model": config.model, "messages": [{"role": "user", "content": content}], **_fields(config, settings)}
+    body = {"model": config.model, "messages": [{"role": "user", "content": content}], **_fields(config, settings)}
+    return body if config.seed is None else body | {"seed": config.seed_for(image_url, question)}
 
 
 def request_changes(config: GenerationConfig, settings: RequestSettings) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """The requests, replies and settings that all model clients share."""
 
+import hashlib
+import json
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
+from pope_spark.models.secrets import masked
 from pope_spark.questions.completions import Completion
 
 #: How many candidates for the first token are used to compute `p_yes`.
@@ -16,8 +19,9 @@ TOKEN_LIMITS = ("max_completion_tokens", "max_tokens")
 #: `image`: nothing, because the file could not be read and no model was asked.
 #: `reply`: the model failed on this question, and may fail on others.
 #: `connection`, `denied`: the server cannot be reached, or answers 401 or 404, whatever the question.
+#: `postponed`: the server asks for a longer wait than a job should sit through.
 #: `setup`: a task could not load the model.
-FailureKind = Literal["image", "reply", "connection", "denied", "setup"]
+FailureKind = Literal["image", "reply", "connection", "denied", "postponed", "setup"]
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,17 @@ class GenerationConfig:
     #: True for a job that asks for captions, and what it asks.
     describe: Literal[True] | None = None
     prompt: str | None = None
+    #: The seed of a job that samples its answers.
+    seed: int | None = None
 
     def text_for(self, question: str) -> str:
         """Return the text to send: the question, followed by the instruction if there is one."""
         return f"{question}\n{self.instruction}" if self.instruction else question
+
+    def seed_for(self, image: str, question: str) -> int:
+        """Return one question's own seed. With one seed for all, every answer would get the same random numbers."""
+        digest = hashlib.sha256(json.dumps([self.seed, image, question]).encode()).digest()
+        return int.from_bytes(digest[:4], "big") >> 1
 
     @property
     def token_limit(self) -> float:
@@ -45,8 +56,11 @@ class GenerationConfig:
         return next((limits[name] for name in TOKEN_LIMITS if isinstance(limits.get(name), int)), math.inf)
 
     def stored(self) -> dict[str, Any]:
-        """Return the value of `asked_with`. Settings that are not used are left out, except for `instruction`."""
-        return {name: value for name, value in asdict(self).items() if value is not None or name == "instruction"}
+        """Return the value of `asked_with`, without secrets. Unused settings are left out, except for `instruction`."""
+        settings = {name: value for name, value in asdict(self).items() if value is not None or name == "instruction"}
+        return settings | {
+            name: masked(settings[name]) for name in settings.keys() & {"request_param", "processor_param"}
+        }
 
 
 class ImageRequest(NamedTuple):
@@ -67,8 +81,9 @@ class Reply(NamedTuple):
     p_yes: float | None = None
     #: Whether the answer ended at the token limit.
     cut_off: bool = False
-    #: The model that the server says it used.
+    #: The model that the server says it used, or a local model's revision.
     served_model: str | None = None
+    image_sha256: str | None = None
     #: The fields that had to be changed before the server accepted the request. None stands for a removed field.
     request_changes: dict[str, Any] | None = None
     failure: str | None = None
@@ -84,11 +99,15 @@ class ModelClient(Protocol):
     def __call__(self, requests: Iterable[ImageRequest]) -> Iterator[Reply]: ...
 
 
-def make_reply(image: str, question: str, completion: Completion) -> Reply:
+def sha256_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def make_reply(image: str, image_sha256: str, question: str, completion: Completion) -> Reply:
     """Wrap a model's output in a reply."""
-    if completion.failure:
-        return Reply(image, question, None, failure=completion.failure)
-    return Reply(image, question, completion.text, completion.p_yes, completion.cut_off, completion.model)
+    text = None if completion.failure else completion.text
+    outcome = (completion.p_yes, completion.cut_off, completion.model)
+    return Reply(image, question, text, *outcome, image_sha256, failure=completion.failure)
 
 
 def failed_replies(request: ImageRequest, error: Exception) -> Iterator[Reply]:

@@ -14,8 +14,8 @@ import pytest
 from PIL import Image, ImageOps
 
 import pope_spark
-from pope_spark.images.decoding import image_data_url, open_image
-from pope_spark.images.orientation import ImageHeader
+from pope_spark.images.decoding import decode_image, image_data_url
+from pope_spark.images.orientation import ImageHeader, doubtful_images
 
 TURNED = "1 image(s) with position probes are turned by their EXIF orientation: 'p0.jpg'."
 #: Like VLMEvalKit, it gives a model a path either in a prompt or through `dump_image`.
@@ -66,13 +66,8 @@ def test_export_names_a_turned_image(to, case, positions, tmp_path, caplog):
     assert ("shown upright" in caplog.text) == (to == "lmms-eval")
 
 
-def test_ask_names_a_turned_image_only_for_positions(case, positions, tmp_path, caplog):
-    job = {"image_root": case / "pictures", "model": "m", "batch": True}
-    presence = [{"image": "p0.jpg", "text": "Is there a block in the image?"}]
-    pope_spark.ask(questions=presence, output=tmp_path / "presence.jsonl", **job)
-    assert "EXIF" not in caplog.text
-    pope_spark.ask(tables=positions, output=tmp_path / "positions.jsonl", **job)
-    assert TURNED in caplog.text
+def test_only_a_turned_image_is_doubtful(case):
+    assert doubtful_images(["p0", "p1"], case / "pictures", "{image}.jpg") == {"p0"}
 
 
 def test_lmms_eval_shows_what_ask_shows(positions, samples, tmp_path, monkeypatch):
@@ -82,7 +77,7 @@ def test_lmms_eval_shows_what_ask_shows(positions, samples, tmp_path, monkeypatc
     load = runpy.run_path(str(script))["doc_to_visual"]
     shown = [load({"image": path})[0] for path in samples]
     assert [(*image.size, image.getpixel((0, 0))[0]) for image in shown] == [(40, 20, 0), (20, 40, 255), (40, 20, 156)]
-    assert [image.tobytes() for image in shown] == [open_image(str(path)).tobytes() for path in samples]
+    assert [image.tobytes() for image in shown] == [decode_image("", path.read_bytes()).tobytes() for path in samples]
 
 
 def test_vlmevalkit_gets_upright_copies(positions, samples, tmp_path, monkeypatch):
@@ -101,10 +96,10 @@ def test_vlmevalkit_gets_upright_copies(positions, samples, tmp_path, monkeypatc
     [([0, 16_448, 65_535], [0, 64, 255]), ([0, 1028, 4095], [0, 64, 255]), ([0, 64, 200], [0, 64, 200])],
 )
 def test_greyscale_of_16_bits(stored, shown, tmp_path):
-    path = str(tmp_path / "deep.png")
+    path = tmp_path / "deep.png"
     Image.fromarray(np.repeat(np.array([stored], np.uint16), 16, axis=1)).save(path)
-    assert np.asarray(open_image(path))[0, 8::16, 0].tolist() == shown
-    sent = Image.open(io.BytesIO(base64.b64decode(image_data_url(path).partition(",")[2])))
+    assert np.asarray(decode_image("", path.read_bytes()))[0, 8::16, 0].tolist() == shown
+    sent = Image.open(io.BytesIO(base64.b64decode(image_data_url(str(path)).partition(",")[2])))
     assert np.asarray(sent)[0, 8::16, 0].tolist() == pytest.approx(shown, abs=2)
 
 

@@ -31,6 +31,18 @@ def ask_arguments(options):
     return ["ask", *(str(argument) for key, value in options.items() for argument in (flag(key), value))]
 
 
+def lines(options):
+    return [json.loads(line) for line in options["output"].read_text().splitlines()]
+
+
+def question_in(body):
+    return body["messages"][0]["content"][1]["text"]
+
+
+def many_questions(images, count):
+    return [{"image": image, "text": f"Is there a thing {n}?"} for image in images for n in range(count)]
+
+
 def completion(text, p_yes=None, finish_reason="stop", **message):
     tokens = [("Yes", p_yes * 0.8), (" no", (1 - p_yes) * 0.8), ("The", 0.2)] if p_yes else []
     top = [{"token": token, "logprob": math.log(probability)} for token, probability in tokens]
@@ -54,7 +66,8 @@ class ChatStub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.reply, self.bodies, self.keys = correct_reply, [], set()
+        self.reply, self.bodies, self.keys, self.paths = correct_reply, [], set(), set()
+        self.reply_headers = {"Retry-After-Ms": 1}
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def handle_error(self, *_):
@@ -66,6 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
         self.server.keys.add(self.headers["Authorization"])
+        self.server.paths.add(self.path)
         status, content = self.server.reply(body)
         if isinstance(content, Iterator):  # the body comes in pieces, and ends with the connection
             self.send_response(status)
@@ -77,7 +91,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {
             "Content-Type": "application/json",
             "Content-Length": len(content),
-            "Retry-After-Ms": 1,
+            **self.server.reply_headers,
         }.items():
             self.send_header(name, str(value))
         self.end_headers()

@@ -62,6 +62,13 @@ def test_a_data_sets_row_cannot_name_a_file_that_is_no_image(root, tmp_path):
     assert not list((tmp_path / "out").iterdir())
 
 
+def test_the_missing_images_of_a_folder_and_of_a_data_set(root):
+    (root / "a.png").rename(root / "val/b.png")
+    in_memory = [{"image": {"bytes": (root / "cached.png").read_bytes(), "path": f"{name}.png"}} for name in "ab"]
+    for given, missing in ((root, {"c"}), (pa.Table.from_pylist(in_memory), {"c"}), (None, set())):
+        assert open_image_paths(given, "{image}.png", True, "").missing(["a", "b", "c"]) == missing
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF", "AVIF", "JPEG2000", "PPM", "TGA"])
 def test_each_kind_of_image_is_known_by_its_first_bytes(kind):
     file = io.BytesIO()

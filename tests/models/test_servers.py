@@ -9,18 +9,18 @@ from PIL import Image
 
 import pope_spark
 from pope_spark import InputError, PopeSparkError
-from tests.models.chat_stub import ask_arguments, completion, correct_reply, image_in
+from tests.models.chat_stub import (
+    ask_arguments,
+    completion,
+    correct_reply,
+    image_in,
+    lines,
+    many_questions,
+    question_in,
+)
 from tests.support import write_jsonl
 
 NO_LOGPROBS = {"logprobs": None, "top_logprobs": None}
-
-
-def lines(options):
-    return [json.loads(line) for line in options["output"].read_text().splitlines()]
-
-
-def question_in(body):
-    return body["messages"][0]["content"][1]["text"]
 
 
 def settings_in(body):
@@ -190,7 +190,7 @@ def test_a_setting_that_the_user_chose_is_never_given_up(server, options):
         ({"request_param": ["seed"]}, "must be KEY=JSON"),
         ({"request_param": {"seed": float("nan")}}, "must be KEY=JSON"),
         ({"request_param": {"stream": True}}, "cannot set 'stream'"),
-        ({"request_param": {"seed": 1}, "base_url": None}, "needs `base_url`"),
+        ({"request_param": {"seed": 1}, "num_images": 2}, "needs `describe`"),
         ({"processor_param": {"size": 1}}, "is for a local model"),
     ],
 )
@@ -245,10 +245,6 @@ def test_lines_of_earlier_releases_count_as_complete(options):
     assert (result["already_answered"], result["asked"], result["cut_off"]) == (1, 17, 0)
 
 
-def many_questions(images, count):
-    return [{"image": image, "text": f"Is there a thing {n}?"} for image in images for n in range(count)]
-
-
 @pytest.mark.parametrize("content", [b"not an image", None], ids=["unreadable", "rejected"])
 def test_one_bad_image_with_many_questions_stops_nothing(server, options, content):
     if content:
@@ -286,15 +282,6 @@ def test_the_timeout_bounds_a_reply_that_trickles_in(server, options):
     server.reply = lambda body: (200, trickle(body)) if len(server.bodies) == 2 else correct_reply(body)
     assert pope_spark.ask(**options, timeout=1, retries=3)["asked"] == 1
     test_ended.set()
-
-
-@pytest.mark.parametrize("in_one_job", [True, False])
-def test_a_change_of_model_is_reported(server, options, caplog, in_one_job):
-    server.reply = lambda body: (200, correct_reply(body)[1] | {"model": "m-1" if len(server.bodies) < 3 else "m-2"})
-    if not in_one_job:
-        pope_spark.ask(**options | {"questions": many_questions(["0.png"], 2)}, concurrency=1)
-    assert pope_spark.ask(**options, concurrency=1)["served_models"] == ["m-1", "m-2"]
-    assert caplog.text.count("changed its model from 'm-1' to 'm-2'") == 1
 
 
 def test_score_shows_the_errors_in_batch_results(cli, tmp_path):

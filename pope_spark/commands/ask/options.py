@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
+from pope_spark.errors import InputError
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.images import ImageFileOptions
 from pope_spark.options.groups.questions import QuestionOptions
@@ -38,6 +40,23 @@ _PARAMETERS = Kind(
 )
 
 
+def _is_server_url(text: str) -> bool:
+    parts = urlsplit(text)  # its `port` raises ValueError for one that is no number
+    return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and len(text.split()) == 1
+
+
+def _never_quoted(flag: str, kind: Kind) -> Kind:
+    """Return a kind whose error does not repeat the bad value, which may hold a secret."""
+
+    def convert(value: Any) -> Any:
+        try:
+            return kind.convert(value)
+        except (TypeError, ValueError):
+            raise InputError(f"{flag} must be {kind.wanted}.") from None
+
+    return replace(kind, convert=convert)
+
+
 class AskOptions(QuestionOptions, ImageFileOptions, TextEncoding):
     """Ask a model each distinct question once. Run it again to resume. An engine distributes the work."""
 
@@ -48,7 +67,7 @@ class AskOptions(QuestionOptions, ImageFileOptions, TextEncoding):
     )
     output: PathLike = option(path("FILE"), "the JSON Lines file to append the answers to; with --batch, a folder")
     base_url: str | None = option(
-        text("URL", "like http://127.0.0.1:8000/v1", re.compile(r"https?://[^/@\s]+(/\S*)?").fullmatch),
+        _never_quoted("--base-url", text("URL", "like http://127.0.0.1:8000/v1", _is_server_url)),
         "the URL of an OpenAI-compatible server, whose key is in `OPENAI_API_KEY`; if not given, the model runs in "
         "this process",
         default=None,
@@ -64,7 +83,13 @@ class AskOptions(QuestionOptions, ImageFileOptions, TextEncoding):
         integer(1), "shrink each image until its longer side has at most this many pixels", default=None
     )
     request_param: Mapping[str, Any] | Sequence[str] | None = option(
-        _PARAMETERS, "a field to set in each request to a server or a batch API; `null` removes it", default=None
+        _never_quoted("--request-param", _PARAMETERS),
+        "a field to set in each request, or a setting of a local model's generation, such as `temperature=0.7`; `null` "
+        "removes it",
+        default=None,
+    )
+    seed: int | None = option(
+        integer(0), "the random seed for --num-images, and for answers that are sampled at a temperature", default=None
     )
     processor_param: Mapping[str, Any] | Sequence[str] | None = option(
         _PARAMETERS, "a setting of a local model's processor, such as `do_image_splitting=false`", default=None
@@ -78,7 +103,7 @@ class AskOptions(QuestionOptions, ImageFileOptions, TextEncoding):
     timeout: float = option(number(), "how many seconds to wait for a whole reply", default=300)
     batch: bool = option(SWITCH, "write request files for a batch API instead of asking the model", default=False)
     describe: bool = option(
-        SWITCH, "ask for one caption of each image in the place of its questions, for `chair`", default=False
+        SWITCH, "ask for one caption of each image of --image-root, or of the questions, for `chair`", default=False
     )
     prompt: str | None = option(
         text("TEXT", "a text that is not blank", str.strip),
@@ -86,13 +111,29 @@ class AskOptions(QuestionOptions, ImageFileOptions, TextEncoding):
         default=None,
     )
 
+    num_images: int | None = option(integer(1), "with --describe, a seeded sample of this many images", default=None)
+
+    @property
+    def needs_questions(self) -> bool:
+        return not self.describe
+
+    @property
+    def has_questions(self) -> bool:
+        return self.questions is not None or self.tables is not None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether the model runs in this process, or in an engine's tasks."""
+        return self.base_url is None and not self.batch
+
     def problems(self) -> Iterator[str]:
+        if self.describe and not self.has_questions and self.image_root is None:
+            yield "--describe needs --image-root."
+        if self.num_images is not None and not self.describe:
+            yield "--num-images needs --describe. For a sample of questions, use `pope-spark export --num-images`."
         if self.prompt is not None and not self.describe:
             yield "--prompt needs --describe. To add a line to each question, give --instruction."
-        is_local = self.base_url is None and not self.batch
-        if self.request_param and is_local:
-            yield "--request-param needs --base-url or --batch. A local model takes --processor-param."
-        if self.processor_param and not is_local:
+        if self.processor_param and not self.is_local:
             yield "--processor-param is for a local model. With --base-url or --batch, use --request-param."
         for name in _RESERVED_FIELDS:
             if name in (self.request_param or ()):

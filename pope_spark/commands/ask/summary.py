@@ -5,14 +5,31 @@ from pope_spark.results import AskResult
 
 
 def summarize(result: AskResult) -> str:
-    asked = f"{result['distinct']:,} distinct questions (of {result['questions']:,})"
-    verb = "answers"
+    count = result["distinct"] - result["left_out"]
     if "prompt" in result:
-        verb, asked = "describes", f"{result['distinct']:,} images"
+        verb, asked = "describes", _counted(count, "image")
+    else:
+        verb, asked = "answers", f"{_counted(count, 'distinct question')} (of {result['questions']:,})"
+    if "split" in result:
+        asked += f" of the {result['split']} split"
     if result["files"]:
-        return printable(f"Wrote requests for {asked} to {len(result['files'])} file(s) in {result['output']}.")
-    cut_off = f" {result['cut_off']:,} were cut off." if result["cut_off"] else ""
-    return printable(
-        f"{result['output']} {verb} {asked}: {result['asked']:,} asked now, and {result['already_answered']:,} before."
-        + cut_off
-    )
+        lines = [f"Wrote requests for {asked} to {_counted(len(result['files']), 'file')} in {result['output']}."]
+    elif count:
+        now, before = result["asked"], result["already_answered"]
+        lines = [f"{result['output']} {verb} {asked}: {now:,} asked now, and {before:,} before."]
+    else:
+        lines = ["No question is left to ask."]
+    if result["cut_off"]:
+        lines[0] += f" {result['cut_off']:,} ended at the token limit."
+    if result["left_out"]:
+        lines.append(
+            f"Left out {_counted(result['left_out'], 'position question')}, because of the EXIF orientation of "
+            f"{_counted(len(result['turned_images']), 'image')}."
+        )
+        if result["files"]:
+            lines.append(f"To score the results, give {result['output']}/left-out.json as further --answers.")
+    return "\n".join(map(printable, lines))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

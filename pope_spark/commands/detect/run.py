@@ -24,7 +24,9 @@ from pope_spark.files.location import Location, is_path
 from pope_spark.files.rows.memory_rows import is_spark_frame
 from pope_spark.files.rows.sources import names_of
 from pope_spark.images.sources import ImageSource, images_to_detect
-from pope_spark.models.detector import INPUT_SCHEMA, OUTPUT_SCHEMA, Detector, revision_of
+from pope_spark.models.detector import DETECTOR_FILES, INPUT_SCHEMA, OUTPUT_SCHEMA, Detector
+from pope_spark.models.revision import revision_of
+from pope_spark.models.rounds import next_share, tasks_for_round
 from pope_spark.progress import log, stage
 from pope_spark.results import DetectResult
 from pope_spark.storage.backend import BackendTable, ConflictError
@@ -33,8 +35,7 @@ from pope_spark.storage.tables import DETECTIONS
 
 #: The table's properties: what made it. Other images may be added only by the same.
 _MODEL, _REVISION, _OBJECTS = (f"pope_spark.{name}" for name in ("model", "revision", "objects"))
-#: Each round ends in a commit. Rounds grow until they take this long, which is about what a kill can lose.
-_ROUND_SECONDS = 30
+#: A round, which ends in a commit, holds about this many bytes of images at most.
 _ROUND_BYTES = 1 << 30
 
 
@@ -93,7 +94,7 @@ def _detector(options: DetectOptions, objects: tuple[str, ...], table: BackendTa
     stored = table.properties() or {}
     # The Hub's model may have moved on since.
     is_pinned = stored.get(_MODEL) == options.model and not os.path.isdir(options.model)
-    revision = stored[_REVISION] if is_pinned else revision_of(options.model)
+    revision = stored[_REVISION] if is_pinned else revision_of(options.model, DETECTOR_FILES)
     if stored and stored[_REVISION] != revision:
         raise InputError(
             f"{table} holds the detections of {stored[_MODEL]}@{stored[_REVISION]}, and --model is "
@@ -112,11 +113,12 @@ def _stored_images(table: BackendTable) -> set[str]:
 
 def _in_rounds(job: Job, detector: Detector, images: Iterator[ImageSource], workers: int | None) -> Iterator[pa.Table]:
     # Sail's tasks share one process, in which one model already uses every core.
-    tasks = workers or (1 if job.engine.name == "sail" else job.engine.parallelism)
-    size = tasks * detector.batch_size
+    workers = workers or (1 if job.engine.name == "sail" else None)
+    batches_per_task = 1
     while (first := next(images, None)) is not None:
         started = time.monotonic()
-        batches = _batches(chain([first], islice(images, size - 1)))
+        tasks = workers or tasks_for_round(job.engine)
+        batches = _batches(chain([first], islice(images, tasks * batches_per_task * detector.batch_size - 1)))
         # A batch is one image, and a round needs no more tasks than it has images.
         one_per_task = list(islice(batches, tasks))
         rows = job.execution.from_batches(chain(one_per_task, batches), INPUT_SCHEMA)
@@ -130,7 +132,7 @@ def _in_rounds(job: Job, detector: Detector, images: Iterator[ImageSource], work
             if refusal := re.search(r"InputError: (--model .* as a detector.*\n.*)", str(error)):
                 raise InputError(refusal[1]) from error
             raise
-        size *= 2 if time.monotonic() - started < _ROUND_SECONDS else 1
+        batches_per_task = next_share(batches_per_task, time.monotonic() - started)
 
 
 def _batches(images: Iterator[ImageSource]) -> Iterator[pa.RecordBatch]:
