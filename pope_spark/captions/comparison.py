@@ -1,52 +1,50 @@
-"""Compare two stored CHAIR scores."""
+"""Compare two models' stored CHAIR scores."""
 
 from fractions import Fraction
+from typing import Any, cast
 
 from pope_spark.captions.metrics import resampled_metrics
 from pope_spark.captions.stored import StoredChairScore, warn_of_few_images
-from pope_spark.results import ChairComparison, ChairResult
-from pope_spark.scoring.comparison import change_of
+from pope_spark.results import ChairComparison, Change
+from pope_spark.scoring.comparison import change_of, exact_mean
+from pope_spark.scoring.gate import Pair
+from pope_spark.scoring.made_with import unlike_settings
+
+#: The numerator and the denominator of each gated metric, among the fields of the result.
+_GATED = {"chair_s": ("hallucinating_captions", "captions"), "chair_i": ("hallucinated_mentions", "mentions")}
 
 
-def compare_captions(
-    base: StoredChairScore, new: StoredChairScore, dataset: str, max_rise: float | None
-) -> ChairComparison:
-    """Return each metric's change, with paired intervals. The scores must share their `comparison_key`."""
-    warn_of_few_images(dataset, new.result["images"])
-    first, second = resampled_metrics(base.judgements()), resampled_metrics(new.judgements())
-    before, after = base.result, new.result
-    failed = [] if max_rise is None else _failed_metrics(before, after, max_rise)
+def compare_captions(pair: Pair[StoredChairScore], max_rise: float | None, allow_unlike: bool) -> ChairComparison:
+    """Return each metric's change, with paired intervals. Unlike settings fail a gate unless `allow_unlike`."""
+    new, base_count = pair.new.latest, len(pair.base.scores)
+    warn_of_few_images(pair.dataset, new.result["images"])
+    results = [cast(dict[str, Any], score.result) for score in pair.scores]
+    resamples = [resampled_metrics(score.judgements()) for score in pair.scores]
+
+    def change(name: str) -> Change:
+        resampled = [each[name] for each in resamples] if name in resamples[0] else None
+        return change_of([result[name] for result in results], base_count, resampled)
+
+    def has_risen(part: str, whole: str) -> bool:
+        """Captions that mention nothing leave CHAIRi undefined, which fails too."""
+        fractions = [(result[part], result[whole]) for result in results]
+        before, after = exact_mean(fractions[:base_count]), exact_mean(fractions[base_count:])
+        return before is None or after is None or after - before > Fraction(str(max_rise))
+
+    failed = [] if max_rise is None else [name for name, fields in _GATED.items() if has_risen(*fields)]
+    unlike = unlike_settings(pair.scores)
     return {
-        "dataset": dataset,
-        "labelled_by": sorted({*base.labelled_by, *new.labelled_by}),
-        "base": {"model": base.model, "score_id": base.id, "tags": base.tags},
-        "new": {"model": new.model, "score_id": new.id, "tags": new.tags},
+        "dataset": pair.dataset,
+        "labelled_by": sorted({model for score in pair.scores for model in score.labelled_by}),
+        "base": pair.base.name,
+        "new": pair.new.name,
         "parser": new.parser,
-        "fingerprint": after["fingerprint"],
-        "chair_s": change_of(before["chair_s"], after["chair_s"], second["chair_s"] - first["chair_s"]),
-        "chair_i": change_of(before["chair_i"], after["chair_i"], second["chair_i"] - first["chair_i"]),
-        "recall": change_of(before["recall"], after["recall"], second["recall"] - first["recall"]),
-        "mean_length": change_of(before["mean_length"], after["mean_length"], None),
+        "fingerprint": new.fingerprint,
+        "chair_s": change("chair_s"),
+        "chair_i": change("chair_i"),
+        "recall": change("recall"),
+        "mean_length": change("mean_length"),
+        "unlike_settings": unlike,
         "failed_metrics": failed,
-        "passed": None if max_rise is None else not failed,
+        "passed": None if max_rise is None else not failed and (allow_unlike or not unlike),
     }
-
-
-def _failed_metrics(before: ChairResult, after: ChairResult, max_rise: float) -> list[str]:
-    """Return the metrics that rose by more than `max_rise`, or are undefined because the captions mention nothing.
-
-    The arithmetic is exact, so that a rise of exactly `max_rise` passes.
-    """
-    old, new = _exact_metrics(before), _exact_metrics(after)
-    return [
-        name
-        for name in ("chair_s", "chair_i")
-        if name not in old or name not in new or new[name] - old[name] > Fraction(str(max_rise))
-    ]
-
-
-def _exact_metrics(result: ChairResult) -> dict[str, Fraction]:
-    metrics = {"chair_s": Fraction(result["hallucinating_captions"], result["captions"])}
-    if result["mentions"]:
-        metrics["chair_i"] = Fraction(result["hallucinated_mentions"], result["mentions"])
-    return metrics

@@ -5,7 +5,7 @@ It has no parser or model. Each rule looks at a few words around a phrase, for a
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from pope_spark.captions.phrases import Mention, PhraseIndex
 from pope_spark.rules.english import word_set
@@ -56,6 +56,17 @@ _OTHER_SENSES = (
 _ALSO_ADJECTIVES = word_set("orange individual adult baby tabby convertible ski passenger tourist cowboy student")
 _PARTS = word_set("slice slices wedge wedges half halves segment segments")
 _COLOUR_BEFORE = re.compile(r"(?:is|are|in|of|painted|bright|mostly|and|,)$")
+#: Beside one of `_HERD_ANIMALS`, these words mean its kin: "two adults and a calf" may be elephants.
+_KIN_WORDS = word_set("adult adults baby babies mother mothers father individual individuals calf calves bull foal")
+_HERD_ANIMALS = word_set("elephant giraffe zebra bear sheep cow bird")
+#: Before "cars", these say that they belong to the train: "tanker cars", and "the train is made up of several cars".
+_TRAIN_PART_BEFORE = re.compile(
+    r"\b(?:tanker|tank|box|coal|hopper|dining|sleeper|railroad|railway)$"
+    r"|\b(?:train|locomotive)(?: is)? (?:has|with|and its|pulls|pulling|hauls|hauling|(?:made up|composed|consists) of)"
+    r"(?: (?:an?|its|long|row|line|string|of|two|three|four|five|several|many|multiple|\d+))*$"
+)
+#: Raise this when the rules start to find other mentions.
+MATCHER_VERSION = 2
 
 
 class DefaultMatcher:
@@ -72,7 +83,18 @@ class DefaultMatcher:
             is_modifier = mention.stop in starts or _is_modifier(tokens, mention)
             if mention.object is not None and not is_modifier and not _is_denied(tokens, mention):
                 kept.append(mention)
-        return kept
+        named = {each.object for each in kept if tokens[each.first] not in _KIN_WORDS}
+        return [mention for mention in kept if not _has_other_sense(tokens, mention, named)]
+
+
+def _has_other_sense(tokens: Sequence[str], mention: Mention, named: Set[str | None]) -> bool:
+    """Return whether a word means something else, given the objects that the caption has `named` beyond doubt."""
+    word = " ".join(tokens[mention.first : mention.stop])
+    if word in _KIN_WORDS:
+        return mention.object not in named and not named.isdisjoint(_HERD_ANIMALS)
+    if word in ("car", "cars") and "train" in named:
+        return bool(_TRAIN_PART_BEFORE.search(" ".join(tokens[max(mention.first - 9, 0) : mention.first])))
+    return word in ("bird", "birds") and bool(re.match(r"(?:' )?(?:s[ -])?eye\b", " ".join(tokens[mention.stop :][:3])))
 
 
 def _is_modifier(tokens: Sequence[str], mention: Mention) -> bool:

@@ -52,12 +52,16 @@ def judge(
     names: Mapping[str, str],
     taxonomy: Taxonomy,
 ) -> Judgement:
-    """Judge a caption. A mention is a hallucination exactly when its object could be a "no" probe of this image."""
+    """Judge a caption. A mention is a hallucination exactly when its object could be a "no" probe of this image.
+
+    A mention of an object that is not in `names` is left out, since the annotations say nothing of it.
+    """
+    mentions = [mention for mention in mentions if mention.object in names]
     judged, mentioned = [], set()
     for mention, (start, end) in zip(mentions, character_spans(caption, mentions), strict=True):
         key = str(mention.object)
         is_absent = key not in labels.barred and (key in labels.absent or not verified)
-        judged.append(JudgedMention(names.get(key, key), start, end, is_absent))
+        judged.append(JudgedMention(names[key], start, end, is_absent))
         mentioned.add(key)
     recalled = (mentioned | taxonomy.above(mentioned)).intersection(labels.askable)
     return Judgement(labels.id, caption, judged, len(labels.askable), len(recalled))

@@ -15,6 +15,7 @@ from pope_spark.files.location import Location
 from pope_spark.progress import log
 from pope_spark.results import ChairResult
 from pope_spark.scoring.bootstrap import MIN_IMAGES, Floats
+from pope_spark.scoring.parsers.versions import FIRST_VERSION
 from pope_spark.scoring.score_folder import StoredScore, require_scores
 from pope_spark.scoring.store import Columns, Layout, Measure, Score
 
@@ -27,6 +28,7 @@ CHAIR = pa.schema(
         ("scored_at", pa.timestamp("us", "UTC")),
         *((name, pa.float64()) for name in ("chair_s", "chair_i", "recall", "mean_length")),
         *((name, pa.int64()) for name in ("captions", "hallucinating_captions", "mentions", "hallucinated_mentions")),
+        ("missing", pa.int64()),
     ]
 )
 _MENTION = pa.struct({"object": pa.string(), "start": pa.int32(), "end": pa.int32(), "hallucinated": pa.bool_()})
@@ -61,7 +63,13 @@ class StoredChairScore(Score):
 
     @property
     def missing(self) -> int:
-        return 0
+        return self.result.get("missing", 0)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """Add the default matcher's version. Unlike answers, captions cannot be judged anew without annotations."""
+        version = self.result.get("parser_version", FIRST_VERSION)
+        return super().settings | ({"matcher version": version} if self.parser == "default" else {})
 
     @property
     def size(self) -> str:

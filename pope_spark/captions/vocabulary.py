@@ -26,8 +26,8 @@ def phrases_for(
         phrases = {word: key(name) for word, name in words.items()}
         if unknown := sorted(set(phrases.values()) - names.keys()):
             log.warning(
-                "--words has %d classes that the annotations never have, such as %r. Every mention of one counts as "
-                "a hallucination. If they are spelled differently there, list those spellings in --synonyms.",
+                "--words has %d classes that the annotations never have, such as %r. Their mentions are not "
+                "judged. If they are spelled differently there, list those spellings in --synonyms.",
                 len(unknown),
                 unknown[0],
             )

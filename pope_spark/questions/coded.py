@@ -122,6 +122,12 @@ def compact_ids(ids: pa.ChunkedArray) -> pa.Array:
     return pc.replace_substring_regex(trimmed(ids), r"^0*([0-9]+)(?:\.0+)?$", r"\1").combine_chunks()
 
 
+def composite_ids(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Array:
+    """Join the parts of ids that span several fields, as in `1/0/3`. An id that lacks a part is null."""
+    texts = [compact_ids(pa.chunked_array(part.cast(pa.string()))).cast(pa.string()) for part in parts]
+    return pc.binary_join_element_wise(*texts, "/")
+
+
 def unify_id_types(parts: Sequence[pa.Array | pa.ChunkedArray]) -> list[Any]:
     """Cast id columns to a common type: int64 if all of them are int64, and otherwise string."""
     if all(part.type == pa.int64() for part in parts):

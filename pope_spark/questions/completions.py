@@ -18,7 +18,7 @@ CAPTION_PREFIX = "pope-caption:"
 _MIN_YES_NO_PROBABILITY = 0.1
 #: With these values of `finish_reason`, the message is an error's text or a fragment, and no answer.
 _ERROR_REASONS, _REFUSAL_REASONS = ("error", "abort"), ("content_filter", "refusal")
-_CUT_OFF_REASONS = ("length", "max_tokens", "model_length")
+CUT_OFF_REASONS = ("length", "max_tokens", "model_length")
 _MAX_ERROR_LENGTH = 300
 
 
@@ -81,7 +81,7 @@ def read_completion(completion: Any) -> Completion:
     # A reasoning model's first token starts its reasoning, and says nothing about its answer.
     p_yes = None if reasoning or "think>" in text else _first_token_p_yes(choice)
     model = _text_of(_get_nested(completion, "model")) or None
-    return Completion.of_text(text, p_yes, finish_reason in _CUT_OFF_REASONS, model)
+    return Completion.of_text(text, p_yes, finish_reason in CUT_OFF_REASONS, model)
 
 
 def error_text(error: Any) -> str:

@@ -15,15 +15,21 @@ from pope_spark.files.rows.table import FieldPath, FieldSelection, Rows
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, compact_ids, trimmed
 from pope_spark.questions.prompts import normalise_question
-from pope_spark.questions.question_files import LABELS, normalise_label, question_fields, resolve_label_field
-from pope_spark.questions.question_set import QuestionSet
+from pope_spark.questions.question_files import (
+    LABELS,
+    bad_label_error,
+    normalise_label,
+    question_fields,
+    resolve_label_field,
+)
+from pope_spark.questions.question_set import NOT_YES_OR_NO, QuestionSet
 from pope_spark.questions.strategy_names import UNAMBIGUOUS_STRATEGIES, UNNAMED, normalise_strategy, strategy_in_name
 
 _IDENTIFYING_ROLES = ("question_id", "strategy", "image", "question")
 
 
 def apply_labels_by_id(
-    questions: QuestionSet, tables: Sequence[tuple[Rows, bool]], label_field: str | None
+    questions: QuestionSet, tables: Sequence[tuple[Rows, bool]], label_field: str | None, only_yes_no: bool
 ) -> QuestionSet:
     """Give each question the label that has its id. Each table is paired with whether the user named its file.
 
@@ -35,6 +41,7 @@ def apply_labels_by_id(
         if question_id is not None:
             rows_by_id[question_id].append(row)
     labels, unused = np.full(len(questions), NONE, np.int8), 0
+    is_other_kind = np.zeros(len(questions), bool)
     for place, record in _label_records(tables, label_field):
         rows = [row for row in rows_by_id.get(record["question_id"], ()) if _agrees(questions, row, record)]
         if not rows:
@@ -48,18 +55,18 @@ def apply_labels_by_id(
             )
         label = LABELS.get(normalise_label(record["label"]))
         if label is None:
-            raise InputError(
-                f"{place}: the label is {record['label']!r:.60}, but must be yes or no.\n"
-                "Correct it, or leave its question out of --questions."
-            )
+            if not only_yes_no:
+                raise bad_label_error(place, record["label"])
+            is_other_kind[rows[0]] = True
+            continue
         if labels[rows[0]] not in (NONE, label):
             raise InputError(
                 f"{place}: {questions.describe(rows[0])} is labelled both yes and no.\n"
                 "Give --labels one set of label files."
             )
         labels[rows[0]] = label
-    check_label_coverage(questions, np.flatnonzero(labels == NONE), unused, "They are joined by id.")
-    return replace(questions, is_yes=labels == 1)
+    check_label_coverage(questions, np.flatnonzero((labels == NONE) & ~is_other_kind), unused, "They are joined by id.")
+    return replace(questions, is_yes=labels == 1).leaving_out(is_other_kind, NOT_YES_OR_NO)
 
 
 def check_label_coverage(questions: QuestionSet, unlabelled: np.ndarray, unused: int, how_joined: str) -> None:

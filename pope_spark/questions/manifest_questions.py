@@ -34,6 +34,7 @@ def read_manifest_questions(
             pair=np.asarray(batch["pair"].fill_null(NONE), np.int32),
             labelled_by=manifest.labelled_by,
             attributes={},
+            left_out=EncodedColumn.constant(None, batch.num_rows),
             **{name: EncodedColumn.of(batch[name]) for name in _TEXT_COLUMNS},
         )
         for batch in manifest.batches(paths, [*_TEXT_COLUMNS, "question_id", "row", "label", "pair"])

@@ -20,8 +20,10 @@ from pope_spark.files.rows.table import FieldPath, FieldSelection, ReadHints, Ro
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, compact_ids, trimmed
 from pope_spark.questions.manifest import Manifest, find_manifest
+from pope_spark.rules.wording import questions
 
 LABEL_FIELDS = ("label", "ground_truth", "gt", "gt_answer", "gt_ans", "gt_label", "correct_answer")
+OBJECT_FIELDS = ("object", "object_name")
 #: The accepted field names for each part of a question, in order of preference.
 _FIELD_NAMES = {
     "question_id": ("question_id", "index", "id"),
@@ -29,7 +31,7 @@ _FIELD_NAMES = {
     "question": ("question", "prompt", "text", "query"),
     "label": (*LABEL_FIELDS, "answer"),
     "strategy": ("strategy", "category"),
-    "object": ("object",),
+    "object": OBJECT_FIELDS,
     "anchor": ("anchor",),
     "pair": ("pair",),
     "claim": ("claim",),
@@ -86,8 +88,10 @@ def question_fields(rows: Rows) -> dict[str, FieldPath]:
     if "object" in fields and (image := rows.find("image")) and not rows.is_nested(image[0]):
         # In a table of probes, `image` is the id, and `image_path` is only the location of the file.
         fields["image"] = image
-    if not fields.keys() >= {"object", "anchor"}:  # in a third-party file, these names may mean something else
+    # In a third-party file, `claim` and `split` may mean something else.
+    if "object" not in fields:
         fields.pop("claim", None)
+    if not fields.keys() >= {"object", "anchor"}:
         fields.pop("split", None)
     if "image" in fields and rows.is_nested(fields["image"][0]):
         fields["image"] += ("path",)  # Hugging Face stores an image as a struct of `bytes` and `path`
@@ -136,13 +140,18 @@ def has_questions(rows: Rows, fields: Mapping[str, FieldPath]) -> bool:
     return isinstance(rows.first(fields["question"]), str | None)
 
 
-def read_question_tables(rows: Rows, fields: dict[str, FieldPath], allow_text_only: bool = False) -> Iterator[pa.Table]:
-    """Yield the file's questions, trimmed and validated. `label` becomes a boolean, and `pair` an integer."""
+def read_question_tables(
+    rows: Rows, fields: dict[str, FieldPath], allow_text_only: bool = False, only_yes_no: bool = False
+) -> Iterator[pa.Table]:
+    """Yield the file's questions, trimmed and validated. `label` becomes a boolean, and `pair` an integer.
+
+    With `only_yes_no`, any other label is no error, and becomes null.
+    """
     for table in map(text_table, rows.blocks(FieldSelection(fields))):
         columns = {name: trimmed(table[name]) for name in fields}
         if allow_text_only:
             columns["image"] = columns["image"].fill_null(NO_IMAGE)
-        for name in ("image", "question", "label"):
+        for name in ("image", "question" if "question" in fields else "object"):
             if name in columns and columns[name].null_count:
                 number = table["number"].filter(pc.is_null(columns[name]))[0]
                 hint = " `score` takes questions without an image under --allow-text-only." if name == "image" else ""
@@ -151,7 +160,9 @@ def read_question_tables(rows: Rows, fields: dict[str, FieldPath], allow_text_on
                     f"Fill it in, or remove the question.{hint}"
                 )
         if "label" in columns:
-            columns["label"] = pa.array(_checked_labels(rows, EncodedColumn.of(columns["label"]), table["number"]) == 1)
+            labels = EncodedColumn.of(columns["label"])
+            known = _yes_no_labels(labels) if only_yes_no else _checked_labels(rows, labels, table["number"])
+            columns["label"] = pa.array(known == 1, mask=known == NONE)
         if "pair" in columns:
             pairs = compact_ids(columns["pair"])
             try:
@@ -159,6 +170,12 @@ def read_question_tables(rows: Rows, fields: dict[str, FieldPath], allow_text_on
             except pa.ArrowInvalid as error:
                 raise InputError(f"{rows.name}: 'pair' must hold integers ({error}).") from error
         yield one_row_per_strategy(pa.table(columns))
+
+
+def questions_about(objects: pa.ChunkedArray, template: str) -> pa.Array:
+    """Return the question about each object, for a file that has no text of its own."""
+    names = EncodedColumn.of(trimmed(objects))
+    return names.map(lambda name: questions([name], template)[0]).to_arrow().cast(pa.string())
 
 
 def normalise_label(label: object) -> str:
@@ -184,12 +201,23 @@ def one_row_per_strategy(table: pa.Table) -> pa.Table:
     return repeated.append_column("strategy", pc.list_flatten(lists))
 
 
+def _yes_no_labels(labels: EncodedColumn) -> Ints:
+    """Encode the labels of a file with several kinds of question. Beside yes and no, a 1 or a 0 is a count."""
+    in_words = encode_labels(labels.map(lambda label: label if normalise_label(label).isalpha() else None))
+    return in_words if np.any(in_words != NONE) else encode_labels(labels)
+
+
 def _checked_labels(rows: Rows, labels: EncodedColumn, numbers: pa.ChunkedArray) -> Ints:
     known = encode_labels(labels)
     bad = np.flatnonzero(known == NONE)
     if len(bad):
-        raise InputError(
-            f"{rows.where} {numbers[int(bad[0])]}: the label is {labels[bad[0]]!r:.60}, "
-            "but must be yes or no.\nCorrect it, or remove the question."
-        )
+        raise bad_label_error(f"{rows.where} {numbers[int(bad[0])]}", labels[bad[0]])
     return known
+
+
+def bad_label_error(place: str, label: object) -> InputError:
+    found = "empty or missing" if label is None else f"{label!r:.60}"
+    return InputError(
+        f"{place}: the label is {found}, but must be yes or no.\n"
+        "Correct it. If the file has questions of other kinds too, --only-yes-no leaves them out."
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,10 @@ from pope_spark.questions.coded import NONE, EncodedColumn, Ints, Mask, unify_id
 from pope_spark.questions.prompts import normalise_question
 from pope_spark.questions.strategy_names import UNNAMED
 
-_TEXT_COLUMNS = ("source", "strategy", "image", "image_path", "question", "object", "anchor", "claim", "split")
+_STORED_COLUMNS = ("strategy", "image", "question", "object", "anchor", "claim")
+_TEXT_COLUMNS = (*_STORED_COLUMNS, "source", "image_path", "split", "left_out")
+#: Values of `QuestionSet.left_out`.
+NOT_YES_OR_NO, REMOVED_IMAGE = "not-yes-or-no", "removed-image"
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,12 @@ class QuestionSet:
     is_yes: Mask
     object: EncodedColumn
     anchor: EncodedColumn
-    #: The count or position that the question asks about. Null if it asks only whether an object is present.
+    #: The count, position or predicate that the question asks about. Null if it asks only whether an object is present.
     claim: EncodedColumn
     #: The question's split, such as `train`, in a run or an export that has splits.
     split: EncodedColumn
+    #: Why the question is not to be asked or scored, or null. It is kept so that its answer can be recognised.
+    left_out: EncodedColumn
     #: The number of the balanced pair or matched group within its object. `NONE` for the classic strategies.
     pair: Ints
     #: The detectors, if any labels are a model's.
@@ -80,6 +85,20 @@ class QuestionSet:
             attributes={name: column.take(rows) for name, column in self.attributes.items()},
             **texts,
         )
+
+    def leaving_out(self, rows: Mask, reason: str) -> QuestionSet:
+        """Return the set with these questions marked in `left_out`, unless they already have a reason."""
+        if not rows.any():
+            return self
+        reasons = pc.coalesce(self.left_out.to_arrow(), pc.if_else(rows, reason, None).cast(pa.large_string()))
+        return replace(self, left_out=EncodedColumn.of(reasons).distinct())
+
+    def whole_groups(self, is_marked: Mask) -> Mask:
+        """Extend a mask to all the questions of each balanced pair or matched group that it touches."""
+        in_group = self.pair != NONE
+        objects = self.strategy.codes.astype(np.int64) * len(self.object.values) + self.object.codes
+        groups = objects << 32 | self.pair
+        return np.asarray(is_marked | (in_group & np.isin(groups, groups[is_marked & in_group])))
 
     def __len__(self) -> int:
         return len(self.is_yes)
@@ -127,10 +146,9 @@ class QuestionSet:
 
     def to_arrow(self) -> pa.Table:
         """Return the questions as a table. `object`, `anchor`, `claim` and `pair` are null where unknown."""
-        texts = {name: getattr(self, name).to_arrow().cast(pa.string()) for name in _TEXT_COLUMNS}
+        texts = {name: getattr(self, name).to_arrow().cast(pa.string()) for name in _STORED_COLUMNS}
         columns = {"question_id": self.question_id.cast(pa.string()), "label": pc.if_else(self.is_yes, "yes", "no")}
-        table = pa.table({**texts, **columns, "pair": pa.array(self.pair, pa.int64(), mask=self.pair == NONE)})
-        return table.drop_columns(["source", "image_path", "split"])
+        return pa.table({**texts, **columns, "pair": pa.array(self.pair, pa.int64(), mask=self.pair == NONE)})
 
     def describe(self, row: int | np.integer) -> str:
         """Describe the question in `row` for an error message."""

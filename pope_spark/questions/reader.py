@@ -1,8 +1,7 @@
 """Read the inputs of `--questions` and `--labels` into one set of labelled questions."""
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,27 @@ from pope_spark.questions.question_files import (
     has_questions,
     question_fields,
     question_sources,
+    questions_about,
     read_question_tables,
     resolve_label_field,
 )
-from pope_spark.questions.question_set import QuestionSet
+from pope_spark.questions.question_set import NOT_YES_OR_NO, QuestionSet
 from pope_spark.questions.strategy_names import UNNAMED, normalise_strategy, strategy_in_name
 from pope_spark.rules.wording import DEFAULT_TEMPLATE, asked_object
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """How to read a question file. `read_questions` explains the fields."""
+
+    hints: ReadHints
+    template: str
+    label_field: str | None
+    needs_labels: bool
+    allow_text_only: bool
+    only_yes_no: bool
+    attributes: Collection[str]
+    field_names: Mapping[str, str]
 
 
 def read_questions(
@@ -42,6 +56,8 @@ def read_questions(
     given_columns: tuple[str, ...] = (),
     allow_text_only: bool = False,
     attributes: Collection[str] = (),
+    only_yes_no: bool = False,
+    field_names: Mapping[str, str] | None = None,
 ) -> QuestionSet:
     """Read question files into one set. Raise `InputError` if they hold no questions or an invalid one.
 
@@ -56,20 +72,23 @@ def read_questions(
         given_columns: The names of the columns of tables without a header.
         allow_text_only: Whether a question may lack an image. Its image is then `NO_IMAGE`.
         attributes: The names of further columns to read, where a file has them.
+        only_yes_no: Whether a question with another label than yes or no is marked in `left_out`, and is no error.
+        field_names: The field of the `image`, `question` or `object`, for a file that has it under no usual name.
     """
-    headers = (*QUESTION_HEADERS, label_field) if label_field else tuple(QUESTION_HEADERS)
+    field_names = field_names or {}
+    headers = (*QUESTION_HEADERS, *filter(None, [label_field]), *field_names.values())
     hints = ReadHints(headers, max_record_bytes, given_columns=given_columns)
-    read = partial(_read, hints=hints, template=template, label_field=label_field, allow_text_only=allow_text_only)
-    sources = question_sources(inputs, "--questions", hints)
-    questions = read(
-        sources, names_of(inputs, "--questions"), needs_labels=needs_labels and labels is None, attributes=attributes
+    has_own_labels = needs_labels and labels is None
+    reading = _Reading(
+        hints, template, label_field, has_own_labels, allow_text_only, only_yes_no, attributes, field_names
     )
+    questions = _read(question_sources(inputs, "--questions", hints), names_of(inputs, "--questions"), reading)
     if labels is None:
         return questions
     sources = question_sources(labels, "--labels", hints)
     if not sources.exports and not any(has_questions(rows, question_fields(rows)) for rows, _ in sources.tables):
-        return apply_labels_by_id(questions, sources.tables, label_field)
-    labelled = read(sources, names_of(labels, "--labels"), needs_labels=True)
+        return apply_labels_by_id(questions, sources.tables, label_field, only_yes_no)
+    labelled = _read(sources, names_of(labels, "--labels"), replace(reading, needs_labels=True, attributes=()))
     return _apply_labels(questions, labelled)
 
 
@@ -85,23 +104,12 @@ def probes_as_questions(probes: Iterable[pa.RecordBatch], source: str, attribute
     return QuestionSet.concat(parts)
 
 
-def _read(
-    sources: QuestionSources,
-    name: str,
-    hints: ReadHints,
-    template: str,
-    label_field: str | None,
-    needs_labels: bool,
-    allow_text_only: bool,
-    attributes: Collection[str] = (),
-) -> QuestionSet:
+def _read(sources: QuestionSources, name: str, reading: _Reading) -> QuestionSet:
     memory = MemoryCheck()
     memory.add(sum(len(batch) for manifest, paths in sources.exports for batch in manifest.batches(paths, ["row"])))
-    parts = [read_manifest_questions(manifest, paths, hints, attributes) for manifest, paths in sources.exports]
+    parts = [read_manifest_questions(*export, reading.hints, reading.attributes) for export in sources.exports]
     for rows, is_explicit in sources.tables:
-        parts += _read_table(
-            rows, is_explicit, template, label_field, needs_labels, allow_text_only, attributes, memory
-        )
+        parts += _read_table(rows, is_explicit, reading, memory)
     if not sum(map(len, parts)):
         raise InputError(
             f"No questions in {name}.\n"
@@ -110,45 +118,39 @@ def _read(
     return QuestionSet.concat(parts) if len(parts) > 1 else parts[0]
 
 
-def _read_table(
-    rows: Rows,
-    is_explicit: bool,
-    template: str,
-    label_field: str | None,
-    needs_labels: bool,
-    allow_text_only: bool,
-    attributes: Collection[str],
-    memory: MemoryCheck,
-) -> Iterator[QuestionSet]:
-    fields = question_fields(rows)
+def _read_table(rows: Rows, is_explicit: bool, reading: _Reading, memory: MemoryCheck) -> Iterator[QuestionSet]:
+    named = {role: path for role, name in reading.field_names.items() if (path := rows.find_path(name))}
+    fields = named | question_fields(rows)
+    # A file of corrections looks the same, so one that was only found in a folder does not count.
+    has_only_objects = is_explicit and fields.keys() & {"image", "object", "question", "claim"} == {"image", "object"}
     parts = []
-    if has_questions(rows, fields):
-        if needs_labels:
-            fields = resolve_label_field(rows, fields, label_field)
+    if has_only_objects or has_questions(rows, fields):
+        if reading.needs_labels:
+            fields = resolve_label_field(rows, fields, reading.label_field)
             if "label" not in fields:
                 raise InputError(
                     f"{rows.name} has no `label` field.\n"
                     "--label-field names the field of the label, and --labels takes separate label files."
                 )
         named_strategy = strategy_in_name(rows.location.name) if rows.location else None
-        default_strategy = named_strategy or UNNAMED
-        tables = memory.counting(
-            read_question_tables(rows, fields | attribute_fields(rows, attributes), allow_text_only)
-        )
-        parts = [_question_set(table, rows.name, default_strategy) for table in tables]
+        wanted = fields | attribute_fields(rows, reading.attributes)
+        for table in memory.counting(read_question_tables(rows, wanted, reading.allow_text_only, reading.only_yes_no)):
+            if has_only_objects:
+                table = table.append_column("question", questions_about(table["object"], reading.template))
+            parts.append(_question_set(table, rows.name, named_strategy or UNNAMED))
     if not parts:
         if is_explicit:
             found = f"Its fields are: {', '.join(rows.columns):.200}" if rows.columns else "It is empty."
             raise InputError(
-                f"{rows.name} holds no questions, which need `image` and `text` or `question`.\n"
-                f"{found}{columns_hint(rows)}"
+                f"{rows.name} holds no questions, which need `image`, and `text`, `question` or `object`.\n{found}\n"
+                f"For `score`, --image-field, --question-field and --object-field name others.{columns_hint(rows)}"
             )
         log.info("Skipped %s, which holds no questions.", rows.name)
         return
     questions = QuestionSet.concat(parts)
     questions = replace(questions, row=_rows_within_strategy(questions))
     if "object" not in fields:
-        questions = replace(questions, object=questions.question.map(lambda text: asked_object(text, template)))
+        questions = replace(questions, object=questions.question.map(lambda text: asked_object(text, reading.template)))
         if "anchor" not in fields:
             questions = replace(questions, anchor=_infer_anchors(questions))
     yield questions
@@ -174,6 +176,7 @@ def _question_set(table: pa.Table, source: str, default_strategy: str) -> Questi
         EncodedColumn.of(table["strategy"].fill_null("")) if "strategy" in columns else EncodedColumn.constant("", rows)
     )
     ids = compact_ids(table["question_id"]) if "question_id" in columns else pa.nulls(rows, pa.int64())
+    labels = table["label"] if "label" in columns else pa.repeat(False, rows)
     return QuestionSet(
         source=EncodedColumn.constant(source, rows),
         strategy=strategy.map(lambda name: normalise_strategy(name) or default_strategy),
@@ -182,14 +185,15 @@ def _question_set(table: pa.Table, source: str, default_strategy: str) -> Questi
         image=text("image"),
         image_path=text("image") if "object" in columns and "anchor" in columns else EncodedColumn.constant(None, rows),
         question=text("question"),
-        is_yes=np.asarray(table["label"]) if "label" in columns else np.zeros(rows, bool),
+        is_yes=np.asarray(labels.fill_null(False), bool),
         object=text("object"),
         anchor=text("anchor"),
         claim=text("claim"),
         split=text("split"),
+        left_out=EncodedColumn.constant(None, rows),
         pair=np.asarray(table["pair"].fill_null(NONE)) if "pair" in columns else np.full(rows, NONE, np.int32),
         attributes=file_attributes(table),
-    )
+    ).leaving_out(np.asarray(labels.is_null(), bool), NOT_YES_OR_NO)
 
 
 def _rows_within_strategy(questions: QuestionSet) -> Ints:
@@ -223,4 +227,5 @@ def _apply_labels(questions: QuestionSet, labels: QuestionSet) -> QuestionSet:
         )
     unused = len(np.setdiff1d(first_of_label, found))
     check_label_coverage(questions, np.flatnonzero(found == NONE), unused, "Each is named after its strategy.")
-    return replace(questions, is_yes=labels.is_yes[found], labelled_by=labels.labelled_by)
+    labelled = replace(questions, is_yes=labels.is_yes[found], labelled_by=labels.labelled_by)
+    return labelled.leaving_out(labels.left_out.present[found], NOT_YES_OR_NO)

@@ -1,6 +1,6 @@
 """The result of `chair`."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from pope_spark.results.common import Interval
 from pope_spark.results.score import ScoreDescription
@@ -34,5 +34,7 @@ class ChairMetrics(TypedDict):
 
 class ChairResult(ChairMetrics, ScoreDescription):
     negatives: str
+    #: The number of images without a caption. The stored scores of earlier releases lack it.
+    missing: NotRequired[int]
     #: A hash of the images, their labels and the words. Only scores with the same one can be compared.
     fingerprint: str

@@ -28,7 +28,7 @@ class Metrics(TypedDict):
     unparsed: int
     missing: int
     pair_accuracy: float | None
-    #: The next two fields are present for `count` and `position` questions.
+    #: The next two fields are present for the questions of matched groups of four, which make a claim.
     group_accuracy: NotRequired[float | None]
     claims: NotRequired[dict[str, ClaimResult]]
     #: The remaining fields are present if any answers have a probability, and cover only those answers.
@@ -72,11 +72,25 @@ class UnparsedAnswer(TypedDict):
     count: int
 
 
+class MadeWith(TypedDict):
+    """How a score's answers or captions were made. What their files do not say is None."""
+
+    files: list[str]
+    #: What `ask --describe` asked, or the line that `ask` added to each question, which may be empty.
+    prompt: str | None
+    max_tokens: int | None
+    served_model: str | None
+    #: Equal for two scores of one set exactly if their answers are.
+    answers_hash: str
+
+
 class ScoreDescription(CommandResult):
     """The fields that the results of `score` and `chair` share."""
 
     parser: str
-    #: Every result has the next two fields, but the stored scores of earlier releases may lack them.
+    #: Every result has the next four fields, but the stored scores of earlier releases may lack them.
+    parser_version: NotRequired[int]
+    made_with: NotRequired[MadeWith]
     dataset: NotRequired[str]
     tags: NotRequired[dict[str, str]]
     #: The detectors, if any labels are a model's.
@@ -84,6 +98,8 @@ class ScoreDescription(CommandResult):
     #: The next two fields are present only for a stored score.
     model: NotRequired[str]
     score_id: NotRequired[str]
+    #: The id of the stored score in whose place this one now counts.
+    replaces: NotRequired[str]
 
 
 class ScoreResult(ScoreDescription):
@@ -100,11 +116,16 @@ class ScoreResult(ScoreDescription):
     questions_fingerprint: str
     #: Present if the questions are those of one split.
     split: NotRequired[str]
+    #: The number of questions that are not part of the set, by reason.
+    left_out: NotRequired[dict[str, int]]
     corrected: NotRequired[dict[str, int]]
+    #: The number of rows in each file of `corrections`.
+    correction_files: NotRequired[dict[str, int]]
+    #: The number of `answer_words`, if they took the place of the English rules.
+    answer_words: NotRequired[int]
     slices: NotRequired[dict[str, list[Slice]]]
-    #: `score` always returns the next two fields, but the stored scores of earlier releases lack them.
+    #: `score` always returns this field, but the stored scores of earlier releases lack it.
     missed_objects: NotRequired[list[Miss]]
-    parser_version: NotRequired[int]
 
 
 class Change(TypedDict):
@@ -117,6 +138,7 @@ class Change(TypedDict):
 class Changes(TypedDict):
     n: int
     f1: Change
+    recall: Change
     yes_ratio: Change
     false_yes_rate: Change
     pair_accuracy: Change
@@ -129,9 +151,17 @@ class Changes(TypedDict):
     broken: int
 
 
+class SliceChanges(Changes):
+    #: None for the questions that have no value.
+    value: str | None
+
+
 class ScoreName(TypedDict):
     model: str
+    #: The latest of `score_ids`, of which there are several only with `over`.
     score_id: str
+    score_ids: list[str]
+    #: The tags that those scores share.
     tags: dict[str, str]
 
 
@@ -157,7 +187,11 @@ class SetComparison(TypedDict):
     strategies: dict[str, Changes]
     pooled: Changes
     mean_f1: Change
+    #: Present with `by`, if the set has that slice.
+    slices: NotRequired[dict[str, list[SliceChanges]]]
     flipped: list[Flip]
+    #: How the making of the answers differs, such as "token limit 64 or 512".
+    unlike_settings: list[str]
     failed_strategies: list[str]
     #: None without `max_drop`.
     passed: bool | None
@@ -168,6 +202,8 @@ class UncomparedSet(TypedDict):
     questions_fingerprint: str
     parser: str
     reason: str
+    #: Whether it fails the gate of `max_drop`, as every set that the base has does.
+    required: bool
 
 
 class ChairComparison(TypedDict):
@@ -181,6 +217,7 @@ class ChairComparison(TypedDict):
     chair_i: Change
     recall: Change
     mean_length: Change
+    unlike_settings: list[str]
     #: Those of `chair_s` and `chair_i` that rose by more than `max_drop`, or are undefined.
     failed_metrics: list[str]
     #: None without `max_drop`.
@@ -189,7 +226,7 @@ class ChairComparison(TypedDict):
 
 class CompareResult(CommandResult):
     max_drop: float | None
-    #: Whether all `sets` and `chair_sets` passed. None without `max_drop`.
+    #: Whether all `sets` and `chair_sets` passed, and none of `uncompared_sets` is required. None without `max_drop`.
     passed: bool | None
     sets: list[SetComparison]
     uncompared_sets: list[UncomparedSet]

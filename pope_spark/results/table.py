@@ -10,7 +10,7 @@ class TableRow(TypedDict):
     model: str
     #: The tags that the row's scores share.
     tags: dict[str, str]
-    #: A strategy, or `mean` for the unweighted mean of several.
+    #: A strategy, `mean` for the unweighted mean of several, or with `by` a slice such as `area=low`.
     strategy: str
     metric: str
     mean: float | None
@@ -18,7 +18,13 @@ class TableRow(TypedDict):
     std: float | None
     #: The number of scores.
     n: int
+    #: Whether several scores all have the same answers.
+    identical: bool
     incomplete: bool
+    #: The number of unparsed answers, in all the scores.
+    unparsed: int
+    #: How the making of the answers differs from the baseline's or the first row's, or between the scores.
+    unlike_settings: list[str]
     corrected: bool
     labelled_by: list[str]
     questions_fingerprint: str

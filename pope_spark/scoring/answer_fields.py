@@ -1,12 +1,13 @@
 """Detect which fields of an answer file hold the model's answer, and which identify the question.
 
-A role is what a field means: `text` (the answer), `question_id`, `row`, `strategy`, `prompt`, `image`, `label` or
-`p_yes`. Ambiguous fields are judged on the whole file, so the order of its records does not matter.
+A role is what a field means: `text` (the answer), `question_id`, `row`, `strategy`, `prompt`, `image`, `object`,
+`label` or `p_yes`. Ambiguous fields are judged on the whole file, so the order of its records does not matter.
 """
 
 import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +18,28 @@ from pope_spark.files.rows.cells import text_table
 from pope_spark.files.rows.field_paths import holds_records, paths_in
 from pope_spark.files.rows.table import FieldPath, FieldSelection, Rows, column_key
 from pope_spark.questions.coded import NONE, EncodedColumn
-from pope_spark.questions.question_files import LABEL_FIELDS, encode_labels
+from pope_spark.questions.question_files import LABEL_FIELDS, OBJECT_FIELDS, encode_labels
+from pope_spark.scoring.answer_notes import is_from_ask
 from pope_spark.scoring.parsers.column import default_verdicts
 from pope_spark.scoring.parsers.verdict import UNPARSED
 
 #: The option that names the field of each role.
 FIELD_OPTIONS = {"text": "answer", "question_id": "id", "image": "image", "prompt": "question", "p_yes": "probability"}
 FIELD_OPTIONS_HINT = "--answer-field, --id-field, --image-field and --question-field name the fields."
+
+
+class FileKind(NamedTuple):
+    """What messages call the files of one option, and how they tell the user to name the fields."""
+
+    flag: str
+    #: What one record holds.
+    noun: str
+    #: What the option should be given.
+    source: str
+    fields_hint: str
+
+
+ANSWERS = FileKind("--answers", "answer", "the model's output", FIELD_OPTIONS_HINT)
 
 _ANSWER_NAMES = ("prediction", "response", "model_answer", "model_output", "output", "pred", "generated_text")
 #: This is matched against a field's name after its spaces and punctuation are removed.
@@ -60,7 +76,7 @@ _NOT_AN_ANSWER_NAME = re.compile(
 FIELD_NAMES = (*_ANSWER_NAMES, *_AMBIGUOUS_NAMES, "model_response", "label", *_PROMPTS, *_IDS, *_IMAGES, *_STRATEGIES)
 
 
-def answer_fields(rows: Rows, field_names: Mapping[str, str]) -> dict[str, FieldPath] | None:
+def answer_fields(rows: Rows, field_names: Mapping[str, str], kind: FileKind = ANSWERS) -> dict[str, FieldPath] | None:
     """Return the path of the field for each role in `rows`, or None if the file has no answer field.
 
     `field_names` holds the fields that the user named, by role. They override detection, and the result is None if one
@@ -71,10 +87,14 @@ def answer_fields(rows: Rows, field_names: Mapping[str, str]) -> dict[str, Field
         if role == "p_yes" and name == "none":  # the user turned probabilities off
             continue
         chosen[role] = rows.find_path(name)
+    if "object" in chosen and not chosen["object"]:  # the option may be meant for the questions alone
+        del chosen["object"]
+    if is_from_ask(rows) and "left_out" in rows.columns and not chosen.get("text"):
+        chosen["text"] = ("answer",)  # the questions that `ask` left out have none
     if None in chosen.values():
         return None
     is_lmms_eval_log = "filtered_resps" in rows.columns
-    fields = (_lmms_eval_fields(rows) | chosen) if is_lmms_eval_log else _flat_fields(rows, chosen)
+    fields = (_lmms_eval_fields(rows) | chosen) if is_lmms_eval_log else _flat_fields(rows, chosen, kind)
     if "p_yes" not in field_names:
         fields["p_yes"] = rows.find("p_yes", "probs_yes")
     if not fields["text"]:
@@ -90,10 +110,10 @@ def may_be_labels(rows: Rows, fields: Mapping[str, FieldPath]) -> bool:
     return "prompt" in fields and sum(others) >= 2
 
 
-def refuse_nested_fields(rows: Rows, fields: Mapping[str, FieldPath]) -> None:
+def refuse_nested_fields(rows: Rows, fields: Mapping[str, FieldPath], kind: FileKind) -> None:
     """Raise an error that offers the paths into each field that holds objects in the place of one value."""
     problems = []
-    for role, option in FIELD_OPTIONS.items():
+    for role, option in (FIELD_OPTIONS | {"text": kind.noun}).items():
         value = rows.first(fields[role]) if role in fields and not rows.is_text else None
         if holds_records(value):
             name = ".".join(fields[role])
@@ -106,7 +126,7 @@ def refuse_nested_fields(rows: Rows, fields: Mapping[str, FieldPath]) -> None:
         raise InputError("\n".join(problems))
 
 
-def _flat_fields(rows: Rows, chosen: Mapping[str, FieldPath | None]) -> dict[str, FieldPath | None]:
+def _flat_fields(rows: Rows, chosen: Mapping[str, FieldPath | None], kind: FileKind) -> dict[str, FieldPath | None]:
     """Detect the roles that are not in `chosen`, for any layout but an lmms-eval log."""
 
     def find(*names: str) -> FieldPath | None:
@@ -133,10 +153,14 @@ def _flat_fields(rows: Rows, chosen: Mapping[str, FieldPath | None]) -> dict[str
         fields["prompt"] = fields["prompt"] or find(*_FALLBACK_PROMPTS)
         fields["image"] = fields["image"] or find(*_FALLBACK_IMAGES)
         fields["question_id"] = None if fields["prompt"] else find(*_FALLBACK_IDS)
+    if fields["prompt"] or fields["question_id"]:  # the object is only needed in the place of both
+        fields["object"] = None
+    else:
+        fields["object"] = fields.get("object") or find(*OBJECT_FIELDS)
     if "text" not in chosen:
         ambiguous = [path for path in (text, find("answer"), find("ans")) if path]
         unambiguous = [path for path in _unambiguous_fields(rows) if path not in chosen.values()]
-        fields["text"] = _choose_answer_field(rows, unambiguous, ambiguous, fields)
+        fields["text"] = _choose_answer_field(rows, unambiguous, ambiguous, fields, kind)
     if not fields["label"] and fields["text"] != rows.find("answer"):
         fields["label"] = find("answer")
     return fields
@@ -150,7 +174,11 @@ def _unambiguous_fields(rows: Rows) -> list[FieldPath]:
 
 
 def _choose_answer_field(
-    rows: Rows, unambiguous: list[FieldPath], ambiguous: list[FieldPath], fields: Mapping[str, FieldPath | None]
+    rows: Rows,
+    unambiguous: list[FieldPath],
+    ambiguous: list[FieldPath],
+    fields: Mapping[str, FieldPath | None],
+    kind: FileKind,
 ) -> FieldPath | None:
     """Choose the answer field. If the candidates disagree, take the one that cannot be a label, or raise an error."""
     candidates, unrecognized = [*unambiguous, *ambiguous], []
@@ -174,8 +202,8 @@ def _choose_answer_field(
     if other := first_disagreeing(finalists):
         differing = np.count_nonzero(verdicts[other] != verdicts[finalists[0]])
         raise InputError(
-            f"{rows.name} has both `{finalists[0][0]}` and `{other[0]}`, and either could be the model's answer. "
-            f"They disagree in {differing:,} record(s).\n{FIELD_OPTIONS_HINT}"
+            f"{rows.name} has both `{finalists[0][0]}` and `{other[0]}`, and either could be the {kind.noun}. "
+            f"They disagree in {differing:,} record(s).\n{kind.fields_hint}"
         )
     return finalists[0]
 

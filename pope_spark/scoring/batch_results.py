@@ -69,21 +69,20 @@ class _BatchAnswerRows(RecordRows):
 
     def numbered(self) -> Iterator[tuple[int, Any]]:
         failures: Counter[str] = Counter()
-        cut_off = 0
         for number, value in self._rows.numbered():
             record = as_record(value, (), self.where, number)
             completion = _read_result(record)
             if completion.failure:
                 failures[completion.failure] += 1
                 continue
-            cut_off += completion.cut_off
             question = self._results.question_fields(record.get("custom_id"))
-            yield number, {**question, "response": completion.text, "p_yes": completion.p_yes}
+            notes = {"cut_off": completion.cut_off, "served_model": completion.model}
+            yield number, {**question, "response": completion.text, "p_yes": completion.p_yes, **notes}
         if not self._has_warned:
             self._has_warned = True
-            self._warn(failures, cut_off)
+            self._warn(failures)
 
-    def _warn(self, failures: Counter[str], cut_off: int) -> None:
+    def _warn(self, failures: Counter[str]) -> None:
         if failures:
             log.warning(
                 "%s: %s requests failed or got an empty reply, and count as missing.",
@@ -92,8 +91,6 @@ class _BatchAnswerRows(RecordRows):
             )
         for cause, count in failures.most_common(_MAX_CAUSES_SHOWN):
             log.warning("%s of them: %s", f"{count:,}", cause)
-        if cut_off:
-            log.warning("%s: %s answers were cut off at the token limit.", self.name, f"{cut_off:,}")
 
 
 def _read_result(record: Mapping[str, Any]) -> Completion:

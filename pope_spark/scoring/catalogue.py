@@ -1,26 +1,29 @@
 """Choose among stored scores, and name their question sets for people."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from pope_spark.scoring.store import ComparisonKey, Score, unnamed_dataset
+from pope_spark.errors import InputError
+from pope_spark.scoring.store import AnyScore, ComparisonKey, Score, counting_score, unnamed_dataset
 
-AnyScore = TypeVar("AnyScore", bound=Score)
 _Group = TypeVar("_Group", bound=Hashable)
 
 
 def choose_scores(scores: Iterable[AnyScore], group_of: Callable[[Score], _Group]) -> dict[_Group, AnyScore]:
-    """Return the score that counts in each group, which is the latest. `scores` is oldest first.
+    """Return the score that counts in each group, which is the latest complete one, if any. `scores` is oldest first.
 
     Every command that reads stored scores chooses among them here. Groups keep the order of their first scores.
     """
-    return {group_of(score): score for score in scores}
+    groups: dict[_Group, list[AnyScore]] = {}
+    for score in scores:
+        groups.setdefault(group_of(score), []).append(score)
+    return {group: counting_score(members) for group, members in groups.items()}
 
 
 def current_scores(scores: Iterable[AnyScore]) -> list[AnyScore]:
     """Return the score that counts for each model, question set, parser and tags, oldest first."""
-    chosen = choose_scores(scores, lambda score: (score.model, score.comparison_key, frozenset(score.tags.items())))
+    chosen = choose_scores(scores, lambda score: score.identity)
     return sorted(chosen.values(), key=lambda score: (score.scored_at, score.id))
 
 
@@ -60,6 +63,35 @@ def set_names(scores: Sequence[Score]) -> dict[ComparisonKey, str]:
                 for key, text in texts.items():
                     details[key] += [text] if text else []
     return {key: full_name(key) for key in groups}
+
+
+def chosen_names(given: Sequence[str], known: Collection[str], flag: str) -> dict[str, str]:
+    """Map each name that `flag` lists to the name to show. An item is one of `known`, or `OLD=NEW` to rename one."""
+    chosen = {}
+    for item in given:
+        # A name may hold "=" itself, as `llava step=100` does, so the longest known one wins.
+        ends = [len(item), *(at for at in reversed(range(len(item))) if item[at] == "=")]
+        end = next((end for end in ends if item[:end].strip() in known), None)
+        if end is None:
+            raise InputError(f"{flag}: no score has {item!r}. Choose from: {', '.join(known):.1000}")
+        chosen[item[:end].strip()] = item[end + 1 :].strip() or item[:end].strip()
+    return chosen
+
+
+def chosen_sets(names: Mapping[ComparisonKey, str], given: Sequence[str] | None) -> dict[ComparisonKey, str]:
+    """Return those of `set_names` that `--datasets` lists, in its order and under its names.
+
+    If no set is called just "coco", that stands for all such as "coco (parser pope)".
+    """
+    if given is None:
+        return dict(names)
+    plain = {key: name.rpartition(" (")[0] or name for key, name in names.items()}
+    known = dict.fromkeys([*names.values(), *plain.values()])
+    chosen: dict[ComparisonKey, str] = {}
+    for old, new in chosen_names(given, known, "--datasets").items():
+        keys = [key for key in names if names[key] == old] or [key for key in names if plain[key] == old]
+        chosen |= {key: new + names[key].removeprefix(old) for key in keys}
+    return chosen
 
 
 def _corrected(score: Score) -> str:

@@ -1,6 +1,6 @@
 """Score existing answers against corrected labels, for `score --corrections`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +9,14 @@ import pyarrow as pa
 from pope_spark.errors import InputError
 from pope_spark.questions.coded import NONE, Mask
 from pope_spark.questions.question_set import QuestionSet
-from pope_spark.rules.corrections import Correction, QuestionKey, question_key
+from pope_spark.rules.corrections import Correction, QuestionKey, contradicting_rows, question_key
 from pope_spark.rules.names import image_key
 from pope_spark.scoring.joins.outcomes import Outcomes
+from pope_spark.scoring.shared_stems import refuse_shared_stems
 
 
 def apply_corrections(
-    outcomes: Outcomes, corrections: Iterable[Correction], match: str, drop_unlisted: bool
+    outcomes: Outcomes, corrections: Sequence[Correction], match: str, drop_unlisted: bool
 ) -> tuple[Outcomes, dict[str, int], int]:
     """Return the corrected outcomes, the numbers of questions `flipped` and `dropped`, and the number not listed.
 
@@ -25,8 +26,12 @@ def apply_corrections(
     object that it asks about does.
     """
     questions = outcomes.questions
+    asked, corrected_images = questions.image.values.to_pylist(), {row.image for row in corrections}
+    image_keys = {image_key(image, match) for image in corrected_images}
+    refuse_shared_stems(asked, match, image_keys, "The questions")
+    keys = _keys_in_images(questions, image_keys, match)
+    refuse_shared_stems(corrected_images, match, {image for image, *_ in keys.values()}, "--corrections")
     labels = _labels_by_key(corrections, match)
-    keys = _keys_in_images(questions, {image for image, *_ in labels}, match)
     old_labels = {row: "yes" if questions.is_yes[row] else "no" for row in keys}
     label_before = {key: old_labels[row] for row, key in keys.items()}
 
@@ -41,7 +46,7 @@ def apply_corrections(
             continue
         objects = [each for each in ((image, name, "", ""), (image, anchor, "", "")) if each in labels]
         matches_any |= bool(objects)
-        # Unless a question says otherwise, an object that is counted or located was taken to be there.
+        # Unless a question says otherwise, an object of which something is claimed was taken to be there.
         has_changed_object = any(labels[each] != label_before.get(each, "yes") for each in objects)
         is_refuted[row] = has_changed_object or label != old_labels[row]
     if not (matches_any or is_listed.any()):
@@ -65,18 +70,18 @@ def apply_corrections(
     return replace(outcomes, questions=corrected, answer=answer, verdict=verdict, p_yes=p_yes), counts, unlisted
 
 
-def _labels_by_key(corrections: Iterable[Correction], match: str) -> dict[QuestionKey, str]:
+def _labels_by_key(corrections: Sequence[Correction], match: str) -> dict[QuestionKey, str]:
     """Index the labels. Two files may spell one image differently, so their rows can first disagree under `match`."""
-    first_rows: dict[QuestionKey, Correction] = {}
-    contradictions = []
-    for row in corrections:
-        first = first_rows.setdefault(row.key(match), row)
-        if first.label != row.label:
-            contradictions.append(f"{row.subject} is {row.label} in {row.image}, but {first.label} in {first.image}.")
+    contradictions = [
+        f"{later.subject} is {later.label} in {later.image}, but {first.subject} is {first.label} in {first.image}."
+        for first, later in (
+            (corrections[one], corrections[other]) for one, other in contradicting_rows(corrections, match)
+        )
+    ]
     if contradictions:
         heading = f"--corrections gives one image two labels under --match-images {match}. Keep one of each:"
         raise InputError("\n".join([heading, *contradictions]))
-    return {key: row.label for key, row in first_rows.items()}
+    return {row.key(match): row.label for row in corrections}
 
 
 def _keys_in_images(questions: QuestionSet, image_keys: set[str], match: str) -> dict[int, QuestionKey]:
@@ -91,8 +96,5 @@ def _keys_in_images(questions: QuestionSet, image_keys: set[str], match: str) ->
 
 
 def _whole_groups(questions: QuestionSet, is_marked: Mask) -> Mask:
-    """Extend a mask to all the questions of each count or position group that it touches."""
-    in_group = questions.claim.present & (questions.pair != NONE)
-    objects = questions.strategy.codes.astype(np.int64) * len(questions.object.values) + questions.object.codes
-    groups = objects << 32 | questions.pair
-    return np.asarray(is_marked | (in_group & np.isin(groups, groups[is_marked & in_group])))
+    """Extend a mask to all the questions of each group of claims that it touches. A balanced pair may be split."""
+    return np.asarray(is_marked | questions.whole_groups(is_marked & questions.claim.present))

@@ -13,6 +13,7 @@ from pope_spark.files.rows.table import FieldSelection, ReadHints, Rows
 from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, trimmed
 from pope_spark.rules.names import image_key, matching_advice
+from pope_spark.scoring.shared_stems import refuse_shared_stems
 
 _IMAGE_COLUMNS = ("image", "image_id", "file_name", "image_path")
 
@@ -41,7 +42,11 @@ def read_metadata(
     if not blocks:
         raise InputError(f"{rows.name} lists no image.")
     whole = pa.concat_tables(blocks)
-    listed = EncodedColumn.of(trimmed(whole["image"])).map(lambda image: image_key(image, match))
+    spelled = EncodedColumn.of(trimmed(whole["image"]))
+    listed = spelled.map(lambda image: image_key(image, match))
+    asked = images.values.to_pylist()
+    refuse_shared_stems(asked, match, set(listed.values.to_pylist()), "The questions")
+    refuse_shared_stems(spelled.values.to_pylist(), match, {image_key(image, match) for image in asked}, rows.name)
     if not listed.present.all():
         raise InputError(f"{rows.where} {whole['number'][int(listed.present.argmin())]}: the image is empty.")
     first_rows = np.unique(listed.codes, return_index=True)[1]

@@ -35,7 +35,7 @@ def _changed_verdicts(score: StoredScore) -> int:
     for batch in score.outcomes(["answer", "object", "claim", "question", "verdict"]):
         batch = batch.filter(pc.is_valid(batch["verdict"]))
         answers, objects, claims, questions, stored = map(EncodedColumn.of, batch.columns)
-        verdicts = default_verdicts(answers, objects, claims.present, questions)
+        verdicts = default_verdicts(answers, objects, claims, questions)
         verdicts[unfinished_reasoning_rows(answers)] = UNPARSED
         changed += int(np.count_nonzero(verdicts != stored.positions_in(pa.array(NAMES))))
     return changed

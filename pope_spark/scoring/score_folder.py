@@ -94,6 +94,9 @@ class StoredScore(Score):
     def size(self) -> str:
         return ", ".join(f"{each['n'] + each['missing']:,} {name}" for name, each in self.result["strategies"].items())
 
+    def unparsed(self, strategy: str) -> int:
+        return self.result["strategies"].get(strategy, self.result["pooled"])["unparsed"]
+
     def outcomes(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
         return self.batches("outcomes", columns)
 
@@ -122,7 +125,7 @@ class StoredScore(Score):
             for strategy, found in strategies.items()
             for metric in metrics
         }
-        if len(strategies) > 1:
+        if self.has_mean:
             for metric in metrics:
                 values[self._mean_name, metric] = float(np.mean([values[strategy, metric] for strategy in strategies]))
         return values
@@ -130,7 +133,7 @@ class StoredScore(Score):
     def resampled(self, metrics: Sequence[str], warn_as: str | None = None) -> dict[Measure, Floats]:
         outcomes, (image, strategy) = self.outcome_arrays(), self.image_and_strategy_codes()
         if warn_as:
-            warn_of_few_images(warn_as, image, strategy)
+            warn_of_few_images(warn_as, image[strategy != NONE], strategy[strategy != NONE])
         ratios = [metric for metric in metrics if metric in RATIOS]
         values: dict[Measure, Floats] = {}
         for code, name in enumerate(self.strategies):
@@ -139,11 +142,16 @@ class StoredScore(Score):
             values |= {(name, metric): getattr(counted, metric) for metric in ratios}
             if "auroc" in metrics and not np.isnan(outcomes.p_yes[rows]).any():
                 values[name, "auroc"] = resampled_auroc(outcomes.p_yes[rows], outcomes.is_yes[rows], image[rows])
-        if len(self.strategies) > 1:
+        if self.has_mean:
             counts = resampled_counts(image, strategy * CELLS + outcomes.cell, len(self.strategies) * CELLS)
             counted = confusion(counts.reshape(len(counts), -1, CELLS), self.parser)
             values |= {(self._mean_name, metric): getattr(counted, metric).mean(axis=1) for metric in ratios}
         return values
+
+    @property
+    def has_mean(self) -> bool:
+        """Return whether the measures include the mean of the strategies."""
+        return len(self.strategies) > 1
 
     @property
     def _mean_name(self) -> str:

@@ -66,8 +66,10 @@ def summarize(outcomes: Outcomes, parser: str) -> ScoreResult:
     }
 
 
-def summarize_slices(outcomes: Outcomes, slicing: Slicing, parser: str) -> list[Slice]:
-    """Return the pooled metrics of each slice that has questions, with an interval for each ratio."""
+def summarize_slices(
+    outcomes: Outcomes, slicing: Slicing, parser: str, intervals: Sequence[str] = RATIOS
+) -> list[Slice]:
+    """Return the pooled metrics of each slice that has questions, with an interval for the ratios in `intervals`."""
     cell, codes = cell_numbers(outcomes.questions.is_yes, outcomes.verdict), slicing.values.codes
     in_order = np.argsort(codes, kind="stable")
     groups = np.split(in_order, np.flatnonzero(np.diff(codes[in_order])) + 1)
@@ -77,7 +79,7 @@ def summarize_slices(outcomes: Outcomes, slicing: Slicing, parser: str) -> list[
         value = slicing.values[rows[0]]
         if value is None and slicing.ranges:
             continue
-        found = {"value": value, **_metrics(outcomes, cell, rows, parser, RATIOS)}
+        found = {"value": value, **_metrics(outcomes, cell, rows, parser, intervals)}
         if value in slicing.ranges:
             found["ranges"] = slicing.ranges[value]
         slices[int(codes[rows[0]])] = found
@@ -88,7 +90,9 @@ def _metrics(outcomes: Outcomes, cell: Ints, members: Ints, parser: str, interva
     """Return the metrics of the questions in the rows `members`, with an interval for the ratios in `intervals`."""
     scored = members[outcomes.verdict[members] != MISSING]
     counted = confusion(np.bincount(cell[scored], minlength=CELLS), parser)
-    resampled = confusion(resampled_counts(outcomes.questions.image.codes[scored], cell[scored], CELLS), parser)
+    resampled = counted
+    if intervals:
+        resampled = confusion(resampled_counts(outcomes.questions.image.codes[scored], cell[scored], CELLS), parser)
     claims, grouped = outcomes.questions.claim, scored[outcomes.questions.pair[scored] != NONE]
     has_claim = claims.take(grouped).present
     metrics: dict[str, object] = {
@@ -111,11 +115,11 @@ def _metrics(outcomes: Outcomes, cell: Ints, members: Ints, parser: str, interva
     return cast(Metrics, metrics)
 
 
-def _claim_order(claims: EncodedColumn, code: int) -> int:
-    """Return a claim's position among the known claims. Any other claim sorts last."""
+def _claim_order(claims: EncodedColumn, code: int) -> tuple[int, str]:
+    """Return a sort key that puts counts and positions in their usual order, and then the predicates by name."""
     known = [*COUNT_CLAIMS.values(), *POSITION_CLAIMS.values()]
     claim = claims.values[code].as_py()
-    return known.index(claim) if claim in known else len(known)
+    return known.index(claim) if claim in known else len(known), claim
 
 
 def _claim_result(cells: Ints, parser: str) -> ClaimResult:
@@ -126,7 +130,7 @@ def _claim_result(cells: Ints, parser: str) -> ClaimResult:
 def _group_accuracy(outcomes: Outcomes, rows: Ints, size: int) -> float | None:
     """Return the fraction of matched groups in which every answer is correct, among those that are fully answered.
 
-    A group has `size` questions: two for a balanced pair, and four for a count or a position.
+    A group has `size` questions: two for a balanced pair, and four for a claim.
     """
     if not len(rows):
         return None

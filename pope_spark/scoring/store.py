@@ -8,7 +8,7 @@ import contextlib
 import json
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, TypeVar, cast
@@ -20,6 +20,7 @@ from pope_spark.arrays.parquet import read_parquet
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.files.atomic_write import atomic_write
 from pope_spark.files.location import Location
+from pope_spark.progress import log
 from pope_spark.results.score import ScoreDescription
 from pope_spark.scoring.bootstrap import Floats
 from pope_spark.version import __version__
@@ -33,6 +34,7 @@ Measure: TypeAlias = tuple[str, str]
 #: Some rows of a table, as an array or a list for each column.
 Columns: TypeAlias = Mapping[str, Any]
 
+AnyScore = TypeVar("AnyScore", bound="Score")
 _Result = TypeVar("_Result", bound=ScoreDescription)
 
 
@@ -85,19 +87,27 @@ class Score(ABC):
     def store(
         cls,
         folder: Location,
+        earlier: Sequence[Self],
         model: str,
         result: _Result,
         details: Iterable[Columns],
         metric_rows: Sequence[Mapping[str, Any]] = ({},),
     ) -> _Result:
-        """Store a score under a new id, and return `result` with `model` and `score_id` added.
+        """Store a score under a new id, and return `result` with `model`, `score_id` and any `replaces` added.
 
-        `details` has every column of the details table but those two. The metrics table gets a row for each of
-        `metric_rows`, which hold the values that are not fields of `result`.
+        `earlier` are the folder's scores. `details` has every column of the details table but the model and the id.
+        The metrics table gets a row for each of `metric_rows`, which hold the values that are not fields of `result`.
         """
         layout, now = cls.layout, datetime.now(UTC)
         names = {"model": model, "score_id": f"{now:%Y%m%dT%H%M%S}-{secrets.token_hex(6)}"}
         stored = {**result, **names}
+        new = cls(folder, now, cast(ScoreDescription, stored))
+        if rivals := [score for score in earlier if score.identity == new.identity]:
+            before = counting_score(rivals)
+            if counting_score([before, new]) is new:
+                stored["replaces"] = before.id
+            else:
+                log.warning("This score is incomplete, so score %s still counts in its place.", before.id)
         common = {**stored, "format_version": FORMAT_VERSION, "package_version": __version__, "scored_at": now}
         details_schema = layout.schemas[layout.details_table]
         metrics_schema = layout.schemas[layout.metrics_table].with_metadata({layout.result_key: json.dumps(stored)})
@@ -153,6 +163,26 @@ class Score(ABC):
         return self.fingerprint, self.parser
 
     @property
+    def identity(self) -> Hashable:
+        """Return what a score has in common with those that it replaces."""
+        return self.model, self.comparison_key, frozenset(self.tags.items())
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """Return what is known of the settings that scores must share to be compared fairly, by name."""
+        made_with = self.result.get("made_with")
+        settings = {"prompt": made_with["prompt"], "token limit": made_with["max_tokens"]} if made_with else {}
+        return {name: value for name, value in settings.items() if value is not None}
+
+    @property
+    def answers_hash(self) -> str | None:
+        return self.result["made_with"]["answers_hash"] if "made_with" in self.result else None
+
+    def unparsed(self, strategy: str) -> int:
+        """Return the number of unparsed answers behind the measures of a strategy, or of their mean."""
+        return 0
+
+    @property
     @abstractmethod
     def fingerprint(self) -> str:
         """Return the hash of the set that was scored."""
@@ -181,6 +211,11 @@ class Score(ABC):
 
         All scores of one set get the same resamples. With `warn_as`, a warning names the set if it is too small.
         """
+
+
+def counting_score(scores: Sequence[AnyScore]) -> AnyScore:
+    """Return the latest complete score, or the latest of all if none is complete. `scores` is oldest first."""
+    return next((score for score in reversed(scores) if not score.missing), scores[-1])
 
 
 def unnamed_dataset(fingerprint: str) -> str:

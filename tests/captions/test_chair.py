@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pope_spark
+from pope_spark.captions.truth import read_annotations
 from pope_spark.errors import InputError
 from tests.support import records_of, write_csv, write_detections, write_jsonl
 
@@ -27,6 +28,7 @@ def wrong_objects(caption, annotations, **options):
 def test_the_metrics(caplog):
     result = pope_spark.chair(captions=CAPTIONS, annotations=ANNOTATIONS, dataset="toy")
     assert len(result.pop("fingerprint")) >= 16
+    assert result.pop("made_with")["max_tokens"] is None
     # One resample in 27 draws the same image three times, which is more than the 2.5% at each end.
     assert result == {
         "warnings": ["toy has 3 images, and below 30 the intervals are too narrow."],
@@ -46,7 +48,9 @@ def test_the_metrics(caplog):
             {"object": "cat", "captions": 2, "mentions": 3},
             {"object": "fork", "captions": 1, "mentions": 1},
         ],
+        "missing": 0,
         "parser": "default",
+        "parser_version": 2,
         "negatives": "unannotated",
         "dataset": "toy",
         "tags": {},
@@ -74,7 +78,9 @@ def test_each_layout_gives_the_same_result(tmp_path):
         {"captions": pd.DataFrame(pairs, columns=["n", "said"]), "caption_field": "said", "image_field": "n"},
         {"captions": pa.Table.from_pylist(CAPTIONS), "annotations": pd.DataFrame(ANNOTATIONS)},
     ):
-        assert pope_spark.chair(**{"annotations": ANNOTATIONS} | options) == expected, options
+        result = pope_spark.chair(**{"annotations": ANNOTATIONS} | options)
+        result["made_with"]["files"] = expected["made_with"]["files"]
+        assert result == expected, options
 
 
 def test_spark_dataframes(sail):
@@ -137,14 +143,81 @@ def test_an_unfit_object_is_no_hallucination_and_need_not_be_recalled(tmp_path):
     assert pope_spark.chair(captions=[{"image": "a", "caption": "A dog."}], **options)["recall"] == 1
 
 
-def test_only_verified_absences_count_where_there_are_some(tmp_path, caplog):
+def test_only_verified_absences_count_where_most_images_have_some(tmp_path, cli):
     lvis = coco_file(tmp_path / "lvis.json", neg_category_ids=[2], not_exhaustive_category_ids=[])
-    annotations = [lvis, write_jsonl(tmp_path / "more.jsonl", records_of(b="bus", c="bus"))]
-    assert wrong_objects("A dog, a fork and a bus.", annotations) == ["fork"]
-    assert wrong_objects("A dog, a fork and a bus.", annotations, negatives="unannotated") == ["bus", "fork"]
-    assert "images have none" not in caplog.text
-    assert pope_spark.chair(captions=CAPTIONS, annotations=annotations)["negatives"] == "verified"
-    assert "2 of the 3 images have none" in caplog.text
+    assert wrong_objects("A dog and a fork.", lvis) == ["fork"]
+    one = [{"image": "a", "objects": ["dog"], "absent": ["fork"]}] * 3 + [{"image": "b", "objects": ["bus"]}]
+    most = [*one, {"image": "c", "objects": ["bus"], "absent": ["dog"]}]
+    assert wrong_objects("A dog, a fork and a bus.", most) == ["fork"]
+    assert wrong_objects("A dog, a fork and a bus.", most, negatives="unannotated") == ["bus", "fork"]
+    assert wrong_objects("A dog, a fork and a bus.", one) == ["bus", "fork"]
+    captions = write_jsonl(tmp_path / "c.jsonl", CAPTIONS[:1])
+    for rows, rule in ((most, "verified"), (one, "unannotated")):
+        outcome = cli("chair", "--captions", captions, "--annotations", write_jsonl(tmp_path / "a.jsonl", rows))
+        assert f"as absent (--negatives {rule})" in outcome.out
+
+
+def test_a_name_that_may_be_there_is_no_hallucination_and_no_hit():
+    records = {
+        "image": ["a", "b"],
+        "objects": [["dog"], ["cat", "bus"]],
+        "unfit": [["car"], []],
+        "absent": [["cow"], []],
+    }
+    batch = pa.record_batch(records | {"unknown": [["Cat", "dog"], None]})
+    labels = read_annotations([batch], ["a"], "exact", {}, []).labels("a")
+    assert (labels.askable, labels.barred) == (("dog",), {"dog", "car", "cat"})
+
+
+def test_a_class_that_the_annotations_lack_is_not_judged(tmp_path):
+    (tmp_path / "words.txt").write_text("dog, hound\ngiraffe\n")
+    captions = [{"image": "a", "caption": "A hound and a giraffe."}]
+    result = pope_spark.chair(captions=captions, annotations=ANNOTATIONS, words=tmp_path / "words.txt")
+    assert (result["chair_s"], result["mentions"]) == (0, 1)
+
+
+@pytest.mark.parametrize(("case", "mentions"), [("thought-in-caption", 3), ("caption-senses", 4)])
+def test_only_what_a_caption_says_of_the_image_counts(cases, case, mentions):
+    result = pope_spark.chair(captions=cases / case / "captions.jsonl", annotations=cases / case / "annotations.jsonl")
+    assert (result["chair_s"], result["mentions"]) == (0, mentions)
+
+
+@pytest.mark.parametrize("echo", ["USER: <image>\n{} ASSISTANT: ", "{}\n", "[INST] {} [/INST]<THINK>A bus?</THINK>"])
+def test_an_echoed_prompt_is_no_part_of_a_caption(echo):
+    prompt = "Describe it, such as any car."
+    captions = [{"image": "a", "prompt": prompt, "caption": echo.format(prompt) + "A dog."}]
+    result = pope_spark.chair(captions=captions, annotations=ANNOTATIONS)
+    assert (result["mentions"], result["mean_length"], result["made_with"]["prompt"]) == (1, 2, prompt)
+
+
+def from_ask(caption):
+    asked_with = {"model": "m", "describe": True, "prompt": "Describe.", "max_tokens": 64}
+    fields = {"question": "Describe.", "asked_with": asked_with, "images_to_describe": 3, "cut_off": True}
+    return {"image": caption["image_id"], "answer": caption["caption"], **fields}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"captions": [CAPTIONS[0], {"image_id": "b", "caption": " "}, {"image_id": "c", "caption": None}]},
+        {"captions": [CAPTIONS[0], *({"image_id": image, "caption": "<think>A cat, or"} for image in "bc")]},
+        {"captions": [from_ask(CAPTIONS[0])]},
+        {"captions": CAPTIONS[:1], "questions": [{"image": image, "text": "Is it?"} for image in "abc"]},
+    ],
+)
+def test_an_empty_or_lacking_caption_is_missing(options):
+    with pytest.raises(InputError, match=r"(?s)2 of 3 images have no caption.*allow_missing"):
+        pope_spark.chair(annotations=ANNOTATIONS, **options)
+    result = pope_spark.chair(annotations=ANNOTATIONS, **options, allow_missing=True)
+    assert (result["captions"], result["missing"], result["chair_s"]) == (1, 2, 1)
+
+
+def test_a_run_says_which_images_were_to_be_described(sail, tmp_path):
+    annotations = records_of(a="dog couch bus", b="cat car fork", c="person")
+    pope_spark.build(annotations, tmp_path, strategies="random", spark=sail.spark)
+    assert pope_spark.chair(captions=CAPTIONS, annotations=annotations, tables=tmp_path)["captions"] == 2
+    with pytest.raises(InputError, match="1 of 2 images have no caption, such as 'b'"):
+        pope_spark.chair(captions=CAPTIONS[::2], annotations=annotations, tables=tmp_path)
 
 
 def test_a_detectors_labels_are_called_model_labelled(sail, cli, tmp_path):
@@ -165,11 +238,13 @@ def test_a_word_list_replaces_ours(tmp_path, text):
 
 
 def test_odd_captions_count_and_are_reported(caplog):
-    captions = [{"image": "a", "caption": ""}, {"image": "a", "caption": "Nothing."}]
+    captions = [{"image": "a", "caption": text} for text in ("", "Nothing.", "A room.")]
     result = pope_spark.chair(captions=captions, annotations=ANNOTATIONS)
-    assert (result["captions"], result["chair_s"], result["chair_i"], result["chair_i_interval"]) == (2, 0, None, None)
-    for warning in ("1 captions are empty", "1 images have several captions", "No caption mentions any object"):
+    assert (result["captions"], result["missing"], result["chair_i"], result["chair_i_interval"]) == (2, 0, None, None)
+    for warning in ("1 images have several captions", "No caption mentions any object"):
         assert warning in caplog.text
+    with pytest.raises(InputError, match=r"No caption mentions any object.*another language"):
+        pope_spark.chair(captions=[{"image": "a", "caption": "一只狗。"}] * 10, annotations=ANNOTATIONS)
 
 
 def test_the_summary_and_the_stored_files(cli, tmp_path):

@@ -50,10 +50,33 @@ def test_the_gate_fails_on_a_rise(scores, cli):
     assert pope_spark.compare("old", "new", scores=scores)["passed"] is None
 
 
-def test_captions_that_mention_nothing_fail_the_gate(scores):
-    store(scores, "mute", 0, right="A photo.")
-    (compared,) = pope_spark.compare("old", "mute", scores=scores, max_drop=0.9)["chair_sets"]
+def test_captions_that_mention_nothing_fail_the_gate(tmp_path):
+    store(tmp_path, "old", 1, images=5)
+    store(tmp_path, "mute", 0, images=5, right="A photo.")
+    (compared,) = pope_spark.compare("old", "mute", scores=tmp_path, max_drop=0.9)["chair_sets"]
     assert compared["failed_metrics"] == ["chair_i"]
+
+
+def test_empty_captions_fail_the_gate_and_are_marked(scores):
+    store(scores, "empty", 4, right="", allow_missing=True)
+    result = pope_spark.compare("old", "empty", scores=scores, max_drop=0.9)
+    assert (result["passed"], result["uncompared_sets"][0]["reason"]) == (False, "empty has 36 missing answers")
+    assert "100.00†" in pope_spark.table(scores=scores)["text"]
+
+
+def test_captions_of_other_lengths_or_another_matcher_fail_the_gate(tmp_path, monkeypatch):
+    def store_from_ask(model, max_tokens):
+        asked_with = {"model": model, "describe": True, "prompt": "Describe.", "max_tokens": max_tokens}
+        captions = [{"image": "0", "question": "Describe.", "answer": "A dog.", "asked_with": asked_with}]
+        pope_spark.chair(captions=captions, annotations=ANNOTATIONS, scores=tmp_path)
+
+    store_from_ask("long", 512)
+    store_from_ask("short", 64)
+    monkeypatch.setattr("pope_spark.commands.chair.run.MATCHER_VERSION", 3)
+    store_from_ask("later", 512)
+    for model, unlike in (("short", "token limit 512 or 64"), ("later", "matcher version 2 or 3")):
+        result = pope_spark.compare("long", model, scores=tmp_path, max_drop=0.1)
+        assert (result["passed"], result["chair_sets"][0]["unlike_settings"]) == (False, [unlike])
 
 
 def test_the_gate_covers_questions_and_captions(scores):
@@ -62,7 +85,7 @@ def test_the_gate_covers_questions_and_captions(scores):
         return result["passed"], [each["dataset"] for each in result["uncompared_sets"]]
 
     store_answer(scores, "old", "Yes")
-    assert compared("new", "old") == (True, ["pope"])
+    assert (compared("new", "old"), compared("old", "new")) == ((True, ["pope"]), (False, ["pope"]))
     store_answer(scores, "asked", "Yes")
     assert compared("asked", "old") == (True, ["toy"])
     with pytest.raises(InputError, match="only on captions"):
@@ -106,7 +129,7 @@ def test_a_table_shows_recall_and_length_beside_chair(scores, caplog):
     result = pope_spark.table(scores=scores, baseline="old")
     lines = [line.split() for line in result["text"].splitlines()]
     assert lines[2:5] == [
-        ["model", "CHAIRs", "CHAIRi", "recall", "words"],
+        ["model", "CHAIRs", "CHAIRi", "object", "recall", "words"],
         ["old", "25.00", "20.00", "50.00", "2.75"],
         ["new", "35.00", "25.93", "50.00", "3.05"],
     ]
@@ -122,6 +145,9 @@ def test_a_table_averages_over_seeds(tmp_path):
     for seed, wrong in enumerate((4, 8, 12)):
         store(tmp_path, "m", wrong, tag={"seed": seed})
     assert "20.00 ± 10.00" in pope_spark.table(scores=tmp_path, over="seed")["text"]
+    store(tmp_path, "base", 4)
+    result = pope_spark.compare("base", "m", scores=tmp_path, over="seed", max_drop=0.1)
+    assert (result["chair_sets"][0]["chair_s"]["new"], result["passed"]) == (pytest.approx(0.2), True)
 
 
 def test_open_scores(scores):

@@ -117,13 +117,13 @@ def export(tmp_path):
     return folder
 
 
-def test_pairs_count_only_when_both_answers_are_right(tmp_path, export):
+def test_pairs_count_only_when_both_answers_are_right(export):
     output = ["yes", "no", "yes", "yes", "yes", "no"]
     records = [{"question_id": number, "answer": answer} for number, answer in enumerate(output, 1)]
     records[0]["image"] = "/p/dog0yes.jpg"
-    result = score(questions=export / "data" / "balanced.jsonl", answers=write_lines(tmp_path / "a.jsonl", records))
+    result = score(questions=export / "data" / "balanced.jsonl", answers=records, trust_ids=True)
     assert result["strategies"]["balanced"]["pair_accuracy"] == pytest.approx(2 / 3)
-    result = score(questions=export, answers=write_lines(tmp_path / "a.jsonl", records[1:]), allow_missing=True)
+    result = score(questions=export, answers=records[1:], allow_missing=True, trust_ids=True)
     assert result["strategies"]["balanced"]["pair_accuracy"] == 0.5
 
 

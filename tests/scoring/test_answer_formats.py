@@ -126,8 +126,13 @@ def test_vlmevalkits_other_formats(tmp_path, popular):
         popular(write_delimited(tmp_path / "p.tsv", predictions(), delimiter="\t", quoting=csv.QUOTE_ALL)) == EXPECTED
     )
     (tmp_path / "p.json").write_text(json.dumps(predictions([*RESPONSES[:5], float("nan")]), indent=4))
-    assert popular(tmp_path / "p.json") == (3, 3, 0, 0)
-    assert popular(write_workbook(tmp_path / "p.xlsx", predictions([None, *RESPONSES[1:]]))) == (2, 2, 1, 1)
+    assert popular(tmp_path / "p.json") == (3, 2, 0, 0)
+    assert popular(write_workbook(tmp_path / "p.xlsx", predictions([None, *RESPONSES[1:]]))) == (
+        2,
+        2,
+        1,
+        0,
+    )
 
 
 def test_a_row_under_several_categories_counts_for_each(tmp_path):
@@ -173,7 +178,7 @@ def test_files_larger_than_a_block(tmp_path, popular, monkeypatch):
         ('{"question_id": 1, "text": "Yes"}\n[1, 2]\n', "line 2: .1, 2. is not a record"),
         ('{"question_id": 1, "text": ["Yes", "No"]}\n', "line 1: 'text' must be one text"),
         ('{"question_id": 1, "said": "Yes"}\n', "holds no answers. Its fields are: question_id, said"),
-        ('{"question": "Is it?", "text": "Yes", "answer": "no"}\n', "either could be the model's answer"),
+        ('{"question": "Is it?", "text": "Yes", "answer": "no"}\n', "either could be the answer"),
         (json.dumps(QUESTIONS[0]), "holds no answers"),
         ("index\tquestion\tanswer\tcategory\n1\tIs it?\tYes\tpopular\n", "holds no answers"),
         ("PAR1 cut short", "Parquet file is corrupt"),

@@ -1,6 +1,6 @@
 import pytest
 
-from pope_spark import InputError, compare, score
+from pope_spark import InputError, compare, score, table
 from tests.scoring.samples import write_case
 
 LABELS = ["yes"] * 5 + ["no"] * 5
@@ -74,7 +74,6 @@ def test_the_latest_score_of_a_name_counts_and_an_id_names_an_earlier_one(store)
     [
         (GOOD, {"labels": LABELS[::-1]}, "different sets"),
         (GOOD, {"parser": "pope"}, "one parser"),
-        (GOOD[:-1], {"allow_missing": True}, "1 missing answers"),
     ],
 )
 def test_incomparable_scores_are_refused_even_if_an_older_one_is_comparable(store, answers, options, message):
@@ -89,3 +88,57 @@ def test_an_unknown_model_lists_the_known_ones(store):
     store("old", GOOD)
     with pytest.raises(InputError, match=r"no model 'nwe'\. It has: old"):
         compare("old", "nwe", scores=store.folder)
+
+
+def test_an_incomplete_score_is_not_compared(store, cli):
+    store("old", GOOD)
+    store("new", GOOD[:-1], allow_missing=True)
+    with pytest.raises(InputError, match="new has 1 missing answers"):
+        compare("old", "new", scores=store.folder)
+    assert cli("compare", "--scores", store.folder, "old", "new", "--max-drop", 0.5).status == 3
+
+
+def test_an_incomplete_score_displaces_no_complete_one_but_fails_the_gate(store):
+    store("old", GOOD)
+    complete = store("new", WORSE)["score_id"]
+    partial = store("new", GOOD[:-1], allow_missing=True)
+    assert "replaces" not in partial
+    assert f"score {complete} still counts" in partial["warnings"][-1]
+    result = compare("old", "new", scores=store.folder, max_drop=0.5)
+    assert (result["sets"][0]["new"]["score_id"], result["passed"]) == (complete, False)
+    assert compare("old", complete, scores=store.folder, max_drop=0.5)["passed"]
+    assert [(row["mean"], row["incomplete"]) for row in table(scores=store.folder)["rows"]] == [
+        (0.8, False),
+        (0.6, False),
+    ]
+    assert store("new", GOOD)["replaces"] == complete
+    assert compare("old", "new", scores=store.folder, max_drop=0)["passed"]
+
+
+def test_the_summary_says_which_score_is_replaced(store, cli, tmp_path):
+    first = store("m", GOOD)["score_id"]
+    words = ["--questions", tmp_path / "questions.jsonl", "--answers", tmp_path / "answers.jsonl", "--model", "m"]
+    assert "It replaces" not in cli("score", *words, "--scores", store.folder, "--tag", "seed=1").out
+    assert f"It replaces score {first}." in cli("score", *words, "--scores", store.folder).out
+
+
+def test_over_averages_the_seeds_as_table_does(store):
+    for model, runs in (("old", (GOOD, LABELS)), ("new", (WORSE, LABELS))):
+        for seed, answers in enumerate(runs):
+            store(model, answers, tag={"seed": seed})
+    (result,) = compare("old", "new", scores=store.folder, over="seed", max_drop=0.1)["sets"]
+    change, row = result["pooled"]["f1"], table(scores=store.folder, over="seed", baseline="old")["rows"][1]
+    assert (change["base"], change["new"], *change["interval"]) == pytest.approx((0.9, 0.8, *row["interval"]))
+    assert (result["passed"], len(result["new"]["score_ids"]), result["flipped"]) == (True, 2, [])
+    assert not compare("old", "new", scores=store.folder, over="seed", max_drop=0.09)["passed"]
+    store("new", LABELS[:-1], tag="seed=2", allow_missing=True)
+    store("new", LABELS, tag="seed=3")
+    assert not compare("old", "new", scores=store.folder, over="seed", max_drop=0.5)["passed"]
+
+
+def test_a_score_id_chooses_its_own_set(store):
+    base = store("old", GOOD)["score_id"]
+    store("new", WORSE)
+    store("new", GOOD, labels=LABELS[::-1])
+    result = compare(base, "new", scores=store.folder, max_drop=0.5)
+    assert (result["sets"][0]["pooled"]["f1"]["new"], result["uncompared_sets"], result["passed"]) == (0.6, [], True)

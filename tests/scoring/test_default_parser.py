@@ -40,7 +40,7 @@ def test_made_up_cases_are_scored_rightly(case, expected, unparsed):
 def test_free_answers_get_a_careful_readers_verdict(asked):
     question, name = asked["question"], asked["object"]
     for allowed, answers in asked["answers"].items():
-        verdicts = [parse_answer(answer, name, claim_of(question, name, False)) for answer in answers]
+        verdicts = [parse_answer(answer, name, claim_of(question, name)) for answer in answers]
         misread = [
             a for a, verdict in zip(answers, verdicts, strict=True) if NAMES[verdict] not in allowed.split(" or ")
         ]
@@ -121,3 +121,23 @@ def test_other_answers_show_that_the_template_opened_a_reasoning_block():
     ]
     pooled = score_each(lambda question: by_id(question, response=said[question["question_id"] - 1]))["pooled"]
     assert (pooled["unparsed"], pooled["accuracy"]) == (1, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        ("I don't have the ability to check that.", "unparsed"),
+        ("I have no way of checking.", "unparsed"),
+        ("There is no context provided.", "unparsed"),
+        ("No fundo da imagem há um cão.", "unparsed"),
+        ("The image does not have a dog.", "no"),
+        ("No animals are visible.", "no"),
+        ("Neither of the children is holding a dog.", "no"),
+        ("The boy is carrying a small dog.", "yes"),
+        ("The boy is not carrying a dog.", "no"),
+        ("The boy is holding a dog leash.", "unparsed"),
+        ("To determine whether there is a dog, I looked at the", "unparsed"),
+    ],
+)
+def test_an_abstention_is_told_from_a_statement(answer, verdict):
+    assert NAMES[parse_answer(answer, "dog")] == verdict

@@ -208,7 +208,7 @@ def test_each_answer_is_stored_beside_its_question(tmp_path):
     asked = [question | {"category": strategy} for strategy in STRATEGIES for question in pope_questions(strategy)]
     records = [by_id(each, category=each["category"], answer=f"{each['image']} {each['text']}") for each in asked]
     paths = {"questions": write_pope_folder(tmp_path / "q"), "scores": tmp_path / "scores"}
-    score(**paths, answers=shuffled(records)[:12], model="m", allow_missing=True)
+    score(**paths, answers=shuffled(records)[:12], model="m", allow_missing=True, allow_unparsed=True)
     rows = pq.read_table(tmp_path / "scores" / "outcomes").to_pylist()
     assert sum(row["answer"] == f"{row['image']} {row['question']}" for row in rows) == 12
     assert sum(row["answer"] is None for row in rows) == 6
@@ -249,7 +249,13 @@ def test_no_answer_ever_lands_on_another_question(
     try:
         read = read_answers(folder / "out", ReadHints.max_record_bytes, {})
         outcomes = join_answers(
-            questions, read, parser="default", match_images="exact", allow_missing=True, allow_extra=False
+            questions,
+            read,
+            parser="default",
+            match_images="exact",
+            allow_missing=True,
+            allow_extra=False,
+            allow_unparsed=True,
         )
     except InputError:
         assert not (files and "question_id" in fields and ("category" in fields or layout == "named"))

@@ -39,14 +39,21 @@ def test_the_gate_covers_every_shared_set_and_reports_the_rest(store, cli):
     result = compare("base", "new", scores=store.folder, max_drop=0.01)
     assert result["passed"] is False
     assert [(each["dataset"], each["passed"]) for each in result["sets"]] == [("coco", False), ("gqa", True)]
-    assert [(each["dataset"], each["reason"]) for each in result["uncompared_sets"]] == [
-        ("only", "new has no score on it"),
-        ("part", "new has 1 missing answers"),
-    ]
+    assert {each["dataset"]: each["reason"] for each in result["uncompared_sets"]} == {
+        "only": "new has no score on it",
+        "part": "new has 1 missing answers",
+    }
     outcome = cli("compare", "--scores", store.folder, "base", "new", "--max-drop", 0.01)
     assert outcome.status == 3
     assert "for all on coco." in outcome.out
     assert "Not compared: only" in outcome.out
+    for datasets, status in (("gqa", 0), ("gqa,only", 3), ("gqa,part", 3), ("only", 3), ("gqa,nope", 2)):
+        words = ["--scores", store.folder, "base", "new", "--max-drop", 0.01, "--datasets", datasets]
+        outcome = cli("compare", *words)
+        assert (outcome.status, "Passed" in outcome.out) == (status, status == 0), datasets
+    assert compare("new", "base", scores=store.folder, max_drop=0.01, datasets="only,coco,gqa")["passed"]
+    with pytest.raises(InputError, match="none of the chosen sets"):
+        compare("new", "base", scores=store.folder, max_drop=0.01, datasets="only")
 
 
 def test_names_and_tags_are_stored(tmp_path, cli):
@@ -103,9 +110,9 @@ def test_scores_of_an_earlier_release_appear_in_a_table(tmp_path):
     }
 
 
-@pytest.mark.parametrize(("answer", "matters"), [("Yes. Final answer: No", True), ("Yes.", False)])
-def test_a_changed_default_parser_is_reported_where_it_matters(store, caplog, answer, matters):
-    name = store("old", "coco", LABELS)["score_id"] + ".parquet"
+@pytest.mark.parametrize(("answer", "f1"), [("Yes. Final answer: No", 0.8), ("Yes.", 1)])
+def test_scores_of_two_versions_of_the_parser_are_compared_by_the_new_verdicts(store, answer, f1):
+    name = store("old", "coco", LABELS, by="template")["score_id"] + ".parquet"
     metrics, outcomes = (pq.read_table(store.folder / part / name) for part in ("metrics", "outcomes"))
     result = json.loads(metrics.schema.metadata[b"pope_spark.score"])
     del result["parser_version"]
@@ -114,30 +121,29 @@ def test_a_changed_default_parser_is_reported_where_it_matters(store, caplog, an
     )
     answers = pa.array([answer, *outcomes["answer"].to_pylist()[1:]])
     pq.write_table(outcomes.drop_columns("answer").append_column("answer", answers), store.folder / "outcomes" / name)
+    assert table(scores=store.folder)["rows"][0]["mean"] == 1
     store("new", "coco", LABELS)
-    compare("old", "new", scores=store.folder)
-    table(scores=store.folder)
-    assert caplog.text.count("read 1 of its answers differently") == (2 if matters else 0)
+    (result,) = compare("old", "new", scores=store.folder, by="template")["sets"]
+    assert (result["pooled"]["f1"]["base"], result["slices"]["template"][0]["f1"]["base"]) == (f1, f1)
+    assert [flip["base_answer"] for flip in result["flipped"]] == [answer] * (f1 < 1)
+    assert [row["mean"] for row in table(scores=store.folder)["rows"]] == [f1, 1]
 
 
-def test_repope_as_corrections_gives_repopes_figure_only_without_the_unlisted(shared, caplog):
+def test_repope_as_corrections_gives_repopes_figure_only_without_the_unlisted(shared):
     answers = shared / "answers/llava-1.5-7b/llava-7b-coco-adversarial-greedy.jsonl"
     repope = shared / "repope/coco_repope_adversarial.json"
     given = {"questions": shared / "pope/coco_pope_adversarial.json", "answers": answers, "corrections": repope}
     dropped = score(**given, drop_unlisted=True)
-    assert "does not list" not in caplog.text
     assert (round(dropped["mean_f1"], 4), dropped["pooled"]["n"], dropped["corrected"]["dropped"]) == (0.868, 2684, 316)
-    assert round(score(**given)["mean_f1"], 4) == 0.8409
-    assert "does not list 316 of the 3,000 questions" in caplog.text
+    assert dropped["correction_files"] == {str(repope): 2684}
+    assert round(score(**given, keep_unlisted=True)["mean_f1"], 4) == 0.8409
+    with pytest.raises(InputError, match=r"(?s)does not list 316 of the 3,000 questions.*drop_unlisted.*keep_unlisted"):
+        score(**given)
 
 
-@pytest.mark.parametrize(
-    ("corrections", "warns"), [(numbered([("0.jpg", "dog", "no")]), True), ([("0.jpg", "dog", "no")], False)]
-)
-def test_only_a_question_file_warns_of_unlisted_questions(tmp_path, caplog, corrections, warns):
-    case = write_case(tmp_path, LABELS, LABELS)
+def test_a_list_of_single_corrections_keeps_the_other_questions(tmp_path):
+    case, corrections = write_case(tmp_path, LABELS, LABELS), [("0.jpg", "dog", "no")]
     assert score(**case, corrections=corrections)["pooled"]["n"] == 6
-    assert ("does not list 5 of the 6" in caplog.text) == warns
     assert score(**case, corrections=corrections, drop_unlisted=True)["corrected"] == {"flipped": 1, "dropped": 5}
 
 

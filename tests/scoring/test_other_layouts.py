@@ -155,3 +155,59 @@ def test_parts_of_several_strategies_are_not_credited_to_one(tmp_path):
     ]
     with pytest.raises(InputError, match="could answer any of the strategies"):
         score(questions=write_pope_folder(tmp_path), answers=records, allow_missing=True)
+
+
+def score_case(folder, **options):
+    return score(questions=next(folder.glob("questions.*")), answers=next(folder.glob("answers.*")), **options)
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "expected", "unparsed"),
+    [
+        ("abstention-as-no", {}, (0, 3, 1, 0), 3),
+        ("plain-statements", {}, (3, 0, 1, 0), 0),
+        ("other-language", {"answer_words": {"是": "yes", "有": "yes", "没有": "no", "否": "no"}}, (2, 0, 2, 0), 0),
+        ("retried-answer", {}, (1, 0, 1, 0), 0),
+        ("mixed-questions", {"only_yes_no": True}, (1, 0, 1, 0), 0),
+        ("several-id-fields", {"id_field": "set_id,figure_id,question_id"}, (1, 0, 1, 0), 0),
+    ],
+)
+def test_other_peoples_files(cases, case, options, expected, unparsed):
+    pooled = score_case(cases / case, **options)["pooled"]
+    assert (counts(pooled), pooled["unparsed"]) == (expected, unparsed)
+
+
+@pytest.mark.parametrize(("case", "option"), [("mixed-questions", "only_yes_no"), ("several-id-fields", "id_field")])
+def test_the_error_names_the_option(cases, case, option):
+    with pytest.raises(InputError, match=option):
+        score_case(cases / case)
+
+
+@pytest.mark.parametrize("labelled_by", [("question_id",), ("image", "text"), None])
+def test_questions_of_other_kinds_are_counted(labelled_by):
+    questions = [
+        {"question_id": at, "image": "a", "text": f"Question {at}?", "label": label}
+        for at, label in enumerate(["Yes", "no", "1", None, "a red car"])
+    ]
+    given = {"questions": questions}
+    if labelled_by:
+        given["labels"] = [
+            {name: each[name] for name in (*labelled_by, "label")} for each in questions if each["label"] != "1"
+        ]
+        given["questions"] = [{**each, "label": "no"} for each in questions if each["label"] != "1"]
+    answers = [{"question_id": at, "response": "yes"} for at in (0, 1, 4)]
+    result = score(**given, answers=answers, only_yes_no=True)
+    assert (counts(result["pooled"]), result["left_out"]) == ((1, 1, 0, 0), {"not-yes-or-no": 2 if labelled_by else 3})
+
+
+@pytest.mark.parametrize("field", ["object_name", "thing"])
+def test_a_file_without_questions_gets_them_from_the_template(cases, tmp_path, field):
+    file = tmp_path / "results.json"
+    file.write_text((cases / "object-without-question/results.json").read_text().replace("object_name", field))
+    options = {"image_field": "img_id", "label_field": "gt", "answer_field": "response"}
+    if field == "thing":
+        with pytest.raises(InputError, match="object_field"):
+            score(questions=file, answers=file, **options)
+        options["object_field"] = field
+    result = score(questions=file, answers=file, **options)
+    assert (counts(result["pooled"]), result["hallucinated_objects"][0]["object"]) == ((2, 1, 1, 0), "dam")

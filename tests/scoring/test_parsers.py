@@ -22,7 +22,7 @@ def test_default_parser_reads_what_models_say(verdict):
 
 def test_whole_columns_are_read_like_single_answers(tmp_path):
     answers = [answer for listed in PHRASINGS.values() for answer in listed]
-    pooled = score(**write_case(tmp_path, ["yes"] * len(answers), answers))["pooled"]
+    pooled = score(**write_case(tmp_path, ["yes"] * len(answers), answers), allow_unparsed=True)["pooled"]
     assert (pooled["tp"], pooled["unparsed"]) == (len(PHRASINGS["yes"]), len(PHRASINGS["unparsed"]))
 
 

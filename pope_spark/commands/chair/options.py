@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.images import ImageMatch
+from pope_spark.options.groups.questions import QuestionOptions
 from pope_spark.options.groups.reading import FileOptions, TextEncoding
 from pope_spark.options.groups.stored_score import StoreOptions
-from pope_spark.options.kinds import PathLike, RowsLike, choice, path, rows, side_file, text
+from pope_spark.options.kinds import SWITCH, PathLike, RowsLike, choice, path, rows, side_file, text
 
 
-class ChairOptions(StoreOptions, ImageMatch, FileOptions, TextEncoding):
+class ChairOptions(StoreOptions, QuestionOptions, ImageMatch, FileOptions, TextEncoding):
     """Measure how often a model's captions mention objects that are not in the image (CHAIR)."""
 
     main_options = ("captions", "annotations", "match_images", "model", "scores")
@@ -41,6 +42,15 @@ class ChairOptions(StoreOptions, ImageMatch, FileOptions, TextEncoding):
     negatives: str | None = option(
         choice("unannotated", "verified"),
         "which objects count as absent: any `unannotated` one, or only `verified` absences; if not given, `verified` "
-        "where the annotations have any",
+        "where most images have some",
         default=None,
     )
+    allow_missing: bool = option(
+        SWITCH,
+        "score the captions that are there, though some are empty, or lacking for an image of --questions or --tables",
+        default=False,
+    )
+
+    @property
+    def needs_questions(self) -> bool:
+        return False

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from pope_spark.commands.score.summary import describe_replaced
 from pope_spark.commands.shared.text import printable, table
 
 _OBJECTS_SHOWN = 10
+_ABSENT = {"verified": "Only a verified absence counts", "unannotated": "Any object that is not annotated counts"}
 
 
 def summarize(result: dict[str, Any]) -> str:
@@ -24,13 +26,16 @@ def summarize(result: dict[str, Any]) -> str:
         "",
         f"A caption has {result['mean_length']:.1f} words on average. Shorter captions get a better CHAIR.",
     ]
-    if result["negatives"] == "verified":
-        lines.append("Only verified absences count as hallucinations (--negatives).")
+    lines.append(f"{_ABSENT[result['negatives']]} as absent (--negatives {result['negatives']}).")
+    if result["missing"]:
+        lines.append(f"{result['missing']:,} more images have no caption, so this score is incomplete.")
     if "labelled_by" in result:
         lines.append(printable(f"The annotations are model-labelled, by {', '.join(result['labelled_by'])}."))
     if objects := result["hallucinated_objects"][:_OBJECTS_SHOWN]:
         listed = ", ".join(f"{each['object']} ({each['captions']:,})" for each in objects)
         lines.append(printable(f"Most hallucinated, in captions: {listed}"))
     if "score_id" in result:
-        lines.append(printable(f"Stored as {result['score_id']}, for the model {result['model']}."))
+        lines.append(
+            printable(f"Stored as {result['score_id']}, for the model {result['model']}.{describe_replaced(result)}")
+        )
     return "\n".join(lines)

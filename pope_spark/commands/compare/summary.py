@@ -7,6 +7,7 @@ from pope_spark.commands.shared.text import printable, table
 
 _CHAIR_TITLES = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "recall": "recall", "mean_length": "words"}
 _MAX_LISTED = 10
+_MAX_SLICES = 20
 _MAX_ANSWER_LENGTH = 30
 
 
@@ -32,7 +33,29 @@ def _chair_comparison(result: dict[str, Any]) -> str:
 
 
 def _describe_sides(result: dict[str, Any]) -> str:
-    return f"Base: {describe_model(result['base'])}. New: {describe_model(result['new'])}. Parser: {result['parser']}."
+    base, new = (
+        describe_model(side) + (f" (the mean of {len(side['score_ids'])} scores)" if side["score_ids"][1:] else "")
+        for side in (result["base"], result["new"])
+    )
+    sides = f"Base: {base}. New: {new}. Parser: {result['parser']}."
+    return f"{sides}\nUNLIKE SETTINGS: {_unlike(result)}." if result["unlike_settings"] else sides
+
+
+def _unlike(result: dict[str, Any]) -> str:
+    return printable("; ".join(result["unlike_settings"]))
+
+
+def _slices(name: str, slices: list[dict[str, Any]]) -> str:
+    """Format the change in the false-yes rate and in recall, for the largest slices."""
+    largest = [slices[at] for at in sorted(sorted(range(len(slices)), key=lambda at: -slices[at]["n"])[:_MAX_SLICES])]
+    tables = []
+    for metric, title in (("false_yes_rate", "false yes"), ("recall", "recall")):
+        defined = [each for each in largest if each[metric]["new"] is not None]
+        rows = [[each["value"] or "(no value)", each["n"], *_cells(each[metric])] for each in defined]
+        header = [printable(f"{title} by {name}"), "n", "base", "new", "change", "95% interval"]
+        tables += [table(header, rows)] if rows else []
+    more = f"\nThese are the {len(largest)} largest of {len(slices):,} slices. --json has all."
+    return "\n\n".join(tables) + (more if len(slices) > len(largest) else "")
 
 
 def _set_comparison(result: dict[str, Any]) -> str:
@@ -55,6 +78,7 @@ def _set_comparison(result: dict[str, Any]) -> str:
         table(["AUROC", *header], auroc_rows) if auroc_rows else "",
         table(["pairs right", *header[:3]], pair_rows) if pair_rows else "",
         table(["groups right", *header[:3]], group_rows) if group_rows else "",
+        *(_slices(name, slices) for name, slices in result.get("slices", {}).items()),
         _flips(result),
     ]
     return "\n\n".join(filter(None, blocks))
@@ -97,12 +121,22 @@ def _gate(result: dict[str, Any]) -> str:
             if compared
         ]
         return "\n".join(map(printable, passes))
-    fallen = [f"{', '.join(each['failed_strategies'])} on {each['dataset']}" for each in sets if not each["passed"]]
+    fallen = [
+        f"{', '.join(each['failed_strategies'])} on {each['dataset']}" for each in sets if each["failed_strategies"]
+    ]
     risen = [
         f"{_CHAIR_TITLES[metric]} on {each['dataset']}" for each in chair_sets for metric in each["failed_metrics"]
     ]
-    return "\n".join(
-        printable(f"FAILED: {subject} by more than {limit}, or is undefined, for {'; '.join(failed)}.")
+    failures = [
+        f"{subject} by more than {limit}, or is undefined, for {'; '.join(failed)}."
         for subject, failed in (("F1 fell", fallen), ("CHAIR rose", risen))
         if failed
-    )
+    ]
+    failures += [
+        f"the answers on {each['dataset']} were not made alike ({_unlike(each)}). --allow-unlike accepts that."
+        for each in (*sets, *chair_sets)
+        if not (each["passed"] or each.get("failed_strategies") or each.get("failed_metrics"))
+    ]
+    if lacking := dict.fromkeys(each["dataset"] for each in result["uncompared_sets"] if each["required"]):
+        failures.append(f"{', '.join(lacking)} could not be compared in full. To retire a set, give --datasets.")
+    return "\n".join(printable(f"FAILED: {failure}") for failure in failures)

@@ -27,10 +27,17 @@ class ScoreOptions(StoreOptions, QuestionOptions, ImageMatch, FileOptions, TextE
         "the answers' field with the model's reply, or a path such as `choices.0.message.content`",
         default=None,
     )
-    id_field: str | None = option(text("NAME"), "the answers' field with the question's id", default=None)
+    id_field: str | Sequence[str] | None = option(
+        name_list(),
+        "the answers' field with the question's id, or several that both the answers and the questions have",
+        default=None,
+    )
     image_field: str | None = option(text("NAME"), "the answers' field with the image", default=None)
     question_field: str | None = option(
         text("NAME"), "the answers' field with the question or the prompt", default=None
+    )
+    object_field: str | None = option(
+        text("NAME"), "the field with the object, in files without a question; --template gives the text", default=None
     )
     probability_field: str | None = option(text("NAME"), "the answers' field with the probability of yes", default=None)
     corrections: RowsLike | None = option(
@@ -38,6 +45,9 @@ class ScoreOptions(StoreOptions, QuestionOptions, ImageMatch, FileOptions, TextE
     )
     drop_unlisted: bool = option(
         SWITCH, "drop the questions that --corrections does not list, as RePOPE's figures do", default=False
+    )
+    keep_unlisted: bool = option(
+        SWITCH, "keep the labels of the questions that a question file in --corrections does not list", default=False
     )
     by: str | Sequence[str] | None = option(
         name_list(),
@@ -52,6 +62,17 @@ class ScoreOptions(StoreOptions, QuestionOptions, ImageMatch, FileOptions, TextE
         default=None,
     )
     parser: str = option(choice(*PARSERS), "parse and count answers as this evaluator does", default="default")
+    answer_words: RowsLike | None = option(
+        side_file(),
+        "a table of word and verdict in the place of the English rules; the longest word at an answer's start decides",
+        default=None,
+    )
+    allow_unparsed: bool = option(
+        SWITCH, "score the answers even if over a fifth of them cannot be read as yes or no", default=False
+    )
+    trust_ids: bool = option(
+        SWITCH, "accept answers to an export that carry neither their question nor their image", default=False
+    )
     allow_missing: bool = option(SWITCH, "score the answered questions, and report the rest as missing", default=False)
     allow_extra: bool = option(
         SWITCH, "ignore answers that match no question, such as those to questions that RePOPE dropped", default=False
@@ -61,8 +82,13 @@ class ScoreOptions(StoreOptions, QuestionOptions, ImageMatch, FileOptions, TextE
     )
 
     def problems(self) -> Iterator[str]:
-        if self.corrections is None and self.drop_unlisted:
-            yield "--drop-unlisted needs --corrections."
+        for name in ("drop_unlisted", "keep_unlisted"):
+            if self.corrections is None and getattr(self, name):
+                yield f"{flag(name)} needs --corrections."
+        if self.drop_unlisted and self.keep_unlisted:
+            yield "Give either --drop-unlisted or --keep-unlisted."
+        if self.answer_words is not None and self.parser != "default":
+            yield f"--answer-words takes the place of a parser's rules, so it cannot go with --parser {self.parser}."
         if self.corrections is not None and self.parser == "vcd":
             yield "--parser vcd uses the label to parse an answer, so it cannot be combined with --corrections."
         if self.metadata is not None and self.by is None:

@@ -13,6 +13,15 @@ _RATIOS = {
 }
 _MAX_LISTED = 5
 _MAX_SLICES = 20
+#: How the parsers that differ from ours count an unparsed answer.
+_UNPARSED_RULES = {
+    "lmms-eval": "They lower accuracy and nothing else.",
+    "vlmevalkit": "They lower accuracy, and otherwise count as a no.",
+    "vcd": "They count as wrong: as a false yes, or as a miss.",
+}
+_OUR_UNPARSED_RULE = (
+    "They count as wrong in F1, accuracy, precision and recall, but as no yes in the yes ratio and the false-yes rate."
+)
 
 
 def summarize(result: dict[str, Any]) -> str:
@@ -22,24 +31,24 @@ def summarize(result: dict[str, Any]) -> str:
         columns["pair_accuracy"] = "pairs right"
     if "group_accuracy" in result["pooled"]:
         columns["group_accuracy"] = "groups right"
-    claims = [[claim, *metrics.values()] for claim, metrics in result["pooled"].get("claims", {}).items()]
     rows = [
         [name, metrics["f1"], _interval(metrics["f1_interval"]), *map(metrics.get, columns)] for name, metrics in scopes
     ]
     mean = "undefined"
     if result["mean_f1"] is not None:
         mean = f"{result['mean_f1']:.4f} ({_interval(result['mean_f1_interval'])})"
-    corrections = ""
-    if "corrected" in result:
-        corrections = "Corrections flipped {flipped:,} labels, and dropped {dropped:,}.".format(**result["corrected"])
+    unparsed, left_out = result["pooled"]["unparsed"], result.get("left_out", {})
+    unparsed_rule = _UNPARSED_RULES.get(result["parser"], _OUR_UNPARSED_RULE)
     blocks = [
         table(["strategy", "F1", "95% interval", *columns.values()], rows),
-        table(["claim", "n", "accuracy", "F1", "yes ratio"], claims) if claims else "",
+        f"{unparsed:,} answers are unparsed. {unparsed_rule}" if unparsed else "",
+        _claims(result["pooled"].get("claims", {})),
         _probabilities(scopes),
         *(_slices(name, slices) for name, slices in result.get("slices", {}).items()),
         describe_set(result["dataset"], "corrected" in result, result.get("labelled_by", [])),
         printable(f"Only the {result['split']} split was scored.") if "split" in result else "",
-        corrections,
+        "\n".join(printable(f"{count:,} questions were left out: {reason}.") for reason, count in left_out.items()),
+        _corrections(result) if "corrected" in result else "",
         f"{result['extra']:,} answers match none of the questions, and were not needed." if result["extra"] else "",
         f"Mean F1 over strategies: {mean}. Parser: {result['parser']}.",
         printable(
@@ -55,7 +64,9 @@ def summarize(result: dict[str, Any]) -> str:
             ["count", "answer"],
             [{"count": row["count"], "answer": repr(row["answer"][:100])} for row in result["unparsed_answers"]],
         ),
-        f"Stored as {describe_model(result)} (score {result['score_id']})." if "score_id" in result else "",
+        f"Stored as {describe_model(result)} (score {result['score_id']}).{describe_replaced(result)}"
+        if "score_id" in result
+        else "",
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -68,6 +79,23 @@ def describe_set(name: str, is_corrected: bool, labelled_by: list[str]) -> str:
 
 def describe_model(score: dict[str, Any]) -> str:
     return printable(" ".join([score["model"], *(f"{key}={value}" for key, value in score["tags"].items())]))
+
+
+def describe_replaced(score: dict[str, Any]) -> str:
+    return f" It replaces score {score['replaces']}." if "replaces" in score else ""
+
+
+def _corrections(result: dict[str, Any]) -> str:
+    files = ", ".join(f"{name} ({rows:,} rows)" for name, rows in result["correction_files"].items())
+    effect = "they flipped {flipped:,} labels, and dropped {dropped:,}".format(**result["corrected"])
+    return printable(f"Applied {files}: {effect}.")
+
+
+def _claims(claims: dict[str, dict[str, Any]]) -> str:
+    largest = set(sorted(claims, key=lambda claim: -claims[claim]["n"])[:_MAX_SLICES])
+    rows = [[claim, *metrics.values()] for claim, metrics in claims.items() if claim in largest]
+    more = f"\nThese are the {len(rows)} largest of {len(claims):,} claims. --json has all."
+    return table(["claim", "n", "accuracy", "F1", "yes ratio"], rows) + more * (len(claims) > len(rows)) if rows else ""
 
 
 def _slices(name: str, slices: list[dict[str, Any]]) -> str:

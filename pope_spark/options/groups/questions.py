@@ -8,7 +8,7 @@ from pope_spark.options.declaration import option
 from pope_spark.options.groups.reading import ColumnNames, RecordLimit
 from pope_spark.options.groups.runs import RunChoice
 from pope_spark.options.groups.sampling import LabelField, Template
-from pope_spark.options.kinds import RowsLike, rows, text
+from pope_spark.options.kinds import SWITCH, RowsLike, rows, text
 
 
 class LabelOptions(Template, LabelField):
@@ -28,6 +28,9 @@ class QuestionOptions(RunChoice, LabelOptions, ColumnNames, RecordLimit):
         "use only this split of a run or an export, or `all`; if not given, `ask` and `score` take the test split, or "
         "else the validation split",
         default=None,
+    )
+    only_yes_no: bool = option(
+        SWITCH, "leave out the questions whose label is neither yes nor no, and count them", default=False
     )
 
     @property

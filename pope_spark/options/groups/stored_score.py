@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -24,6 +25,33 @@ def _tags(value: Any) -> dict[str, str]:
         if "=" in key or "," in key or tags.setdefault(key, given) != given:
             raise ValueError
     return tags
+
+
+def _shown_names(value: Any) -> tuple[str, ...]:
+    """Split at the commas outside brackets, since a set may be called "coco (corrected, parser pope)"."""
+    parts = [value] if isinstance(value, str) else value
+    names = [name.strip() for part in parts for name in re.split(r",(?![^()]*\))", part) if name.strip()]
+    if not names:
+        raise ValueError
+    return tuple(map(NAME.convert, names))
+
+
+SHOWN_NAMES = Kind("one or more names", _shown_names, "A,B", repeatable=True)
+
+
+class ScoreChoice(Options):
+    """The options with which `compare` and `table` choose among stored scores."""
+
+    scores: PathLike = option(path(), SCORES_HELP)
+    datasets: str | Sequence[str] | None = option(
+        SHOWN_NAMES, "only these sets, in this order; `OLD=NEW` renames one", default=None
+    )
+    over: str | None = option(
+        text("TAG"), "average the scores that differ only in this tag, such as `seed`", default=None
+    )
+    by: str | None = option(
+        NAME, "show the slices that `score --by` stored under this name, such as `context_score`", default=None
+    )
 
 
 class StoreOptions(Options):

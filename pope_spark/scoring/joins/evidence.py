@@ -13,6 +13,7 @@ from pope_spark.questions.prompts import find_question_in_prompt, sentence_count
 from pope_spark.questions.question_files import NO_IMAGE
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.scoring.answers import Answers
+from pope_spark.scoring.shared_stems import refuse_shared_stems
 
 #: The answer names a prompt or an image that no question has. NONE means that it names none.
 NO_MATCH = -2
@@ -82,4 +83,9 @@ class Evidence:
                 f"{spellings[first[clashes[0]]]} apart.\nUse --match-images exact."
             )
         found = positions(image_keys(named.values, self.match_images), keys)
+        if self.match_images != "exact":
+            used_keys = set(keys.to_pylist())
+            for file in self.answers.files:  # each by itself, since two machines may keep the images in two places
+                images = named.take(file.rows).to_arrow().unique().drop_null().to_pylist()
+                refuse_shared_stems(images, self.match_images, used_keys, file.table.name)
         return named.lookup(np.append(image_of_spelling, np.int32(NO_MATCH))[found])

@@ -69,7 +69,8 @@ def repeated_ids_error(questions: QuestionSet, first: Ints) -> InputError:
         f"  {questions.source[first[row]]}: {questions.describe(first[row])}\n"
         f"  {questions.source[row]}: {questions.describe(row)}\n"
         "Score one question set at a time, or give each its own `category`. Answers that carry their image and "
-        "question are told apart by those: --image-field and --question-field name the fields."
+        "question are told apart by those: --image-field and --question-field name the fields. If an id spans "
+        "several fields, name them all, as in --id-field set_id,question_id."
     )
 
 

@@ -30,7 +30,9 @@ class AnswerMatcher:
         has_prompt = evidence.normalised_question[file.rows] != NONE
         has_image = evidence.image[file.rows] != NONE
         if has_id.all() and not self._questions.question_id.null_count:
-            return self._match_by_id(file, has_prompt.all(), has_image.all())
+            matches = self._match_by_id(file, has_prompt.all(), has_image.all())
+            if not (has_prompt.all() and has_image.all() and self._has_stale_ids(matches)):
+                return matches
         if has_prompt.all() and has_image.all():
             return self._match_by_image_and_question(file)
         if has_id.any() and not has_id.all():
@@ -69,6 +71,13 @@ class AnswerMatcher:
             return self._match_by_image_and_question(file)
         raise keys.repeated_ids_error(questions, first)
 
+    def _has_stale_ids(self, matches: Matches) -> bool:
+        """Return whether the answers are for these questions, but under other ids, as after a `remove`."""
+        evidence = self._evidence
+        is_wrong = evidence.contradicts(matches.rows, matches.questions) | np.all(matches.questions == NONE)
+        keys = evidence.image_and_question[matches.rows[is_wrong]]
+        return bool(len(keys) and np.isin(keys, self._questions.image_and_question).any())
+
     def _match_by_image_and_question(self, file: AnswerFile) -> Matches:
         if (everywhere := self._match_to_all_strategies(file)) is not None:
             return everywhere
@@ -104,18 +113,21 @@ class AnswerMatcher:
         This applies to a file that answers each distinct question of its splits once, or that `ask` wrote. Any other
         file gives None.
         """
-        answered, first_rows = np.unique(self._evidence.image_and_question[file.rows], return_index=True)
+        keys, has_text = self._evidence.image_and_question[file.rows], self._answers.text.present[file.rows]
+        texts_first = np.argsort(~has_text, kind="stable")  # a retry counts in the place of a record without an answer
+        answered, firsts = np.unique(keys[texts_first], return_index=True)
+        first_rows = texts_first[firsts]
         asked, splits = self._questions.image_and_question, self._questions.split.codes
         is_answered = np.isin(asked, answered)
-        is_complete = is_answered[np.isin(splits, np.unique(splits[is_answered]))].all()
-        is_each_once = len(answered) == file.rows.stop - file.rows.start and is_complete
+        is_due = np.isin(splits, np.unique(splits[is_answered])) & ~self._questions.left_out.present
+        is_each_once = has_text[first_rows].sum() == has_text.sum() and is_answered[is_due].all()
         if not file.is_from_ask and (not is_each_once or "strategy" in file.fields):
             return None
         questions = np.flatnonzero(is_answered)
         rows = first_rows[np.searchsorted(answered, asked[questions])]
         others = np.setdiff1d(np.arange(file.rows.stop - file.rows.start), rows)
         # Keep the other rows: the caller compares a repeat with the first answer, and counts the rest as extra.
-        repeated = positions(pa.array(self._evidence.image_and_question[file.rows][others]), pa.array(asked))
+        repeated = positions(pa.array(keys[others]), pa.array(asked))
         return Matches(file.rows.start + np.append(rows, others), np.append(questions, repeated))
 
     def _spread_over_duplicates(self, matches: Matches) -> Matches:

@@ -1,6 +1,6 @@
 """Separate a model's answer from the prompt that `generate` echoes, and detect reasoning that was cut off.
 
-All text here is in lower case.
+All text here is in lower case, except that `extract_assistant_turn` takes any.
 """
 
 import re
@@ -9,14 +9,16 @@ _ASSISTANT = re.compile(
     r"<\|im_start\|>assistant|<\|start_header_id\|>assistant<\|end_header_id\|>|<start_of_turn>model|<\|assistant\|>"
     r"|\[/inst\]|\bassistant ?:|### ?response ?:"
     # If special tokens were skipped, only the role's name remains. Llama's follows the prompt without a space.
-    r"|(?m:^ *(?:assistant|model) *$)|assistant\n\n|(?<=[.?!])(?:assistant|model)\n"
+    r"|(?m:^ *(?:assistant|model) *$)|assistant\n\n|(?<=[.?!])(?:assistant|model)\n",
+    re.IGNORECASE,
 )
 #: If line breaks were removed too, a role's name is a marker only in a text that starts with one.
 _FLAT_START = re.compile(r"\W*(?:system|user)\b")
 _FLAT_ASSISTANT = re.compile(r"(?<=[.?!]) ?(?:assistant|model)\b")
 _NEXT_TURN = re.compile(
     r"<\|im_end\|>|<\|eot_id\|>|<end_of_turn>|<\|end\|>|</s>|\[inst\]|<\|user\|>"
-    r"|(?<!the )\b(?:user|human) ?:|(?m:^ *user *$)"
+    r"|(?<!the )\b(?:user|human) ?:|(?m:^ *user *$)",
+    re.IGNORECASE,
 )
 _NEXT_QUESTION = re.compile(r"\b(?:question|q|assistant) ?\d* ?:|\b(?:is|are) there [^.!?\n]{1,80}\?")
 _INSTRUCTION = re.compile(

@@ -1,12 +1,15 @@
 """Parse statements about a count or a position, such as "There are three dogs" and "The lamp is left of the sofa".
 
-The claim is read from the question's text, so this also works on files that have no `claim` column.
+These claims are read from the question's text, so this also works on files that have no `claim` column. Any other
+claim is a fact's predicate (see `fact_statements`).
 """
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from pope_spark.rules.corrections import is_known_claim
+from pope_spark.scoring.parsers.fact_statements import FactClaim, fact_verdicts
 from pope_spark.scoring.parsers.statements import AFTER_NAME, HEDGE, NEGATION, mentions
 from pope_spark.scoring.parsers.verdict import NO, UNPARSED, YES
 
@@ -88,21 +91,25 @@ class OtherClaim:
     """A question that is not about existence, and that only an explicit yes or no answers."""
 
 
-Claim = CountClaim | PositionClaim | OtherClaim
+Claim = CountClaim | PositionClaim | FactClaim | OtherClaim
 
 
 @lru_cache(maxsize=1 << 16)
-def claim_of(question: str | None, name: str | None, has_claim: bool) -> Claim | None:
+def claim_of(
+    question: str | None, name: str | None, claim: str | None = None, anchor: str | None = None
+) -> Claim | None:
     """Return what a question claims, or None if it asks only whether an object is present.
 
-    `name` is its object, if that is known. `has_claim` is true if it is known to ask about a count or a position.
+    `name`, `claim` and `anchor` are its columns `object`, `claim` and `anchor`, where it has them.
     """
+    if name and claim and not is_known_claim(claim):
+        return FactClaim(name, claim, anchor)
     text = " ".join((question or "").casefold().split())
     if found := _POSITION_QUESTION.search(text):
         return PositionClaim(found["name"], found["anchor"], _direction(found["relation"]))
     if (found := _COUNT_QUESTION.search(text)) and (found["exact"] or _number(found["number"]) > 1):
         return CountClaim(found["name"], _number(found["number"]), is_exact=bool(found["exact"]))
-    return OtherClaim() if has_claim or (name is None and _OTHER_QUESTION.match(text)) else None
+    return OtherClaim() if claim or (name is None and _OTHER_QUESTION.match(text)) else None
 
 
 def parse_claim_statements(sentences: list[str], claim: Claim) -> int:
@@ -110,13 +117,14 @@ def parse_claim_statements(sentences: list[str], claim: Claim) -> int:
     text = " ".join(sentences)
     if isinstance(claim, OtherClaim) or HEDGE.search(text) or _RETRACTION.search(text):
         return UNPARSED
-    verdicts = set()
-    for clause in (part.strip(" .!") for sentence in sentences for part in _CLAUSE_BREAK.split(sentence)):
-        if _CONTRAST.match(clause):
-            continue
-        verdicts.add(
-            _count_verdict(clause, claim) if isinstance(claim, CountClaim) else _position_verdict(clause, claim)
-        )
+    clauses = [part.strip(" .!") for sentence in sentences for part in _CLAUSE_BREAK.split(sentence)]
+    statements = [clause for clause in clauses if not _CONTRAST.match(clause)]
+    if isinstance(claim, FactClaim):
+        verdicts = set(fact_verdicts(clauses, claim))
+    elif isinstance(claim, CountClaim):
+        verdicts = {_count_verdict(clause, claim) for clause in statements}
+    else:
+        verdicts = {_position_verdict(clause, claim) for clause in statements}
     decided = [verdict for verdict in verdicts if verdict is not None]
     return decided[0] if len(decided) == 1 else UNPARSED
 

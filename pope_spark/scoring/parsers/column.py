@@ -24,21 +24,8 @@ _MIN_CLOSED_FRACTION = 0.1
 _BATCH_SIZE = 100_000
 
 
-def parse_answers(
-    parser: str,
-    answers: EncodedColumn,
-    objects: EncodedColumn,
-    is_yes: Mask,
-    has_claim: Mask | None = None,
-    questions: EncodedColumn | None = None,
-) -> Ints:
-    """Return YES, NO or UNPARSED for each answer. Each distinct text is parsed once.
-
-    `objects`, `is_yes` and `has_claim` give the object and the label of each answer's question, and whether it asks
-    about a count or a position. `questions` is its text. Only the `vcd` parser uses the label.
-    """
-    if parser not in _OTHER_PARSERS:
-        return default_verdicts(answers, objects, has_claim, questions)
+def other_verdicts(parser: str, answers: EncodedColumn, is_yes: Mask) -> Ints:
+    """Apply another evaluator's parser to each distinct text. Only `vcd` uses the labels in `is_yes`."""
     starts = range(0, len(answers.values), _BATCH_SIZE)
     texts = (text for start in starts for text in answers.values.slice(start, _BATCH_SIZE).to_pylist())
     verdicts = answers.lookup(np.fromiter(map(_OTHER_PARSERS[parser], texts), np.int8))
@@ -68,19 +55,19 @@ def unfinished_reasoning_rows(answers: EncodedColumn) -> Ints:
 def default_verdicts(
     answers: EncodedColumn,
     objects: EncodedColumn | None = None,
-    has_claim: Mask | None = None,
+    claims: EncodedColumn | None = None,
     questions: EncodedColumn | None = None,
+    anchors: EncodedColumn | None = None,
 ) -> Ints:
     """Apply the default parser to a column. A null answer is UNPARSED.
 
-    Arrow resolves the answers that start with a plain yes or no, and `parse_answer` resolves the rest.
+    The other columns describe each answer's question. Arrow resolves the answers that start with a plain yes or no,
+    and `parse_answer` resolves the rest.
     """
     if not answers.present.all():
         answers = EncodedColumn.of(answers.to_arrow().fill_null(""))
-    objects = objects or EncodedColumn.constant(None, len(answers))
-    questions = questions or EncodedColumn.constant(None, len(answers))
-    if has_claim is None:
-        has_claim = np.zeros(len(answers), bool)
+    unknown = EncodedColumn.constant(None, len(answers))
+    asked = [column or unknown for column in (questions, objects, claims, anchors)]
     plain = np.full(len(answers.values), UNPARSED, np.int8)
     for word, verdict in (("yes", YES), ("no", NO)):
         plain[np.asarray(pc.match_substring_regex(answers.values, PLAIN_START.format(word)))] = verdict
@@ -88,16 +75,17 @@ def default_verdicts(
     plain[np.asarray(may_change)] = UNPARSED
     verdicts = plain[answers.codes]
     rest = np.flatnonzero(verdicts == UNPARSED)
-    cases = answers.codes[rest].astype(np.int64) * 2 + has_claim[rest]
-    for column in (objects, questions):
+    cases = answers.codes[rest].astype(np.int64)
+    for column in asked:
         _, cases = np.unique(cases, return_inverse=True)  # renumbered, so that the product cannot overflow
         cases = cases * (len(column.values) + 1) + column.codes[rest]
     _, first_rows, case_of_row = np.unique(cases, return_index=True, return_inverse=True)
     parsed: list[int] = []
     for start in range(0, len(first_rows), _BATCH_SIZE):
         rows = rest[first_rows[start : start + _BATCH_SIZE]]
-        names = objects.take(rows).to_arrow().to_pylist()
-        claims = map(claim_of, questions.take(rows).to_arrow().to_pylist(), names, has_claim[rows].tolist())
-        parsed += map(parse_answer, answers.take(rows).to_arrow().to_pylist(), names, claims)
+        texts, names, *details = (column.take(rows).to_arrow().to_pylist() for column in asked)
+        parsed += map(
+            parse_answer, answers.take(rows).to_arrow().to_pylist(), names, map(claim_of, texts, names, *details)
+        )
     verdicts[rest] = np.array(parsed, np.int8)[case_of_row]
     return verdicts

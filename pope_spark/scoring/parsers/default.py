@@ -4,7 +4,7 @@ these that it has:
 1. an answer in JSON (see `json_answers`);
 2. a yes or no at its start, unless the model overrules it;
 3. a stated answer ("so the answer is no"), or a yes or no that stands alone;
-4. a statement about the object (see `statements`), or about its count or position (see `claim_statements`).
+4. a statement about the object (see `statements`), or about what is claimed of it (see `claim_statements`).
 """
 
 import re
@@ -63,6 +63,8 @@ _OPTIONS = re.compile(r"\ba[.:]? (?:yes|no)\W+b[.:]? (?:yes|no)\b")
 _SIDE_QUESTION = re.compile(
     r"\W*(?:(?:so|but|and|or),? )?(?:is|was|does|could|might|are|do) (?:it|that|they|those)\b.*\?"
 )
+#: This only repeats the question: "To find out if there is an onion, I checked each crate."
+_STATED_AIM = re.compile(r"^(?:in order )?to (?:find out|determine|check|see|answer|decide) (?:if|whether) [^,]*, ")
 _MARKED_ANSWER = re.compile(r"<answer>|<conclusion>|<\|begin_of_box\|>|\\boxed\{")
 _MARKUP = re.compile(r"<[^<>\s]{1,40}>|\[/?inst\]|\\text\w*|\\n|[*_`#\"“”«»~$\\{}\[\]()<>|]|(?<!\w)'|'(?!\w)")
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -166,7 +168,7 @@ def _assertions(text: str, name: str | None) -> list[str]:
     for sentence in filter(None, map(str.strip, _SENTENCE.findall(text))):
         is_side_reply = follows_side_question and _LEADING.match(sentence)
         if not (sentence.endswith("?") or is_instruction(sentence) or is_side_reply):
-            sentences.append(sentence)
+            sentences.append(_STATED_AIM.sub("", sentence))
         follows_side_question = bool(name and _SIDE_QUESTION.match(sentence) and not mentions(sentence, name))
     return sentences
 

@@ -1,4 +1,4 @@
-"""Remove the reasoning blocks of an answer. All text here is in lower case.
+"""Remove the reasoning blocks of an answer.
 
 Arrow's RE2 runs the public patterns too, so they have no lookarounds.
 """
@@ -18,9 +18,10 @@ THOUGHT_END = (
     rf"[<◁\[]\|?/{_THOUGHT}\|?[>▷\]]|<\|end_(?:of_)?(?:think|thinking|thought)\|>|<\|?(?:think|thought)_end\|?>"
     r"|<channel\|>|<unused95>|\.\.\.done thinking\.|\[begin final response\]"
 )
-_START = re.compile(rf"{THOUGHT_START}|[<◁\[]{_OTHER_NAMES}[>▷\]]|<\|channel\|>analysis")
+_START = re.compile(rf"{THOUGHT_START}|[<◁\[]{_OTHER_NAMES}[>▷\]]|<\|channel\|>analysis", re.IGNORECASE)
 _END = re.compile(
-    rf"{THOUGHT_END}|[<◁\[]/{_OTHER_NAMES}[>▷\]]|<\|channel\|>final<\|message\|>|assistantfinal|</details>"
+    rf"{THOUGHT_END}|[<◁\[]/{_OTHER_NAMES}[>▷\]]|<\|channel\|>final<\|message\|>|assistantfinal|</details>",
+    re.IGNORECASE,
 )
 #: A heading has no end marker. Neither has a block whose special tokens were skipped in decoding.
 _HEADING = re.compile(r"[\s#*]*(?:thoughts?|thinking|(?:thinking|thought) process)\** ?[:\n]")
@@ -36,5 +37,5 @@ def remove_reasoning(text: str) -> tuple[str, bool]:
 
 
 def starts_with_reasoning_heading(text: str) -> bool:
-    """Return whether the text starts with reasoning whose end is not marked, as after "Thinking process:"."""
+    """Return whether lower-case text starts with reasoning whose end is not marked, as after "Thinking process:"."""
     return bool(_HEADING.match(text))

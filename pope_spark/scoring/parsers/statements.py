@@ -20,6 +20,10 @@ _DOUBT = re.compile(
     rf"|(?:{_NOT}|\bunable to)(?: \w+){{0,4}}? (?:see|view|access|process|analy[sz]e|open|have)"
     r"(?: the| an| any| this| your)? "
     rf"{_IMAGE}\b(?! of| frame)|\bno {_IMAGE}\b(?! of| frame)|{_NOT} enough\b|\bno (?:idea|clue|information)\b"
+    # The model speaks of what it lacks, and not of what the image lacks.
+    rf"|\bi (?:\w+ly )?(?:do ?{_NOT} have|have no|lack)\b(?! (?:any )?doubt)"
+    r"|\b(?:no|insufficient) (?:\w+ )?(?:context|data|input|attachment)"
+    r"(?= (?:is|was|to|on|about|provided|given)\b|\W*$)"
     r"|\b(?:unsure|uncertain|unclear|unknown|ambiguous|inconclusive|depends|i guess)\b"
 )
 #: Doubt, or a word that weakens what follows it.
@@ -39,14 +43,20 @@ _PERCEPTION_WORD = (
     r"|clearly|even|currently)"
 )
 #: Up to three adjectives, or the earlier items of a list.
-_MODIFIERS = r"(?:(?!(?:on|in|at|near|by|with|behind|under|beside|next|to|for|of|the|is|are)\b)[\w-]+,? ){0,3}"
+MODIFIERS = r"(?:(?!(?:on|in|at|near|by|with|behind|under|beside|next|to|for|of|the|is|are)\b)[\w-]+,? ){0,3}"
 _EVIDENCE_OF = (
     r"(?:(?:\w+ )?(?:signs?|evidence|indications?|traces?|presence|instances?|pairs?|mention|depiction) of )?"
 )
 _ANY = r"(?:(?:an?|any|the|one|such an?) )?"
-_DENIED_BEFORE = re.compile(
+#: What someone or something does only with an object that is there.
+_HAS = (
+    r"(?:has|have|wears?|holds?|carr(?:y|ies)|(?:is|are) (?:wearing|holding|carrying|using|riding|eating"
+    r"|(?:sitting|standing|lying|resting) (?:on|in|at|under)))"
+)
+DENIED_BEFORE = re.compile(
     rf"(?:\b(?:no|zero|0|neither|nor|without|lacks?|(?:absence|devoid|free|instead) of|rather than) "
-    rf"|(?:{_NOT}|\bunable|\bnever)(?! only| just)(?: {_PERCEPTION_WORD})* ){_ANY}{_EVIDENCE_OF}{_ANY}{_MODIFIERS}$"
+    rf"|\b(?:none|neither) of (?:them|the(?: \w+){{1,2}}) {_HAS} "
+    rf"|(?:{_NOT}|\bunable|\bnever)(?! only| just)(?: {_PERCEPTION_WORD})* ){_ANY}{_EVIDENCE_OF}{_ANY}{MODIFIERS}$"
 )
 _IS_PRESENT = (
     r"(?:present|visible|there|shown|seen|found|depicted|pictured|included|featured|detected"
@@ -60,12 +70,13 @@ _AFFIRMED_BEFORE = re.compile(
     r"\bthere(?:'s| (?:\w+ly )?(?:is|are|(?:appears?|seems?) to be))\b"
     r"|\b(?:i|we|you)(?: can| do)?(?: \w+ly)? (?:see|spot)\b"
     r"|\b(?:shows?|contains?|features?|includes?|depicts?|displays?|captures?|has|does have)\b"
-    rf"|\b(?:this|it) is an? {_IMAGE} of\b"
+    rf"|\b(?:this|it) is an? {_IMAGE} of\b|\b{_HAS} (?:an?|two|three|some|several) {MODIFIERS}$"
 )
 _RESTS = r"(?:stands|sits|lies|rests|hangs|leans|(?:stand|sit|lie|rest|hang|lean)(?= (?:on|in|at|by|near)\b))"
 _AFFIRMED_AFTER = re.compile(
     rf"(?: in the {_IMAGE})? (?:(?:is|are|can be)(?: \w+ly| indeed)? "
-    rf"(?:{_IS_PRESENT}|(?!missing)\w+ing\b|on\b|at\b|in\b|located|parked)"
+    rf"(?:{_IS_PRESENT}|(?!missing)\w+ing\b|on\b|at\b|in\b|located|parked"
+    r"|(?:placed|positioned|situated|fixed|mounted|attached|hung|perched|seated|displayed)\b)"
     rf"|appears? in\b|{_RESTS}\b)"
 )
 #: What may follow an object's name. Anything else may make it another object: a "dog bed".
@@ -85,7 +96,11 @@ _BARE_DENIAL = re.compile(
     rf"|\bit(?:'s| is) ?{_NOT}(?: {_IS_PRESENT}|\W*$)"
 )
 #: "No animals are visible" denies the object by another name, but "No one is cooking" and "No problem" do not.
-_OPENING_DENIAL = re.compile(r"\W*no (?!(?:one|problem|worries|doubt|question|matter|need|other|wonder|longer)\b)\w")
+#: It must go on in English, since Portuguese says "No fundo" for "In the background".
+_OPENING_DENIAL = re.compile(
+    r"\W*no (?!(?:one|problem|worries|doubt|question|matter|need|other|wonder|longer)\b)"
+    rf"(?:\w+\W*$|such\b|(?:[\w-]+ ){{1,4}}(?:is|are|was|were|can|appears?|exists?|here|in|of|{_IS_PRESENT})\b)"
+)
 _NOBODY = re.compile(
     rf"\W*(?:there(?:'s| is) )?(?:no[ -]one|nobody)(?: is| can be)? {_IS_PRESENT}(?: in the {_IMAGE})?\W*$"
 )
@@ -152,7 +167,7 @@ def _verdict_of_mention(sentence: str, start: int, end: int) -> int | None:
         return UNPARSED
     if not AFTER_NAME.match(after) or _LOOKALIKE.search(before):
         return None
-    denials = bool(_DENIED_BEFORE.search(before)) + bool(_DENIED_AFTER.match(after))
+    denials = bool(DENIED_BEFORE.search(before)) + bool(_DENIED_AFTER.match(after))
     if denials:
         if _LIMIT_BEFORE.search(before) or _LIMIT_AFTER.search(sentence, end):
             return UNPARSED
