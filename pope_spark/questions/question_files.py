@@ -34,6 +34,7 @@ _FIELD_NAMES = {
     "object": OBJECT_FIELDS,
     "anchor": ("anchor",),
     "pair": ("pair",),
+    "slot": ("slot",),
     "claim": ("claim",),
     "split": ("split",),
 }

@@ -176,6 +176,7 @@ def _question_set(table: pa.Table, source: str, default_strategy: str) -> Questi
         EncodedColumn.of(table["strategy"].fill_null("")) if "strategy" in columns else EncodedColumn.constant("", rows)
     )
     ids = compact_ids(table["question_id"]) if "question_id" in columns else pa.nulls(rows, pa.int64())
+    is_of_probes = {"object", "anchor", "slot"} <= set(columns)
     labels = table["label"] if "label" in columns else pa.repeat(False, rows)
     return QuestionSet(
         source=EncodedColumn.constant(source, rows),
@@ -183,7 +184,7 @@ def _question_set(table: pa.Table, source: str, default_strategy: str) -> Questi
         question_id=pa.chunked_array([ids]),
         row=np.zeros(rows, np.int32),
         image=text("image"),
-        image_path=text("image") if "object" in columns and "anchor" in columns else EncodedColumn.constant(None, rows),
+        image_path=text("image") if is_of_probes else EncodedColumn.constant(None, rows),
         question=text("question"),
         is_yes=np.asarray(labels.fill_null(False), bool),
         object=text("object"),

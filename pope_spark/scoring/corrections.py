@@ -72,12 +72,13 @@ def apply_corrections(
 
 def _labels_by_key(corrections: Sequence[Correction], match: str) -> dict[QuestionKey, str]:
     """Index the labels. Two files may spell one image differently, so their rows can first disagree under `match`."""
-    contradictions = [
-        f"{later.subject} is {later.label} in {later.image}, but {first.subject} is {first.label} in {first.image}."
-        for first, later in (
-            (corrections[one], corrections[other]) for one, other in contradicting_rows(corrections, match)
+    contradictions = []
+    for earlier, later in contradicting_rows(corrections, match):
+        first, row = corrections[earlier], corrections[later]
+        other = "" if first.subject == row.subject else f"{first.subject} is "
+        contradictions.append(
+            f"{row.subject} is {row.label} in {row.image}, but {other}{first.label} in {first.image}."
         )
-    ]
     if contradictions:
         heading = f"--corrections gives one image two labels under --match-images {match}. Keep one of each:"
         raise InputError("\n".join([heading, *contradictions]))

@@ -23,9 +23,9 @@ ROWS = [
 
 @pytest.fixture
 def popular(tmp_path):
-    def run(answers, **options):
+    def run(answers, answered=6, **options):
         result = score(questions=write_pope_folder(tmp_path / "q"), answers=answers, allow_missing=True, **options)
-        assert result["pooled"]["n"] == 6
+        assert result["pooled"]["n"] == answered
         return counts(result["strategies"]["popular"])
 
     return run
@@ -126,13 +126,8 @@ def test_vlmevalkits_other_formats(tmp_path, popular):
         popular(write_delimited(tmp_path / "p.tsv", predictions(), delimiter="\t", quoting=csv.QUOTE_ALL)) == EXPECTED
     )
     (tmp_path / "p.json").write_text(json.dumps(predictions([*RESPONSES[:5], float("nan")]), indent=4))
-    assert popular(tmp_path / "p.json") == (3, 2, 0, 0)
-    assert popular(write_workbook(tmp_path / "p.xlsx", predictions([None, *RESPONSES[1:]]))) == (
-        2,
-        2,
-        1,
-        0,
-    )
+    assert popular(tmp_path / "p.json", answered=5) == (3, 2, 0, 0)
+    assert popular(write_workbook(tmp_path / "p.xlsx", predictions([None, *RESPONSES[1:]])), answered=5) == (2, 2, 1, 0)
 
 
 def test_a_row_under_several_categories_counts_for_each(tmp_path):

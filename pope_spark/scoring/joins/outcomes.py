@@ -83,6 +83,8 @@ def join_answers(
     has_failed = ~answers.text.present[rows] | (answers.is_cut_off[rows] & (verdicts == UNPARSED))
     failed_rows, failed_questions = rows[has_failed], found[has_failed]
     rows, found, verdicts = rows[~has_failed], found[~has_failed], verdicts[~has_failed]
+    if cut_off := np.count_nonzero(np.bincount(rows[answers.is_cut_off[rows]])):
+        log.warning("%s answers were cut off at the token limit, but after their verdict. They count.", f"{cut_off:,}")
     if not allow_unparsed:
         refuse_unparsed(answers, rows, verdicts, has_words=answer_words is not None)
     if parser != "default":
