@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pope_spark
+from benchmarks.catalogs import registered_tables
 from benchmarks.curation import curation
 from benchmarks.runner import JobRun, Runner, print_row
 from benchmarks.standalone import standalone
@@ -190,6 +191,7 @@ SUITES: dict[str, Suite] = {
     "spark-wide": default_build("spark", "wide", MILLION),
     "spark-small": default_build("spark", "narrow", 500),
     "delta-spark": through_delta_spark,
+    "register": registered_tables,
     "append-spark": append_on_spark,
     "difficulty": difficulty,
     "plain-python": peer("sail", "narrow", MILLION, "plain Python", "plain_python"),

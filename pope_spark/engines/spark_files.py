@@ -18,7 +18,7 @@ from pope_spark.files.location import Location
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-_NO_TABLE = re.compile(r"PATH_NOT_FOUND|DELTA_\w*(NOT_FOUND|NOT_EXIST|MISSING|SCHEMA_NOT_SET)|is not a Delta table")
+NO_TABLE = re.compile(r"PATH_NOT_FOUND|DELTA_\w*(NOT_FOUND|NOT_EXIST|MISSING|SCHEMA_NOT_SET)|is not a Delta table")
 #: The driver holds about this many rows of a stream at a time.
 _ROWS_PER_PART = 2_000_000
 
@@ -64,7 +64,7 @@ def is_delta_path(spark: SparkSession, location: Location) -> bool:
     try:
         return bool(spark.read.format("delta").load(location.hadoop_path).columns)
     except Exception as error:
-        if NO_DELTA.search(str(error)) or not _NO_TABLE.search(str(error)):
+        if NO_DELTA.search(str(error)) or not NO_TABLE.search(str(error)):
             raise
         return False
 

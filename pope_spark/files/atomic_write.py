@@ -32,7 +32,8 @@ def atomic_write(target: Location, folder: Location | None = None) -> Iterator[L
     with temporary_path_in(folder or target.parent) as temporary:
         yield temporary
         if temporary.is_local and not temporary.is_dir():
-            with open(temporary.path, "r+b") as file:
+            # Only Windows needs the right to write for this. Databricks' volumes let a file be written just once.
+            with open(temporary.path, "rb" if os.name == "posix" else "r+b") as file:
                 os.fsync(file.fileno())
         publish(temporary, target)
 

@@ -6,12 +6,13 @@ later commit.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pope_spark.engines import Engine
-from pope_spark.engines.spark_files import quote_identifier, quote_literal
+from pope_spark.engines.spark_files import NO_TABLE, quote_identifier, quote_literal
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.schemes import CATALOG
@@ -76,7 +77,14 @@ def _registered_tables(spark: SparkSession, schema: Location, folder: Location) 
 
 
 def _location_of(spark: SparkSession, schema: Location, name: str) -> str | None:
-    rows = spark.sql(f"DESCRIBE TABLE EXTENDED {schema_name(schema)}.{quote_identifier(name)}").collect()
+    try:
+        rows = spark.sql(f"DESCRIBE TABLE EXTENDED {schema_name(schema)}.{quote_identifier(name)}").collect()
+    except Exception as error:
+        if not NO_TABLE.search(str(error)):
+            raise
+        # Its folder was deleted. This statement asks the catalog alone, but not every catalog takes it.
+        (row,) = spark.sql(f"SHOW TABLE EXTENDED IN {schema_name(schema)} LIKE {quote_literal(name)}").collect()
+        return next(iter(re.findall(r"^Location: (.*)", row["information"], re.MULTILINE)), None)
     # The table's details follow its columns, one of which may have that name too.
     return next((row["data_type"] for row in reversed(rows) if row["col_name"] == "Location"), None)
 

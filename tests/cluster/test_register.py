@@ -9,7 +9,7 @@ import pope_spark
 from pope_spark import InputError
 from pope_spark.engines import start_engine
 from pope_spark.options.groups.engine import EngineOptions
-from tests.cluster.processes import Launcher, connect_server
+from tests.cluster.processes import ROOT, Launcher, connect_server
 from tests.storage.scenes import TABLES
 from tests.storage.test_stored_build import FIXTURE, OPTIONS
 from tests.support import files_in, records_of
@@ -88,7 +88,7 @@ def test_the_first_releases_folder_gets_its_comments_and_goes_on(spark, tmp_path
 def test_the_command_line_starts_spark_with_a_metastore_that_lasts(java, launcher, tmp_path, yesterday):
     metastore = f"spark.hadoop.javax.jdo.option.ConnectionURL=jdbc:derby:{tmp_path}/metastore;create=true"
     words = ("--input", yesterday.input, "--register", "main")
-    variables = {"PYSPARK_SUBMIT_ARGS": f"--conf '{metastore}' pyspark-shell"}
+    variables = {"PYSPARK_SUBMIT_ARGS": f"--conf '{metastore}' pyspark-shell", "PYTHONPATH": ROOT}
     assert launcher.build(*words, "--output", tmp_path / "one", **variables).result()["engine"] == "spark"
     other = launcher.build(*words, "--output", tmp_path / "other", **variables)
     assert (other.status(), f"at file:{tmp_path}/one/" in other.err) == (2, True)
