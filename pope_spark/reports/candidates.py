@@ -13,7 +13,7 @@ _SEED_TAG = "seed"
 
 @dataclass(frozen=True)
 class Criterion:
-    """The metric by which one section's models are ranked."""
+    """A metric by which one section's models are judged."""
 
     #: Its key in `Candidate.values`, and its name in a sentence.
     name: str
@@ -34,8 +34,8 @@ class Candidate:
     tags: dict[str, str]
     #: Each metric by its name on the page. An undefined one is NaN.
     values: dict[str, float]
-    #: The criterion in each resample of the images. All candidates of a section share the resamples.
-    resamples: Floats
+    #: Each criterion in each resample of the images. All candidates of a section share the resamples.
+    resamples: dict[str, Floats]
     seeds: int = 1
 
     @property
@@ -69,7 +69,7 @@ def points(difference: float) -> str:
 def lead_of(first: Candidate, second: Candidate, criterion: Criterion) -> Lead:
     higher, lower = (second, first) if criterion.lower_is_better else (first, second)
     size = higher.values[criterion.name] - lower.values[criterion.name]
-    low, high = interval(higher.resamples - lower.resamples) or (size, size)
+    low, high = interval(higher.resamples[criterion.name] - lower.resamples[criterion.name]) or (size, size)
     return Lead(size, low, high, size > 0 and low > 0 and not criterion.has_few_images)
 
 
@@ -94,5 +94,5 @@ def without_seed(tags: dict[str, str]) -> dict[str, str]:
 def _mean(group: list[Candidate]) -> Candidate:
     first = group[0]
     values = {name: float(np.mean([each.values[name] for each in group])) for name in first.values}
-    resamples = np.mean([each.resamples for each in group], axis=0)
+    resamples = {name: np.mean([each.resamples[name] for each in group], axis=0) for name in first.resamples}
     return Candidate(first.model, without_seed(first.tags), values, resamples, len(group))

@@ -43,7 +43,7 @@ def _section(title: str, scores: Sequence[StoredChairScore]) -> Section:
     best = best_model(candidates, criterion, companions)
     topics = [
         Topic(best.title, [*best.answers, _coverage(candidates[:2])], best.panels),
-        *trends(candidates, criterion, companions, _PLOTS),
+        *trends(candidates, [criterion, Criterion(_RECALL, lower_is_better=False, images=criterion.images)], _PLOTS),
         _mistakes(results, examples),
         Topic("All metrics", [], [_metrics(results)]),
     ]
@@ -64,7 +64,8 @@ def _candidate(score: StoredChairScore, judgements: Sequence[Judgement]) -> Cand
         _LENGTH: result["mean_length"],
     }
     values = {name: np.nan if value is None else value for name, value in found.items()}
-    return Candidate(score.model, score.tags, values, resampled_metrics(judgements)["chair_s"])
+    resamples = resampled_metrics(judgements)
+    return Candidate(score.model, score.tags, values, {_CHAIR_S: resamples["chair_s"], _RECALL: resamples["recall"]})
 
 
 def _coverage(candidates: Sequence[Candidate]) -> str:

@@ -1,9 +1,13 @@
 """Answer "Which model is best?" with paired differences, since two intervals can overlap although the lead is real."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from pope_spark.reports.candidates import Candidate, Criterion, Lead, lead_of, points
 from pope_spark.reports.parts import Cell, Panel, Row, Table, Topic, Whisker, percent, with_interval
+from pope_spark.reports.simultaneous import critical_value, from_each_earlier, standard_errors
 from pope_spark.scoring.bootstrap import MIN_IMAGES, interval
 
 #: The metrics that stand beside the criterion, each with the function that formats it.
@@ -14,10 +18,10 @@ def best_model(
     ranked: Sequence[Candidate], criterion: Criterion, companions: Companions, unranked: Sequence[tuple[str, str]] = ()
 ) -> Topic:
     """Return the verdict and the leaderboard. `unranked` has the name of each score that is left out, and why."""
-    leads = [lead_of(ranked[0], other, criterion) for other in ranked[1:]]
+    leads = leads_of_the_best(ranked, criterion)
     rows: list[Row] = []
     for candidate, comparison in zip(ranked, _comparison_cells(leads, criterion), strict=False):
-        value = with_interval(candidate.value(criterion.name), interval(candidate.resamples))
+        value = with_interval(candidate.value(criterion.name), interval(candidate.resamples[criterion.name]))
         others = [formatted(candidate.value(name)) for name, formatted in companions.items()]
         rows.append([candidate.label, value, *others, *comparison])
     rows += [[name, "-", *("-" for _ in companions), "", "", reason] for name, reason in unranked]
@@ -29,10 +33,27 @@ def best_model(
         "to the best is paired: both models are measured on the same resamples of the images. It is real if its "
         "interval is clear of the line at zero."
     )
-    if len(leads) > 1:
-        note += " The intervals are not adjusted for the number of models."
+    if any(lead.low > 0 and not lead.is_real for lead in leads) and not criterion.has_few_images:
+        note += f" But among {len(ranked)} models some are clear by chance, and the verdicts allow for that."
     panel = Panel("Leaderboard", note, tables=[Table(header, rows)], wide=True)
     return Topic("Which model is best?", [_verdict(ranked, leads, criterion)], [panel])
+
+
+def leads_of_the_best(ranked: Sequence[Candidate], criterion: Criterion) -> list[Lead]:
+    """Return the first candidate's lead over each of the others, with the interval that `compare` gives.
+
+    A lead over all of them is rarely chance. But the luckiest of many equal models leads the unluckiest by a wide gap,
+    so a lead over only some is real only if it also stands out among the gaps between all pairs.
+    """
+    leads = [lead_of(ranked[0], other, criterion) for other in ranked[1:]]
+    if len({lead.is_real for lead in leads}) < 2:
+        return leads
+    resamples = np.array([each.resamples[criterion.name] for each in ranked])
+    margins = critical_value(from_each_earlier(resamples)) * standard_errors(resamples[0] - resamples[1:])
+    return [
+        replace(lead, is_real=bool(lead.is_real and lead.size > margin))
+        for lead, margin in zip(leads, margins, strict=True)
+    ]
 
 
 def _verdict(ranked: Sequence[Candidate], leads: Sequence[Lead], criterion: Criterion) -> str:
@@ -50,6 +71,8 @@ def _verdict(ranked: Sequence[Candidate], leads: Sequence[Lead], criterion: Crit
         verdict += "."
     elif lead.is_real:
         verdict += ", so the lead is real."
+    elif lead.low > 0:
+        verdict += f", but among {len(ranked)} models such a lead may be chance."
     else:
         verdict += ", so the lead may be chance."
     if criterion.has_few_images:

@@ -113,6 +113,7 @@ class MistakeBrowser {
 
     const others = slicings.filter((slicing) => slicing.name !== "object");
     setOptions(this.control("slicing"), others.map((slicing) => [slicing.name, slicing.name]));
+    this.root.querySelector(".slices th").textContent = this.control("slicing").value;
     this.objects.show(slicings.find((slicing) => slicing.name === "object"));
     this.slices.show(others.find((slicing) => slicing.name === this.control("slicing").value));
     this.showExamples(0);
@@ -121,7 +122,7 @@ class MistakeBrowser {
   showExamples(page) {
     this.page = page;
     const images = this.kind.examples.image;
-    const hasThumbnail = (example) => this.thumbnails.has(this.texts[images[example]]);
+    const hasThumbnail = (example) => Boolean(this.thumbnails.get(this.texts[images[example]]));
     const found = [...images.keys()]
       .filter((example) => this.objects.includes(example) && this.slices.includes(example))
       .sort((first, second) => hasThumbnail(second) - hasThumbnail(first));
@@ -140,7 +141,11 @@ class MistakeBrowser {
       status += ` The page holds ${formatCount(images.length)} of the ${formatCount(this.kind.wrong)} mistakes,`;
       status += " spread over the objects and slices.";
     }
-    if (this.thumbnails.size) status += ` The report has thumbnails of ${formatCount(this.thumbnails.size)} images.`;
+    const embedded = [...this.thumbnails.values()].filter(Boolean).length;
+    if (embedded) status += ` The report has thumbnails of ${formatCount(embedded)} images.`;
+    if (embedded < this.thumbnails.size) {
+      status += ` ${formatCount(this.thumbnails.size - embedded)} image file(s) were missing or unreadable.`;
+    }
     this.root.querySelector("[role=status]").textContent = status;
     this.control("previous").disabled = page === 0;
     this.control("next").disabled = start + shown.length >= found.length;
@@ -158,7 +163,7 @@ class MistakeBrowser {
       create("small", "", `${text("image")}, ${this.texts[strategies.ofExamples[example]]}`),
     );
     const card = create("li", "", words);
-    if (this.thumbnails.has(text("image"))) {
+    if (this.thumbnails.get(text("image"))) {
       card.prepend(Object.assign(new Image(), { src: this.thumbnails.get(text("image")), alt: text("image") }));
     }
     return card;

@@ -3,7 +3,7 @@
 The counts cover every question. The examples are limited, so that the page stays small enough to open.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.questions.coded import EncodedColumn, Ints, Mask
+from pope_spark.questions.coded import NONE, EncodedColumn, Ints, Mask
 from pope_spark.scoring.parsers.verdict import MISSING, NAMES, NO, UNPARSED, YES
 from pope_spark.scoring.score_folder import StoredScore
 
@@ -21,6 +21,9 @@ MAX_LISTED = 2000
 #: With many models, each gets an equal part of this instead.
 _MAX_LISTED_FOR_ALL = 20_000
 _MAX_ANSWER_LENGTH = 300
+_WORST_IMAGES = 10
+#: One in this many examples is set aside for the worst images.
+_EXAMPLES_PER_WORST_IMAGE = 20
 _EXAMPLE_COLUMNS = ("image", "question", "label", "answer")
 
 
@@ -57,6 +60,26 @@ def example_images(mistakes: dict[str, Any]) -> list[str]:
     return [mistakes["texts"][number] for number in numbers]
 
 
+def worst_images(scores: Sequence[StoredScore]) -> list[list[str]]:
+    """Return the images with the most wrong answers in scores of one set, each with its worst question and counts."""
+    image, question, label = (scores[0].column(name) for name in ("image", "question", "label"))
+    wrong, asked = np.zeros((2, len(image)), np.int32)
+    for score in scores:
+        truth, verdict = (score.column(name).positions_in(pa.array(NAMES)) for name in ("label", "verdict"))
+        wrong += verdict == YES - truth
+        asked += verdict != MISSING
+    image = image.distinct()
+    image_wrong, image_asked = (np.bincount(image.codes, counts).astype(np.int64) for counts in (wrong, asked))
+    rows = []
+    for code in np.lexsort((image_asked, -image_wrong))[: min(_WORST_IMAGES, int(np.count_nonzero(image_wrong)))]:
+        row = np.argmax(wrong * (image.codes == code))
+        text = str(question[row]).replace("\\n", "\n").partition("\n")[0]
+        rows.append(
+            [str(image[row]), f"{text} Label: {label[row]}.", f"{image_wrong[code]:,}", f"{image_asked[code]:,}"]
+        )
+    return rows
+
+
 def _mistakes_by_kind(score: StoredScore, limit: int, texts: _Texts) -> list[dict[str, Any]]:
     columns = {name: score.column(name) for name in _EXAMPLE_COLUMNS}
     slicings = _slicings(score)
@@ -64,7 +87,9 @@ def _mistakes_by_kind(score: StoredScore, limit: int, texts: _Texts) -> list[dic
     for kind in _kinds(score, columns["label"], slicings["claim"].present):
         wrong = np.flatnonzero(kind.is_wrong)
         used = {name: column for name, column in slicings.items() if column.take(wrong).present.any()}
-        rows = _spread_over_slices(wrong, list(used.values()))[:limit]
+        # Nearly every mistake has an image of its own, so giving each image a turn would crowd out the rare objects.
+        worst = _only_the_worst(slicings["image"], wrong, limit // _EXAMPLES_PER_WORST_IMAGE)
+        rows = _spread_over_slices(wrong, list((used | {"image": worst}).values()))[:limit]
         examples = {name: column.take(rows) for name, column in columns.items()}
         examples["answer"] = _shortened(examples["answer"])
         found.append(
@@ -84,7 +109,7 @@ def _mistakes_by_kind(score: StoredScore, limit: int, texts: _Texts) -> list[dic
 
 def _slicings(score: StoredScore) -> dict[str, EncodedColumn]:
     """Return each question's object, and its slice for each name of `score --by` and each of its own parts."""
-    slicings = {name: score.column(name) for name in ("object", "strategy", "claim", "anchor")}
+    slicings = {name: score.column(name) for name in ("object", "strategy", "claim", "anchor", "image")}
     for name in score.result.get("slices", {}):
         if name not in slicings:
             parts = [pc.map_lookup(batch["slices"], name, "first") for batch in score.outcomes(["slices"])]
@@ -93,19 +118,25 @@ def _slicings(score: StoredScore) -> dict[str, EncodedColumn]:
 
 
 def _kinds(score: StoredScore, label: EncodedColumn, is_claim: Mask) -> list[_Kind]:
-    """Return the kinds of mistake that the questions allow. A wrong count or position is no hallucination."""
+    """Return the kinds of mistake that the questions allow. A wrong count, position or fact is no hallucination."""
     truth, verdict = (column.positions_in(pa.array(NAMES)) for column in (label, score.column("verdict")))
     is_answered, is_unparsed = verdict != MISSING, verdict == UNPARSED
     is_wrong = is_answered & ~is_unparsed & (verdict != truth)
     asked = {
         "Hallucinations": is_answered & ~is_claim & (truth == NO),
         "Misses": is_answered & ~is_claim & (truth == YES),
-        "Wrong counts and positions": is_answered & is_claim,
+        "Wrong counts, positions and facts": is_answered & is_claim,
     }
     kinds = [_Kind(name, is_asked, is_asked & is_wrong) for name, is_asked in asked.items() if is_asked.any()]
     if is_unparsed.any() or not kinds:
         kinds.append(_Kind("Unparsed answers", is_answered, is_unparsed))
     return kinds
+
+
+def _only_the_worst(column: EncodedColumn, wrong: Ints, count: int) -> EncodedColumn:
+    """Return the column with nulls in place of all but the `count` values that most of the rows `wrong` have."""
+    worst = np.argsort(-np.bincount(column.codes[wrong]), kind="stable")[:count]
+    return EncodedColumn(np.where(np.isin(column.codes, worst), column.codes, NONE), column.values)
 
 
 def _spread_over_slices(rows: Ints, slicings: list[EncodedColumn]) -> Ints:

@@ -1,6 +1,8 @@
 """Write a self-contained HTML page."""
 
+import html
 import re
+from collections.abc import Mapping
 
 import jinja2
 
@@ -31,17 +33,17 @@ def html_file(output: PathLike) -> Location:
     return target
 
 
-def write_report(target: Location, sections: list[Section], thumbnails: dict[str, str]) -> None:
-    """Write the report so that it works offline. plotly.js is large, and is embedded only if a chart needs it."""
+def render_report(sections: list[Section], thumbnails: Mapping[str, str | None]) -> str:
+    """Return a report that works offline. plotly.js is large, and is embedded only if a chart needs it."""
     from plotly.offline import get_plotlyjs
 
     has_chart = any(panel.chart for section in sections for topic in section.topics for panel in topic.panels)
     plotly = get_plotlyjs() if has_chart else ""
-    write_page(target, "report.html", sections=sections, thumbnails=list(thumbnails.items()), plotly=plotly)
+    return render("report.html", sections=sections, thumbnails=list(thumbnails.items()), plotly=plotly)
 
 
-def write_page(target: Location, template: str, **content: object) -> None:
-    """Render a template of this package with `content`, which is escaped, and write the page atomically."""
+def render(template: str, **content: object) -> str:
+    """Render a template of this package with `content`, which is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("pope_spark", "reports"),
         autoescape=True,
@@ -49,7 +51,17 @@ def write_page(target: Location, template: str, **content: object) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template(template).render(**content, version=__version__)
+    return environment.get_template(template).render(**content, version=__version__)
+
+
+def in_frame(page: str) -> str:
+    """Return HTML that shows the page inside another, such as a notebook, and keeps its styles and scripts apart."""
+    attributes = 'title="POPE report" sandbox="allow-scripts" style="width: 100%; height: 720px; border: 0"'
+    return f'<iframe {attributes} srcdoc="{html.escape(page)}"></iframe>'
+
+
+def write_page(target: Location, page: str) -> None:
+    """Write the page atomically."""
     try:
         with atomic_write(target) as temporary, temporary.create() as stream:
             stream.write(page.encode())

@@ -36,6 +36,8 @@ class Table:
     rows: Sequence[Row]
     #: How many of the first columns hold text. The rest hold numbers.
     text_columns: int = 1
+    #: How many of the first rows go on paper, if not all.
+    printed_rows: int | None = None
 
 
 class LegendEntry(NamedTuple):

@@ -10,6 +10,15 @@ function drawChart(element) {
   return Plotly.newPlot(element, data, layout, config);
 }
 
+// In a notebook's frame, a link to "#name" would load the notebook itself.
+for (const link of window.top === window ? [] : document.querySelectorAll("nav a")) {
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    window.scrollBy(0, document.querySelector(link.getAttribute("href")).getBoundingClientRect().top);
+  });
+}
+
+/** Each image's URL, or null if its file was missing. */
 const thumbnails = new Map(JSON.parse(document.getElementById("thumbnails").textContent));
 for (const element of document.querySelectorAll(".mistakes")) {
   new MistakeBrowser(element, dataOf(element), thumbnails);

@@ -11,7 +11,12 @@ let position;
 
 const answers = () => cards.map((_, number) => progress.get(number));
 const inWords = (label) => (label === "unknown" ? "unclear" : label);
-const isUnsaved = () => answers().some(Boolean) && progress.get("saved") !== answers().join();
+/** The labels that compete for a card until it is answered: from a file that was loaded, or from `--corrections`. */
+const disputed = (number) => progress.get(`disputed ${number}`)?.split(",") ?? cards[number].disputed ?? [];
+const labelsToSave = () => answers().map((given, number) => (given ? [given] : disputed(number)));
+const hasWork = () => cards.some((_, number) => progress.get(number) || progress.get(`disputed ${number}`));
+const isUnsaved = () => hasWork() && progress.get("saved") !== labelsToSave().join(";");
+const cardNames = (numbers) => `${numbers.length > 1 ? "cards" : "card"} ${numbers.map((each) => each + 1).join(", ")}`;
 
 function notify(text) {
   element("#notice").textContent = text;
@@ -28,6 +33,12 @@ function goTo(number) {
   const card = cards[position];
   element("#viewer").style.visibility = card ? "" : "hidden";
   if (card) viewer.show(element(`#image-${card.image_number}`).textContent, card.boxes);
+  // A box gives the label away.
+  showBoxes(Boolean(progress.get(position)));
+}
+
+function showBoxes(areShown) {
+  element("#viewer").classList.toggle("with-boxes", areShown);
 }
 
 function answer(label) {
@@ -46,18 +57,16 @@ function undo() {
 }
 
 function save() {
-  const current = answers();
-  const rows = rowsToSave(current);
+  const rows = rowsToSave(labelsToSave());
   if (!rows.length) return notify("There is nothing to save yet.");
-  download(rows);
-  progress.set("saved", current.join());
-  const unsettled = cards.filter((card, number) => card.disputed && !current[number]).length;
-  notify(
-    `Saved ${rows.length} row(s) as corrections.jsonl. Look for it among your browser’s downloads.` +
-      (unsettled ? ` It still holds ${unsettled} conflict(s).` : ""),
-  );
+  const time = Math.max(Date.now(), Number(progress.get("saved at")) + 1000);
+  download(rows, fileName(time));
+  progress.set("saved at", String(time));
+  progress.set("saved", labelsToSave().join(";"));
+  notify(`Saved ${rows.length} row(s) as ${fileName(time)}. Look for it among your browser’s downloads.`);
 }
 
+/** Add a file's answers. A card on which it disagrees with this page keeps both labels, and is asked again. */
 async function load(file) {
   let loaded;
   try {
@@ -65,54 +74,68 @@ async function load(file) {
   } catch (error) {
     return notify(`${file.name} was not loaded: ${error.message}.`);
   }
-  const replaced = answers().filter((old, number) => old && loaded.answers[number] && old !== loaded.answers[number]);
-  if (replaced.length && !confirm(`${file.name} differs from ${replaced.length} of your answers. Replace them?`)) return;
-  loaded.answers.forEach((label, number) => label && progress.set(number, label));
+  const disagreeing = [];
+  let agreeing = 0;
+  loaded.labels.forEach((labels, number) => {
+    const own = progress.get(number);
+    if (!labels.length) return;
+    // An earlier save holds the conflicts that were open then. They stay open, or stay settled.
+    if (disputed(number).length && disputed(number).join() === labels.join()) return;
+    const before = own ? [own] : (progress.get(`disputed ${number}`)?.split(",") ?? []);
+    const all = [...new Set([...before, ...labels])];
+    if (all.length === 1) {
+      progress.set(number, all[0]);
+      agreeing += 1;
+    } else {
+      progress.set(number, null);
+      progress.set(`disputed ${number}`, all.join());
+      disagreeing.push(number);
+    }
+  });
   undoStack.length = 0;
-  goTo(unansweredFrom(0));
+  goTo(disagreeing[0] ?? unansweredFrom(0));
   notify(
-    `Loaded ${loaded.answers.filter(Boolean).length} answer(s) from ${file.name}.` +
-      (loaded.conflicts ? ` It gives ${loaded.conflicts} card(s) two labels, which were left out.` : "") +
+    `Loaded ${agreeing} answer(s) from ${file.name}.` +
+      (disagreeing.length ? ` It disagrees on ${cardNames(disagreeing)}. Both answers are kept until you answer again.` : "") +
       (loaded.foreign ? ` ${loaded.foreign} row(s) are not about this page and will not be saved, so keep that file.` : ""),
   );
 }
 
 function startOver() {
   const count = answers().filter(Boolean).length;
-  if (count && !confirm(`Erase your ${count} answer(s) on this page?`)) return;
-  cards.forEach((_, number) => progress.set(number, null));
+  if (hasWork() && !confirm(`Erase your ${count} answer(s) on this page?`)) return;
+  for (const number of cards.keys()) {
+    progress.set(number, null);
+    progress.set(`disputed ${number}`, null);
+  }
   undoStack.length = 0;
   notify("");
   goTo(0);
 }
 
-/** Describe the random sample. Suspects come first, so a part of the sample would overstate the error rate. */
-function estimate(current) {
-  const onPage = cards.map((card, number) => ({ ...card, answer: current[number] })).filter((card) => card.sampled);
-  const sample = [...review.sampled_earlier, ...onPage];
-  if (!sample.length) return "";
-  if (sample.some((each) => !each.answer)) return "The labels’ error rate appears once you have answered the whole random sample.";
-  const judged = sample.filter((each) => each.answer !== "unknown");
-  const n = judged.length;
-  const unclear = n < sample.length ? ` ${sample.length - n} unclear question(s) are left out.` : "";
-  if (!n) return `Random sample:${unclear}`;
-  // Wilson's 95% interval.
-  const z = 1.96;
-  const wrong = judged.filter((each) => each.answer !== each.label).length;
-  const middle = (wrong + (z * z) / 2) / (n + z * z);
-  const half = (z * Math.sqrt((wrong * (n - wrong)) / n + (z * z) / 4)) / (n + z * z);
-  const percent = (fraction) => `${(100 * Math.max(fraction, 0)).toFixed(1)}%`;
-  const interval = `${percent(middle - half)} to ${percent(middle + half)}`;
-  return `Random sample: ${wrong} of ${n} labels are wrong, ${percent(wrong / n)} (${interval}).${unclear}`;
+/** Return a line for each reason why `score` and `build` would refuse the saved file. */
+function conflicts() {
+  const labels = labelsToSave();
+  const open = [...cards.keys()].filter((number) => labels[number].length > 1);
+  const lines = open.length ? [`Two answers compete on ${cardNames(open)}.`] : [];
+  for (const [first, second] of review.rivals) {
+    if (!labels[first].includes("yes")) continue;
+    if (second === null) lines.push(`A yes on card ${first + 1} contradicts a yes of an earlier round.`);
+    else if (labels[second].includes("yes")) lines.push(`Cards ${first + 1} and ${second + 1} cannot both be yes.`);
+  }
+  return lines.length ? [...lines, "Until that is settled, the saved file cannot be applied."] : [];
 }
 
-function feedback(card, given) {
+function feedback(number, given) {
+  const card = cards[number];
   const votes = Object.entries(card.votes).map(([model, vote]) => `${model}: ${vote}`);
   return (
     `“${card.question}” (${card.image}) You said ${inWords(given)}` +
     (card.label ? `, and the label is ${card.label}.` : ".") +
+    (card.label && card.was && card.was !== card.label ? ` At first it was ${card.was}.` : "") +
     (votes.length ? ` ${votes.join(", ")}.` : "") +
-    (card.disputed ? ` The files said ${card.disputed.map(inWords).join(" and ")}.` : "")
+    (disputed(number).length ? ` Earlier answers: ${disputed(number).map(inWords).join(" and ")}.` : "") +
+    (card.boxes.length && number !== position ? ` Go back to card ${number + 1} to see its boxes.` : "")
   );
 }
 
@@ -129,7 +152,9 @@ function drawList() {
       draw();
     });
     const row = body.insertRow();
-    for (const content of [button, card.question, card.image, inWords(given), given && card.label]) {
+    if (number === Math.min(position, cards.length - 1)) row.setAttribute("aria-current", "true");
+    const answered = given ? inWords(given) : disputed(number).length ? "in conflict" : "";
+    for (const content of [button, card.question, card.image, answered, given && card.label]) {
       row.insertCell().append(content ?? "");
     }
   });
@@ -145,8 +170,12 @@ function draw() {
   element("#progress").textContent = `${cards.length - left} of ${cards.length} reviewed${isUnsaved() ? ", not saved yet" : ""}`;
   for (const label of LABELS) element(`[data-action="${label}"]`).setAttribute("aria-pressed", current[position] === label);
   const explained = current[position] ? position : undoStack.at(-1)?.number;
-  element("#last").textContent = current[explained] ? feedback(cards[explained], current[explained]) : "";
-  element("#estimate").textContent = estimate(current);
+  element("#last").textContent = current[explained] ? feedback(explained, current[explained]) : "";
+  element("#conflicts").textContent = conflicts().join(" ");
+  element("#estimate").textContent = estimate(current).join("\n");
+  const savedAt = Number(progress.get("saved at"));
+  element("#command").hidden = !savedAt;
+  element("#command code").textContent = `--corrections ${fileName(savedAt)}`;
   element("#warning").hidden = progress.isStored;
 }
 
@@ -161,12 +190,18 @@ const ACTIONS = {
   list: () => {
     drawList();
     element("#list").showModal();
+    const current = element("#list [aria-current] button");
+    current?.focus();
+    current?.scrollIntoView({ block: "center" });
   },
   zoomIn: () => viewer.zoom(2),
   zoomOut: () => viewer.zoom(1 / 2),
   fit: () => viewer.fit(),
-  findBox: () => viewer.findBox(),
-  boxes: () => element("#viewer").classList.toggle("without-boxes"),
+  findBox: () => {
+    showBoxes(true);
+    viewer.findBox();
+  },
+  boxes: () => element("#viewer").classList.toggle("with-boxes"),
   save,
   load: () => element("#file").click(),
   startOver,

@@ -1,4 +1,4 @@
-// The corrections file. Each line is a JSON object with image, object, anchor, claim and label.
+// The corrections file. Each line is a JSON object with image, object, anchor, claim, label and was.
 
 const LABELS = ["yes", "no", "unknown"];
 
@@ -7,23 +7,26 @@ function subjectOf({ image, object, anchor, claim }) {
   return JSON.stringify([image, ...[object, anchor, claim].map((name) => String(name ?? "").toLowerCase())]);
 }
 
-/** Return the rows to save. An unsettled conflict keeps all its rows, so that it cannot vanish unnoticed. */
-function rowsToSave(answers) {
-  const rows = review.cards.flatMap(({ image, object, anchor, claim, disputed }, number) => {
-    const labels = answers[number] ? [answers[number]] : (disputed ?? []);
-    return labels.map((label) => ({ image, object, anchor, claim, label }));
-  });
+/** Return the rows to save, given each card's labels. A conflict keeps all of them, so it cannot vanish unnoticed. */
+function rowsToSave(labels) {
+  const rows = review.cards.flatMap((card, number) => labels[number].map((label) => ({ ...card, label })));
   return [...review.earlier, ...rows];
 }
 
-function download(rows) {
-  const lines = rows.map(({ image, object, anchor, claim, label }) => {
+/** Return a name with the local time to the second, since a browser silently renames a download whose name is taken. */
+function fileName(time) {
+  const local = new Date(time - new Date(time).getTimezoneOffset() * 60_000);
+  return `corrections-${local.toISOString().slice(0, 19).replace(/[-:]/g, "").replace("T", "-")}.jsonl`;
+}
+
+function download(rows, name) {
+  const lines = rows.map(({ image, object, anchor = null, claim = null, label, was }) => {
     // Every row has all the fields, because `claim` is read only from a file that also has `anchor`.
-    return JSON.stringify({ image, object, anchor: anchor ?? null, claim: claim ?? null, label }) + "\n";
+    return JSON.stringify({ image, object, anchor, claim, label, was }) + "\n";
   });
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));
-  link.download = "corrections.jsonl";
+  link.download = name;
   link.click();
 }
 
@@ -44,7 +47,7 @@ function parseRows(text) {
   });
 }
 
-/** Return the answer that the rows give each card, if they agree on one, and the number of rows foreign to this page. */
+/** Return the labels that the rows give each card, and the number of rows foreign to this page. */
 function matchRows(rows) {
   const labels = new Map(review.cards.map((card) => [subjectOf(card), new Set()]));
   const earlier = new Set(review.earlier.map((row) => subjectOf(row) + row.label));
@@ -53,10 +56,5 @@ function matchRows(rows) {
     if (labels.has(subjectOf(row))) labels.get(subjectOf(row)).add(row.label);
     else if (!earlier.has(subjectOf(row) + row.label)) foreign += 1;
   }
-  const found = review.cards.map((card) => [...labels.get(subjectOf(card))]);
-  return {
-    answers: found.map((each) => (each.length === 1 ? each[0] : null)),
-    conflicts: found.filter((each) => each.length > 1).length,
-    foreign,
-  };
+  return { labels: review.cards.map((card) => [...labels.get(subjectOf(card))]), foreign };
 }

@@ -1,5 +1,6 @@
 """The rest of a question set's numbers: each strategy, the pooled metrics, claims and ROC curves."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
@@ -24,12 +25,15 @@ _POOLED = {
     "yes_ratio": "Yes ratio",
     "pair_accuracy": "Pairs right",
 }
+#: Facts can have hundreds of claims. So many fill three tables.
+_MAX_CLAIMS = 20
 
 
 def details(scores: Scores) -> Topic:
     strategies = next(iter(scores.values())).strategies
     panels = [_by_strategy(scores, strategies), _pooled(scores)]
     panels += [panel for strategy in strategies for panel in _by_claim(scores, strategy)]
+    panels += _aurocs(scores, strategies)
     panels += [panel for strategy in strategies for panel in _roc_curves(scores, strategy)]
     return Topic("All metrics", [], [*panels, *_unparsed(scores)])
 
@@ -58,9 +62,13 @@ def _pooled(scores: Scores) -> Panel:
 
 def _by_claim(scores: Scores, strategy: str) -> Iterator[Panel]:
     results = {name: score.result["strategies"][strategy] for name, score in scores.items()}
-    claims = list(dict.fromkeys(claim for metrics in results.values() for claim in metrics.get("claims", {})))
-    if not claims:
+    asked: Counter[str] = Counter()
+    for metrics in results.values():
+        asked.update({claim: result["n"] for claim, result in metrics.get("claims", {}).items()})
+    if not asked:
         return
+    most_asked = dict(asked.most_common(_MAX_CLAIMS))
+    claims = [claim for claim in asked if claim in most_asked]
     rows: list[Row] = [
         [name, percent(metrics.get("group_accuracy")), *(_claim_cell(metrics.get("claims", {}).get(c)) for c in claims)]
         for name, metrics in results.items()
@@ -69,6 +77,8 @@ def _by_claim(scores: Scores, strategy: str) -> Iterator[Panel]:
         "Accuracy in percent, above the number of questions and the yes ratio. A group is right if all four of its "
         "answers are. Guessing scores 50, and gets 1 in 16 groups right."
     )
+    if len(claims) < len(asked):
+        note += f" These are the {len(claims)} most asked of {len(asked):,} claims. The mistakes can be sliced by all."
     tables = printable_tables(["Model", "Groups right", *claims], rows)
     yield Panel(f"Claims: {strategy}", note, tables=tables, wide=True)
 
@@ -77,6 +87,21 @@ def _claim_cell(result: ClaimResult | None) -> Cell:
     if result is None:
         return Cell("-")
     return Cell(percent(result["accuracy"]), f"n = {result['n']:,}\nyes {percent(result['yes_ratio'])}")
+
+
+def _aurocs(scores: Scores, strategies: list[str]) -> Iterator[Panel]:
+    rows: list[Row] = []
+    has_auroc = False
+    for name, score in scores.items():
+        metrics = [score.result["strategies"][strategy] for strategy in strategies]
+        has_auroc |= any(each.get("auroc") is not None for each in metrics)
+        rows.append([name, *(with_interval(each.get("auroc"), each.get("auroc_interval")) for each in metrics)])
+    if has_auroc:
+        note = (
+            "In percent, with 95% intervals: how often a yes question gets a higher probability of yes than a no "
+            "question. Guessing scores 50. A model whose answers have no probabilities has a dash."
+        )
+        yield Panel("AUROC by strategy", note, tables=printable_tables(["Model", *strategies], rows), wide=True)
 
 
 def _roc_curves(scores: Scores, strategy: str) -> Iterator[Panel]:

@@ -8,12 +8,13 @@ import numpy as np
 from pope_spark.reports.candidates import Candidate, Criterion, best_first, mean_over_seeds
 from pope_spark.reports.flags import flags_of
 from pope_spark.reports.leaderboard import best_model
-from pope_spark.reports.mistakes import mistakes_of
+from pope_spark.reports.mistakes import mistakes_of, worst_images
 from pope_spark.reports.parts import Panel, Section, Table, Topic, percent
 from pope_spark.reports.score_details import details
 from pope_spark.reports.trends import Plot, trends
-from pope_spark.scoring.bootstrap import MIN_IMAGES
+from pope_spark.scoring.bootstrap import MIN_IMAGES, Floats, resampled_counts
 from pope_spark.scoring.catalogue import by_question_set, current_scores, model_label, set_names
+from pope_spark.scoring.metrics import CELLS, confusion
 from pope_spark.scoring.parser_change import warn_of_parser_change
 from pope_spark.scoring.score_folder import StoredScore
 
@@ -33,6 +34,7 @@ def _section(title: str, scores: list[StoredScore]) -> Section:
     named = {_name(score): score for score in sorted(scores, key=_rank)}
     images, small_strategies = _image_counts(scores[0])
     criterion = Criterion(_MEAN_F1, lower_is_better=False, images=images)
+    error_rates = [Criterion(name, lower_is_better=True, images=images) for name in _COMPANIONS]
     candidates = mean_over_seeds([_candidate(score) for score in named.values() if not _why_unranked(score)])
     unranked = [(name, reason) for name, score in named.items() if (reason := _why_unranked(score))]
     plots = [
@@ -41,7 +43,7 @@ def _section(title: str, scores: list[StoredScore]) -> Section:
     ]
     topics = [
         best_model(best_first(candidates, criterion), criterion, _COMPANIONS, unranked),
-        *trends(candidates, criterion, _COMPANIONS, plots),
+        *trends(candidates, [criterion, *error_rates], plots),
         _mistakes(named),
         details(named),
     ]
@@ -75,15 +77,23 @@ def _image_counts(score: StoredScore) -> tuple[int, list[str]]:
 
 
 def _candidate(score: StoredScore) -> Candidate:
-    f1, pooled = score.measured(["f1"]), score.result["pooled"]
-    mean = list(f1)[-1]  # the mean follows the strategies, unless there is only one
-    values = {
-        _MEAN_F1: f1[mean],
-        _FALSE_YES_RATE: np.nan if pooled["false_yes_rate"] is None else pooled["false_yes_rate"],
-        _MISS_RATE: np.nan if pooled["recall"] is None else 1 - pooled["recall"],
-        **{f"F1 {name}": f1[name, "f1"] for name in score.strategies},
+    image, strategy = score.image_and_strategy_codes()
+    cells, size = strategy * CELLS + score.outcome_arrays().cell, len(score.strategies) * CELLS
+    values = _metrics(np.bincount(cells, minlength=size), score)
+    resamples = _metrics(resampled_counts(image, cells, size), score)
+    return Candidate(score.model, score.tags, {name: float(value) for name, value in values.items()}, resamples)
+
+
+def _metrics(counts: Any, score: StoredScore) -> dict[str, Floats]:
+    """Compute the page's metrics from counts whose last axis has the confusion matrix of each strategy in turn."""
+    counts = counts.reshape(*counts.shape[:-1], -1, CELLS)
+    f1, pooled = confusion(counts, score.parser).f1, confusion(counts.sum(axis=-2), score.parser)
+    return {
+        _MEAN_F1: f1.mean(axis=-1),
+        _FALSE_YES_RATE: pooled.false_yes_rate,
+        _MISS_RATE: 1 - pooled.recall,
+        **{f"F1 {name}": f1[..., code] for code, name in enumerate(score.strategies)},
     }
-    return Candidate(score.model, score.tags, values, score.resampled(["f1"])[mean])
 
 
 def _mistakes(scores: Mapping[str, StoredScore]) -> Topic:
@@ -98,6 +108,13 @@ def _mistakes(scores: Mapping[str, StoredScore]) -> Topic:
         table = Table(["Model", "Hallucinated", "Missed"], rows, text_columns=3)
         note = "Wrong answers, out of the questions where the object is absent or present."
         panels.append(Panel("Worst objects by model", note, tables=[table], wide=True))
+    if images := worst_images(list(scores.values())):
+        table = Table(["Image", "Most often wrong", "Wrong", "Asked"], images, text_columns=2)
+        note = (
+            f"The {len(images)} images with the most wrong answers, over all scores. Where all models fail, the label "
+            "may be wrong. For one model's worst images and their examples, slice its mistakes by image."
+        )
+        panels.append(Panel("Worst images", note, tables=[table], wide=True))
     return Topic("What does it get wrong?", [], panels)
 
 

@@ -13,7 +13,9 @@ class Suspect(TypedDict):
     #: Each model's yes or no.
     votes: dict[str, str]
     against: int
-    #: The next fields are present for a `count` or `position` question.
+    #: The label in the first score without corrections, if it is not `label`. None if every score has corrections.
+    original_label: NotRequired[str | None]
+    #: The next fields are present for a question about a count, a position or a fact.
     claim: NotRequired[str]
     anchor: NotRequired[str | None]
 
@@ -30,3 +32,5 @@ class ReviewResult(CommandResult):
     conflicts: NotRequired[int]
     #: The images that the page leaves out, if there are any, because no file could be found or read.
     missing_images: NotRequired[list[str]]
+    #: The images whose position questions the page leaves out, if there are any, because of their EXIF orientation.
+    turned_images: NotRequired[list[str]]

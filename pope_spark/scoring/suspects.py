@@ -1,6 +1,6 @@
-"""Rank the labels that stored models contradict, with the most likely error first."""
+"""Sample labels for a review, and rank those that stored models contradict, with the most likely error first."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -8,52 +8,131 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pope_spark.errors import InputError
 from pope_spark.kernels.hashes import combined, salted, text_hashes
-from pope_spark.questions.coded import NONE, EncodedColumn, Ints
+from pope_spark.questions.coded import NONE, EncodedColumn, Ints, Mask
 from pope_spark.questions.memory import STORED_ANSWER_BYTES, MemoryCheck
 from pope_spark.questions.prompts import normalise_question
+from pope_spark.questions.question_set import QuestionSet
 from pope_spark.results import Suspect
 from pope_spark.rules.corrections import QuestionKey, question_key
 from pope_spark.rules.names import image_key
 from pope_spark.scoring.catalogue import current_scores
 from pope_spark.scoring.score_folder import StoredScore
 
-_COLUMNS = ["model", "image", "object", "question", "label", "verdict", "anchor", "claim"]
+_QUESTION_COLUMNS = ["image", "object", "question", "anchor", "claim"]
+_COLUMNS = [*_QUESTION_COLUMNS, "label", "model", "verdict"]
+_NO_AND_YES = pa.array(["no", "yes"], pa.large_string())
 
 
-class Votes:
+class Labels:
+    """The distinct questions among some rows, and their labels.
+
+    Sets may label a question differently, as after a correction. The rows come newest first, and the latest label is
+    the one under review. `is_corrected` marks the rows of sets to which corrections were applied.
+    """
+
+    def __init__(self, texts: Mapping[str, EncodedColumn], is_corrected: Mask) -> None:
+        if not len(is_corrected):
+            raise InputError(
+                "There is no label to review: a question needs an object, and in a score an answer of yes or no.\n"
+                "If the questions have their own wording, give it with --template when you read them."
+            )
+        self._texts = texts
+        normalised = texts["question"].map(normalise_question)
+        _, self._first_rows, self._question_of_row = np.unique(
+            texts["image"].codes.astype(np.int64) * len(normalised.values) + normalised.codes,
+            return_index=True,
+            return_inverse=True,
+        )
+        uncorrected = np.flatnonzero(~is_corrected)
+        self._original_rows = np.full(len(self._first_rows), NONE)
+        np.maximum.at(self._original_rows, self._question_of_row[uncorrected], uncorrected)
+
+    @staticmethod
+    def of_questions(questions: QuestionSet, strategies: Collection[str] | None) -> "Labels":
+        """Return the labels of questions that no model need have answered. None stands for all strategies."""
+        rows = questions.object.present
+        if strategies is not None:
+            _check_strategies(strategies, questions.strategies)
+            rows &= questions.strategy.positions_in(pa.array(strategies)) != NONE
+        texts = {name: getattr(questions, name).take(rows) for name in _QUESTION_COLUMNS}
+        texts["label"] = EncodedColumn(questions.is_yes[rows].astype(np.int8), _NO_AND_YES)
+        return Labels(texts, np.zeros(np.count_nonzero(rows), bool))
+
+    def find(self, keys: Collection[QuestionKey], match: str) -> list[Suspect]:
+        """Return the questions that have these keys, whether or not a model contradicts them."""
+        images = self._texts["image"].take(self._first_rows).map(lambda image: image_key(image, match))
+        wanted = pa.array({image for image, *_ in keys}, images.values.type)
+        candidates = np.flatnonzero(images.positions_in(wanted) != NONE).tolist()
+        return [self._to_suspect(each) for each in candidates if self._key(each, match) in keys]
+
+    def sample(self, size: int, seed: int) -> list[Suspect]:
+        """Return a random sample of all questions, which is the same for the same seed."""
+        image, question = (self._texts[name].take(self._first_rows) for name in ("image", "question"))
+        random_keys = combined(text_hashes(image.values)[image.codes], text_hashes(question.values)[question.codes])
+        return list(map(self._to_suspect, np.argsort(salted(random_keys, f"review {seed}"), kind="stable")[:size]))
+
+    def _key(self, question: int, match: str) -> QuestionKey:
+        row = self._first_rows[question]
+        image, name, anchor, claim = (self._texts[each][row] for each in ("image", "object", "anchor", "claim"))
+        return question_key(str(image), name, anchor if claim else None, claim, match)
+
+    def _votes_on(self, question: int) -> dict[str, str]:
+        return {}
+
+    def _to_suspect(self, question: int) -> Suspect:
+        row, original_row = self._first_rows[question], self._original_rows[question]
+        fields: dict[str, Any] = {name: self._texts[name][row] for name in (*_QUESTION_COLUMNS, "label")}
+        votes = self._votes_on(question)
+        suspect: Suspect = {
+            "image": fields["image"],
+            "object": fields["object"],
+            "question": fields["question"].replace("\\n", "\n").partition("\n")[0],
+            "label": fields["label"],
+            "votes": votes,
+            "against": sum(vote != fields["label"] for vote in votes.values()),
+        }
+        original_label = None if original_row == NONE else self._texts["label"][original_row]
+        if original_label != fields["label"]:
+            suspect["original_label"] = original_label
+        if fields["claim"] is not None:
+            suspect["claim"], suspect["anchor"] = fields["claim"], fields["anchor"]
+        return suspect
+
+
+class Votes(Labels):
     """Each model's yes or no for each question, over all stored scores.
 
     A model's scores with different tags, such as its seeds, are its runs. A run's latest answer to a question counts,
     in whichever question set or strategy. The model votes as most of its runs do, and in a tie as the latest.
     """
 
-    def __init__(self, scores: Sequence[StoredScore]) -> None:
+    def __init__(self, scores: Sequence[StoredScore], strategies: Collection[str] | None = None) -> None:
         newest_first = current_scores(scores)[::-1]
         MemoryCheck(STORED_ANSWER_BYTES).add(sum(score.result["pooled"]["n"] for score in newest_first))
         is_vote = pc.field("verdict").isin(["yes", "no"]) & pc.field("object").is_valid()
-        tables, table_runs = [], []
+        if strategies is not None:
+            _check_strategies(strategies, [name for score in scores for name in score.strategies])
+            is_vote &= pc.field("strategy").isin(strategies)
+        tables, table_runs, table_is_corrected = [], [], []
         runs: dict[object, int] = {}
         for score in newest_first:
-            for batch in score.outcomes(_COLUMNS):
-                tables.append(pa.table(batch).filter(is_vote))
+            for batch in score.outcomes([*_COLUMNS, "strategy"]):
+                tables.append(pa.table(batch).filter(is_vote).select(_COLUMNS))
                 table_runs.append(runs.setdefault((score.model, frozenset(score.tags.items())), len(runs)))
-        run = np.repeat(table_runs, [len(table) for table in tables])
-        self._texts = {
+                table_is_corrected.append(score.is_corrected)
+        sizes = [len(table) for table in tables]
+        texts = {
             name: EncodedColumn.concat([EncodedColumn.of(table[name]) for table in tables]).distinct()
             for name in _COLUMNS
         }
-        image, model = self._texts["image"].codes.astype(np.int64), self._texts["model"].codes
-        normalised = self._texts["question"].map(normalise_question)
-        is_yes, says_yes = (
-            self._texts[name].positions_in(pa.array(["no", "yes"], pa.large_string())) for name in ("label", "verdict")
-        )
-        _, self._first_rows, question = np.unique(
-            image * len(normalised.values) + normalised.codes, return_index=True, return_inverse=True
-        )
-        # Sets may label a question differently, as after a correction. The latest label is the one under review.
-        is_yes = is_yes[self._first_rows][question]
-        self.models: list[str] = self._texts["model"].values.to_pylist()
+        super().__init__(texts, np.repeat(table_is_corrected, sizes))
+
+        question, model, run = self._question_of_row, texts["model"].codes, np.repeat(table_runs, sizes)
+        is_yes = texts["label"].positions_in(_NO_AND_YES)[self._first_rows][question]
+        says_yes = texts["verdict"].positions_in(_NO_AND_YES)
+        self.models: list[str] = texts["model"].values.to_pylist()
         answers = np.sort(np.unique(question * len(runs) + run, return_index=True)[1])
         self._rows = answers[_majority_rows((question * len(self.models) + model)[answers], says_yes[answers])]
         self._question = question[self._rows]
@@ -77,50 +156,17 @@ class Votes:
         contradicted = np.flatnonzero(self._against)
         ranked = contradicted[np.argsort(-self._log_odds[contradicted].round(9), kind="stable")]
         still_open = (question for question in ranked if self._key(question, match) not in settled)
-        return self._to_suspects(np.fromiter(islice(still_open, limit), np.int64))
+        return list(map(self._to_suspect, islice(still_open, limit)))
 
-    def find(self, keys: Collection[QuestionKey], match: str) -> list[Suspect]:
-        """Return the questions that have these keys, whether or not a model contradicts them."""
-        images = self._texts["image"].take(self._first_rows).map(lambda image: image_key(image, match))
-        wanted = pa.array({image for image, *_ in keys}, images.values.type)
-        candidates = np.flatnonzero(images.positions_in(wanted) != NONE).tolist()
-        return self._to_suspects(np.array([each for each in candidates if self._key(each, match) in keys], np.int64))
+    def _votes_on(self, question: int) -> dict[str, str]:
+        start, stop = np.searchsorted(self._question, [question, question + 1])
+        return {str(self._texts["model"][row]): str(self._texts["verdict"][row]) for row in self._rows[start:stop]}
 
-    def sample(self, size: int, seed: int) -> list[Suspect]:
-        """Return a random sample of all questions, which is the same for the same seed."""
-        image, question = (self._texts[name].take(self._first_rows) for name in ("image", "question"))
-        random_keys = combined(text_hashes(image.values)[image.codes], text_hashes(question.values)[question.codes])
-        return self._to_suspects(np.argsort(salted(random_keys, f"review {seed}"), kind="stable")[:size])
 
-    def _key(self, question: int, match: str) -> QuestionKey:
-        row = self._first_rows[question]
-        image, name, anchor, claim = (self._texts[each][row] for each in ("image", "object", "anchor", "claim"))
-        return question_key(str(image), name, anchor if claim else None, claim, match)
-
-    def _to_suspects(self, questions: Ints) -> list[Suspect]:
-        def text(name: str, row: int) -> str:
-            return str(self._texts[name][row])
-
-        def claim_fields(row: int) -> Any:
-            if self._texts["claim"][row] is None:
-                return {}
-            return {name: self._texts[name][row] for name in ("claim", "anchor")}
-
-        bounds = (np.searchsorted(self._question, questions, side).tolist() for side in ("left", "right"))
-        return [
-            {
-                "image": text("image", first),
-                "object": text("object", first),
-                "question": text("question", first).replace("\\n", "\n").partition("\n")[0],
-                "label": text("label", first),
-                "votes": {text("model", row): text("verdict", row) for row in self._rows[start:stop]},
-                "against": int(against),
-            }
-            | claim_fields(first)
-            for first, against, start, stop in zip(
-                self._first_rows[questions], self._against[questions], *bounds, strict=True
-            )
-        ]
+def _check_strategies(wanted: Collection[str], known: Collection[str]) -> None:
+    if unknown := [name for name in wanted if name not in known]:
+        listed = ", ".join(dict.fromkeys(known))
+        raise InputError(f"--strategies: no question is of {unknown[0]!r}. The strategies are: {listed}")
 
 
 def _majority_rows(groups: Ints, says_yes: Ints) -> Ints:

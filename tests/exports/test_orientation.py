@@ -2,10 +2,7 @@
 
 import base64
 import io
-import json
-import re
 import runpy
-import shutil
 import subprocess
 import sys
 
@@ -112,39 +109,3 @@ def test_a_box_turns_as_pillow_turns_its_pixels(orientation, tmp_path):
     assert header.upright_size == upright.size
     box = header.upright_box([2 / 16, 1 / 8, 6 / 16, 2 / 8])
     assert tuple(side * size for side, size in zip(box, upright.size * 2, strict=True)) == upright.getbbox()
-
-
-#: The case's boxes, as fractions of a frame of 160 by 80 pixels, and where a quarter turn to the right takes them.
-AS_GIVEN = [[0.0625, 0.25, 0.3125, 0.75], [0.6875, 0.25, 0.9375, 0.75]]
-QUARTER_TURN = [[0.25, 0.0625, 0.75, 0.3125], [0.25, 0.6875, 0.75, 0.9375]]
-
-
-@pytest.mark.parametrize(
-    ("stored_size", "orientation", "boxes", "finding"),
-    [
-        ((160, 80), 6, QUARTER_TURN, "were annotated on the stored pixels"),
-        ((320, 160), 6, QUARTER_TURN, "were annotated on the stored pixels"),
-        ((80, 160), 6, AS_GIVEN, None),
-        ((160, 80), 3, AS_GIVEN, "may have been annotated upright or on the stored pixels"),
-        ((160, 120), 8, AS_GIVEN, "have an annotated size that fits neither"),
-    ],
-)
-def test_review_checks_the_annotated_size(stored_size, orientation, boxes, finding, case, positions, tmp_path, caplog):
-    shutil.copy(case / "pictures/p1.jpg", tmp_path)
-    save_turned(Image.new("RGB", stored_size), tmp_path / "p0.jpg", orientation)
-    pope_spark.export(tables=positions, to="parquet", output=tmp_path / "export")
-    answers = [{"question_id": number, "response": "yes"} for number in range(1, 5)]
-    pope_spark.score(questions=tmp_path / "export", answers=answers, model="m", scores=tmp_path / "scores")
-    caplog.clear()
-    page = tmp_path / "review.html"
-    pope_spark.review(
-        scores=tmp_path / "scores", image_root=tmp_path, annotations=case / "annotations", sample=4, output=page
-    )
-    cards = json.loads(re.search("const review = (.*);", page.read_text())[1])["cards"]
-    assert [sorted(box["sides"] for box in card["boxes"]) for card in cards if card["image"] == "p0.jpg"] == [boxes] * 2
-    assert [sorted(box["sides"] for box in card["boxes"]) for card in cards if card["image"] == "p1.jpg"] == [
-        AS_GIVEN
-    ] * 2
-    assert TURNED in caplog.text
-    findings = [message for message in caplog.messages if "with an EXIF orientation" in message]
-    assert [finding in message and "'p0.jpg'" in message for message in findings] == ([True] if finding else [])

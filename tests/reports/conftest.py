@@ -1,4 +1,5 @@
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -16,6 +17,19 @@ def browser():
 
 @pytest.fixture
 def show(browser):
+    with showing(browser) as open_page:
+        yield open_page
+
+
+@pytest.fixture(scope="module")
+def show_for_module(browser):
+    """Open a page that several tests read, since one with charts takes seconds to load."""
+    with showing(browser) as open_page:
+        yield open_page
+
+
+@contextmanager
+def showing(browser):
     context = browser.new_context(offline=True)
     context.set_default_timeout(0)  # a busy machine is no failure; pytest-timeout still ends a hang
     problems = []

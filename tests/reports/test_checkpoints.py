@@ -1,6 +1,5 @@
 """Which scores a report joins with a line, and in which order."""
 
-import numpy as np
 import pytest
 
 from pope_spark.reports.candidates import Candidate
@@ -11,7 +10,7 @@ def series_of(labels):
     candidates = []
     for label in labels:
         model, *tags = label.split()
-        candidates.append(Candidate(model, dict(tag.split("=") for tag in tags), {}, np.zeros(1)))
+        candidates.append(Candidate(model, dict(tag.split("=") for tag in tags), {}, {}))
     return checkpoint_series(candidates)
 
 
@@ -19,16 +18,24 @@ def series_of(labels):
     "expected",
     [
         [["ckpt-900", "ckpt-1000", "ckpt-2k"]],
-        [["v1.9", "v1.10", "v2.0"]],
+        [["run/checkpoint-500", "run/checkpoint-final"]],
         [["m-epoch0.25", "m-epoch0.5"]],
-        [["night-2026-12-31", "night-2027-01-01"]],
-        [["llava-13b-5", "llava-13b-10"], ["llava-7b-5", "llava-7b-10"]],
+        [["v1.5-step5", "v1.5-step10"], ["v1.6-step7", "v1.6-step12"]],
         [["run1/step_5", "run1/step_10"], ["run2/step_5", "run2/step_10"]],
         [["m step=90", "m step=100", "m step=1e3"]],
         [["a step=1", "a step=2"], ["b step=1", "b step=2"]],
         [["m epoch=1 step=50", "m epoch=1 step=100", "m epoch=2 step=150"]],
         [["m lr=1 step=1", "m lr=1 step=2"], ["m lr=2 step=1", "m lr=2 step=2"]],
-        [["job-9 step=1", "job-3 step=2"]],
+        [["m-90 step=90", "m-100 step=100"]],
+        [["llama-3 epoch=2", "llama-3 epoch=3"]],
+        [["m-epoch1-step50", "m-epoch2-step10", "m-epoch2-step50"]],
+        [["m checkpoint=out/ckpt-9", "m checkpoint=out/ckpt-10"]],
+        [["from-ckpt5 step=1", "from-ckpt5 step=2"], ["from-ckpt9 step=1", "from-ckpt9 step=2"]],
+        [["m step=1", "m step=2", "m step=final"]],
+        [["m step=1", "m rerun=1 step=2", "m step=3"]],
+        [["m step=1", "m step=2", "m rerun=1 step=2", "m step=3"]],
+        [["m step=1", "m step=2", "m resumed=yes step=3", "m resumed=yes step=4"]],
+        [["m step=1", "m step=2"], ["m bits=4 step=1", "m bits=4 step=2"]],
     ],
 )
 def test_order(expected):
@@ -47,6 +54,11 @@ def test_order(expected):
         ["m-seed1", "m-seed2"],
         ["m-lr1e-5", "m-lr2e-5"],
         ["m step=nan", "m step=last"],
+        ["llava-v1.5-7b", "llava-v1.6-7b"],
+        ["m-int4", "m-int8"],
+        ["m temperature=0", "m temperature=1"],
+        ["m step=5 temperature=0", "m step=5 temperature=1"],
+        ["night-2026-12-31", "night-2027-01-01"],
     ],
 )
 def test_unrelated_models_are_no_series(labels):
@@ -54,5 +66,5 @@ def test_unrelated_models_are_no_series(labels):
 
 
 def test_models_that_share_only_a_step_are_ordered_but_not_joined():
-    (series,) = series_of(["otter step=20", "heron step=3"])
+    (series,) = series_of(["llava-v1.5-7b step=20", "llava-v1.6-7b step=3"])
     assert (series.ticks, series.is_one_model) == (["3", "20"], False)

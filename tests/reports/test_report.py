@@ -67,6 +67,14 @@ def test_a_build_and_an_earlier_run(tmp_path, show, sail):
     assert [row[1] for row in rows(panel(page, "Negatives: popular"))] == ["2", "1", "1"]
     # The name alone predicts every label except the one "no" about the most frequent object.
     assert rows(panel(page, "Audit: answering without looking"))[0][:3] == ["popular", "8", "87.5"]
+    assert "A ceiling is the best accuracy" in panel(page, "Audit: answering without looking").text_content()
+    assert "The input has 4 images. There are 8 questions about 4 images." in page.inner_text("section header")
+    assert rows(panel(page, "Share of yes by name")) == [
+        [MARKED_UP, "75.0 of 4"],
+        ["egg", "0.0 of 2"],
+        ["cat", "0.0 of 1"],
+        ["fig", "100.0 of 1"],
+    ]
 
     report(tables=tmp_path / "statistics", output=tmp_path / "r.html")
     assert show(tmp_path / "r.html").locator("h4").all_text_contents() == ["Object frequencies", "Co-occurrence"]

@@ -5,7 +5,7 @@ from PIL import Image
 
 from pope_spark import chair, compare, report, score
 from pope_spark.reports import mistakes
-from tests.reports.reading import answers, panel, rows, traces
+from tests.reports.reading import answers, panel, rows
 from tests.scoring.samples import numbered, write_case, write_lines
 
 LABELS = ["yes"] * 50 + ["no"] * 50
@@ -48,23 +48,6 @@ def test_no_model_wins_by_its_luckiest_seed(tmp_path, show_report):
     store(tmp_path, "steady", 5, 5)
     board = rows(panel(show_report(), "Leaderboard"))
     assert [(row[0], row[1].split()[0]) for row in board] == [("steady", "90.0"), ("lucky (mean of 2 seeds)", "80.0")]
-
-
-def test_checkpoints_are_in_order_with_one_point_each(tmp_path, show_report):
-    for step, misses, false_yeses in [(1000, 5, 25), (200, 50, 50), (90, 10, 5), (200, 5, 5)]:
-        store(tmp_path, f"<b>m</b>-step{step}", misses, false_yeses)
-    store(tmp_path, "unrelated", 20, 20)
-    page = show_report()
-    rates = panel(page, "Error rates by checkpoint")
-    assert rates.locator(".xtick text").all_text_contents() == ["90", "200", "1000"]
-    assert {trace["name"]: trace["y"] for trace in traces(rates)} == {
-        "false-yes rate": pytest.approx([0.1, 0.1, 0.5]),
-        "miss rate": pytest.approx([0.2, 0.1, 0.1]),
-    }
-    # F1 goes from 90 / 100 to 90 / 120.
-    assert "from checkpoint 200 to checkpoint 1000, where the mean F1 falls by 15.0 points" in answers(page)[1]
-    assert "false-yes rate from 10.0 to 50.0" in answers(page)[1]
-    assert page.locator("main b").count() == 0
 
 
 @pytest.fixture
@@ -116,6 +99,22 @@ def test_browsing_mistakes(animals, show_report):
     page.get_by_label("Find objects").fill("O")
     assert [row[0] for row in rows(page.locator(".objects"))] == ["ox"]
 
+    page.get_by_label("Slice by").select_option("image")
+    assert rows(page.locator(".slices"))[0] == ["3.jpg", "2", "2", "100.0"]
+    page.get_by_role("button", name="3.jpg").click()
+    assert shown_images(page) == ["3.jpg", "3.jpg"]
+    assert rows(panel(page, "Worst images"))[0] == ["3.jpg", "Is there a cat in the image? Label: no.", "2", "6"]
+
+    assert not page.get_by_text("Printed are only this model").is_visible()
+    page.emulate_media(media="print")
+    assert page.get_by_text("Printed are only this model").is_visible()
+    page.emulate_media(media="screen")
+
+    page.goto("about:blank")
+    page.go_back()
+    model, kind = (page.get_by_label(name).locator("option:checked").text_content() for name in ("Model", "Show"))
+    assert page.locator(".chosen").text_content().startswith(f"{kind.split()[0]} of {model}:")
+
 
 def test_limited_examples_cover_each_object_and_keep_the_counts(animals, show_report, monkeypatch):
     monkeypatch.setattr(mistakes, "MAX_LISTED", 3)
@@ -126,44 +125,32 @@ def test_limited_examples_cover_each_object_and_keep_the_counts(animals, show_re
     assert "holds 3 of the 4 mistakes" in page.get_by_role("status").text_content()
 
 
-def test_thumbnails(tmp_path, animals, show):
+def test_the_thumbnails_that_exist_are_shown(tmp_path, animals, show):
     options = {"scores": tmp_path / "scores", "output": tmp_path / "r.html", "image_root": tmp_path / "images"}
     assert report(**options)["thumbnails"] == 4
     assert report(**options, max_thumbnails=2)["thumbnails"] == 2
+    (tmp_path / "images/3.jpg").unlink()
+    (tmp_path / "images/2.jpg").write_text("cut short")
+    result = report(**options)
+    assert (result["thumbnails"], sorted(result["missing_images"])) == (2, ["2.jpg", "3.jpg"])
     page = show(tmp_path / "r.html")
     page.get_by_label("Model").select_option(label="eager")
     assert page.locator(".examples img").evaluate("image => image.decode().then(() => image.naturalWidth)") == 320
-    assert "thumbnails of 2 images" in page.get_by_role("status").text_content()
+    assert "thumbnails of 2 images. 2 image file(s) were missing" in page.get_by_role("status").text_content()
 
 
-def test_roc_curves(tmp_path, show_report):
-    for number in range(7):
-        case = write_case(tmp_path, ["yes", "no"], [])
-        given = [{"question_id": 1, "answer": "yes", "p_yes": 0.9}, {"question_id": 2, "answer": "no", "p_yes": 0.2}]
-        write_lines(case["answers"], given)
-        score(**case, model="abcdefg"[number], scores=tmp_path / "scores")
-    roc = show_report().locator("article").filter(has_text="ROC")
-    *curves, chance = traces(roc)
-    assert (chance["name"], chance["x"], chance["y"]) == ("chance", [0, 1], [0, 1])
-    assert (curves[0]["x"], curves[0]["y"]) == ([0, 0, 1], [0, 1, 1])
-    assert len({trace["line"]["dash"] for trace in [*curves, chance]}) == 7
-    assert "6 of 7 models" in roc.text_content()
-
-
-def test_long_names_fit_the_screen_and_the_paper(tmp_path, show_report):
-    names = [f"{'w' * 28}{letter}{'w' * 25}-step{step}" for letter in "ab" for step in (1, 2)]
-    for number, name in enumerate(names):
-        store(tmp_path, name, number, number)
-    page = show_report()
-    assert [row[0] for row in rows(panel(page, "Leaderboard"))] == names
-    overflowing = "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).length"
-    for media, width in [("screen", 1366), ("print", 703)]:  # A4 within its margins
-        page.emulate_media(media=media, color_scheme="dark")
-        page.set_viewport_size({"width": width, "height": 768})
-        assert page.locator("html, .scroll, article").evaluate_all(overflowing) == 0
-        # This takes one call, because a resize makes plotly.js replace the element.
-        ink = page.evaluate("getComputedStyle(document.querySelector('.xtick text')).fill")
-        assert (int(ink.removeprefix("rgb(").split(",")[0]) > 128) == (media == "screen")
+def test_without_an_output_the_report_is_shown_in_a_frame(tmp_path, animals, show, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = set(tmp_path.iterdir())
+    result = report(scores="scores")
+    assert (result["output"], set(tmp_path.iterdir())) == (None, before)
+    (tmp_path / "notebook.html").write_text(f'<meta charset="utf-8"><body class="drawn">{result["html"]}', "utf-8")
+    frame = show(tmp_path / "notebook.html").frame_locator("iframe")
+    frame.get_by_label("Model").select_option(label="eager")
+    frame.get_by_role("link", name="All metrics").click()
+    assert frame.locator(".chosen").text_content() == "Hallucinations of eager: 4 in 8 questions."
+    assert frame.locator("body").evaluate("() => scrollY") > 0
+    assert cli("report", "--scores", "scores", "--json").json["output"] == str(tmp_path / "report.html")
 
 
 def test_a_folder_with_only_chair_scores(tmp_path, show_report):
@@ -183,23 +170,5 @@ def test_a_folder_with_only_chair_scores(tmp_path, show_report):
     assert "It leads wordy by 50.0 points" in answers(page)[0]
     assert page.locator("blockquote span").all_text_contents() == [wordy]
     assert page.locator("mark").all_text_contents() == ["cats"]
-
-
-def test_counts_have_their_own_cells_axes_and_kind_of_mistake(tmp_path, show_report):
-    # One group: a.jpg has one dog, and b.jpg has two. Only the answer about two dogs in a.jpg is wrong.
-    asked = [("a.jpg", 1, "yes", 0.9), ("a.jpg", 2, "no", 0.6), ("b.jpg", 1, "no", 0.1), ("b.jpg", 2, "yes", 0.8)]
-    common = {"object": "dog", "anchor": "dog", "pair": 0, "strategy": "count"}
-    questions = [
-        {"question_id": n, "image": image, "text": f"Exactly {count}?", "label": label, "claim": f"exactly {count}"}
-        | common
-        for n, (image, count, label, _) in enumerate(asked)
-    ]
-    given = [
-        {"question_id": n, "answer": "yes" if row[3] > 0.5 else "no", "p_yes": row[3]} for n, row in enumerate(asked)
-    ]
-    score(questions=questions, answers=given, model="m", scores=tmp_path / "scores")
-    page = show_report()
-    assert rows(panel(page, "Claims: count")) == [["m", "0.0", "100.0 n = 2\nyes 50.0", "50.0 n = 2\nyes 100.0"]]
-    axes = panel(page, "ROC, count").locator(".xtitle, .ytitle").all_text_contents()
-    assert axes == ["false claims accepted", "true claims accepted"]
-    assert page.get_by_label("Show").locator("option").all_text_contents() == ["Wrong counts and positions (1)"]
+    page.emulate_media(media="print")
+    assert page.get_by_text("The HTML file has all 2.").is_visible()

@@ -1,9 +1,11 @@
 """`review`: the ranking, and the page in Chromium."""
 
 import json
+import re
+import shutil
 
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 import pope_spark
 from pope_spark.annotations.inputs import instances_in
@@ -24,6 +26,9 @@ QUESTIONS = [
     {"question_id": n, "image": image, "text": f"Is there a {name} in the image?", "label": label}
     for n, (image, name, label) in enumerate(ASKED)
 ]
+#: The boxes of turned-pictures, as fractions of 160 by 80 pixels, and where a quarter turn to the right takes them.
+AS_GIVEN = [[0.0625, 0.25, 0.3125, 0.75], [0.6875, 0.25, 0.9375, 0.75]]
+QUARTER_TURN = [[0.25, 0.0625, 0.75, 0.3125], [0.25, 0.6875, 0.75, 0.9375]]
 
 
 def answers(wrong):
@@ -58,14 +63,20 @@ def test_the_page(review_options, show, tmp_path):
     page = show(review_options["output"])
     page.set_viewport_size({"width": 320, "height": 600})
     wait_for_image(page)
-    page.keyboard.press("0")
+    assert not page.is_visible(".box")
+    press(page, "b0")
     image_box, box = (page.locator(part).bounding_box() for part in ("img", ".box"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
     assert ((box["x"] - image_box["x"]) / image_box["width"], box["height"] / image_box["height"]) == pytest.approx(
         (0.5, 0.5), abs=0.01
     )
     assert "the label is" not in page.inner_text("body")
-    press(page, "yzn")
+    press(page, "yz")
+    wait_for_image(page)
+    assert not page.is_visible(".box")
+    press(page, ["n", "ArrowLeft"])
+    wait_for_image(page)
+    assert page.is_visible(".box")
     assert page.inner_text("#last") == (
         "“Is there a dog in the image?” (a.png) You said no, and the label is yes. one: no, two: no."
     )
@@ -88,18 +99,70 @@ def test_the_page(review_options, show, tmp_path):
     assert pope_spark.open_run(tmp_path / "tables").arrow("frequencies")["image_count"].to_pylist() == [1, 1]
 
 
-def test_a_sample_estimates_the_error_rate(review_options, show):
-    pope_spark.review(**review_options, sample=12)
-    page = show(review_options["output"])
-    press(page, "y" * len(ASKED))
-    assert page.inner_text("#estimate") == "Random sample: 6 of 12 labels are wrong, 50.0% (25.4% to 74.6%)."
+def test_a_build_is_sampled_without_any_score(show, sail, tmp_path):
+    records = [{"image": f"{n}.png", "objects": ["dog" if n < 4 else "cat"]} for n in range(6)]
+    for record in records:
+        Image.new("RGB", (8, 8)).save(tmp_path / record["image"])
+    pope_spark.build(records, tmp_path / "tables", strategies="random,popular", pairs_per_image=1, spark=sail.spark)
+    options = {"strategies": "popular", "sample": 50, "image_root": tmp_path, "output": tmp_path / "review.html"}
+    assert len(pope_spark.review(tables=tmp_path / "tables", **options)["sample"]) == 12
+    page = show(options["output"])
+    press(page, "y")
+    assert page.inner_text("#estimate").startswith("11 of the 12 sampled cards remain.")
+    press(page, "y" * 11)
+    assert page.inner_text("#estimate").splitlines() == [
+        "Random sample: 6 of 12 labels are wrong, 50.0% (25.4% to 74.6%).",
+        "“no” labels: 6 of 6, 100.0% (61.0% to 100.0%).",
+        "“yes” labels: 0 of 6, 0.0% (0.0% to 39.0%).",
+    ]
 
 
-def test_the_report_draws_roc_curves(review_options, show):
-    pope_spark.report(scores=review_options["scores"], output=review_options["output"])
-    chart = show(review_options["output"]).locator("article", has_text="ROC, all").locator(".chart")
-    *curves, chance = chart.evaluate("chart => chart.data.map(line => [line.x.at(-1), line.y[1]])")
-    assert (curves, chance) == ([[1, 0]] * 2, [1, 1])
+@pytest.mark.parametrize(
+    ("stored_size", "orientation", "is_turned", "finding"),
+    [
+        ((160, 80), 6, True, None),
+        ((320, 160), 6, True, None),
+        ((80, 160), 6, False, None),
+        ((160, 80), 3, False, "may have been annotated upright or on the stored pixels"),
+        ((160, 120), 8, False, "have an annotated size that fits neither"),
+    ],
+)
+def test_a_turned_image_has_no_position_card(stored_size, orientation, is_turned, finding, cases, tmp_path):
+    case, exif = cases / "turned-pictures", Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.new("RGB", stored_size).save(tmp_path / "p0.jpg", exif=exif)
+    shutil.copy(case / "pictures/p1.jpg", tmp_path)
+    questions = [
+        {"image": image, "object": "red block", "anchor": anchor, "claim": claim, "text": f"{claim}?", "label": "yes"}
+        for image in ("p0.jpg", "p1.jpg")
+        for anchor, claim in [(None, None), ("blue block", "left of"), ("blue block", "chasing")]
+    ]
+    page = tmp_path / "review.html"
+    result = pope_spark.review(
+        questions=questions, image_root=tmp_path, annotations=case / "annotations", sample=6, output=page
+    )
+    cards = json.loads(re.search("const review = (.*);", page.read_text())[1])["cards"]
+    boxes = {(card["image"], card.get("claim")): sorted(box["sides"] for box in card["boxes"]) for card in cards}
+    assert (len(boxes), ("p0.jpg", "left of") in boxes, result["turned_images"]) == (5, False, ["p0.jpg"])
+    assert boxes["p0.jpg", "chasing"] == (QUARTER_TURN if is_turned else AS_GIVEN)
+    assert boxes["p1.jpg", "left of"] == AS_GIVEN
+    assert [finding in text and "'p0.jpg'" in text for text in result["warnings"]] == ([True] if finding else [])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "Give `scores`, or else"),
+        ({"scores": "s", "questions": QUESTIONS, "sample": 1}, "Give `scores`, or else"),
+        ({"questions": QUESTIONS}, "Give `sample`"),
+        ({"questions": QUESTIONS, "sample": 1, "models": "m"}, "choose among `scores`"),
+        ({"questions": QUESTIONS, "sample": 1, "strategies": "popular"}, "The strategies are: all"),
+        ({"questions": [QUESTIONS[0] | {"text": "Dog?"}], "sample": 1}, "no label to review"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(pope_spark.InputError, match=message):
+        pope_spark.review(**options)
 
 
 def test_voc_and_yolo_give_the_boxes_of_coco(shared):

@@ -6,7 +6,9 @@ import pytest
 from PIL import Image
 
 import pope_spark
+from pope_spark.annotations.side_files.readers import read_corrections
 from pope_spark.errors import InputError
+from tests.scoring.samples import write_lines
 
 OBJECTS = ["ant", "bee", "cat", "dog", "eel", "fox"]
 QUESTIONS = [
@@ -74,7 +76,7 @@ def answer_all(page, keys):
     while (question := page.inner_text("h1")) in keys:
         asked.append(question)
         press(page, keys[question])
-    assert question.startswith("Nothing is left")
+    assert page.inner_text("#position") == "The end"
     return asked
 
 
@@ -85,34 +87,49 @@ def save(page, path):
     return [(row["object"], row.get("claim"), row["label"]) for row in map(json.loads, path.read_text().splitlines())]
 
 
-def test_two_rounds(open_page, tmp_path):
-    page = open_page(top=2)
-    assert answer_all(page, {ANT: "n", BEE: "u"}) == [ANT, BEE]
+def loaded(page):
+    return page.locator("#notice", has_text="Loaded").inner_text()
+
+
+def test_a_second_round_after_a_corrected_score(open_page, review, tmp_path):
+    page = open_page(top=2, sample=10)
+    keys = {each["text"]: each["label"][0] for each in QUESTIONS[:6]} | {ANT: "n", BEE: "u", CAT: "n"}
+    answer_all(page, keys | {ONE_CAT: "k", "2 cats?": "k"})
     save(page, first := tmp_path / "first.jsonl")
-    assert page.inner_text("#notice").startswith("Saved 2 row(s)")
+    assert page.inner_text("#notice").startswith("Saved 6 row(s)")
     result = score(corrections=first, model="one", scores=tmp_path / "scores")
-    assert result["corrected"] == {"flipped": 1, "dropped": 1}
+    assert result["corrected"] == {"flipped": 2, "dropped": 1 + 4}  # the bee, and the counts of the absent cat
 
-    page = open_page(corrections=first)
-    assert sorted(answer_all(page, {CAT: "y", ONE_CAT: "y"})) == [ONE_CAT, CAT]
+    # Of the counts, the two that are labelled yes are wrong too. The bee is unclear.
+    estimate = "Random sample: 4 of 9 labels are wrong, 44.4%"
+    page = open_page(corrections=first, sample=10)
+    assert page.inner_text("#estimate").startswith("4 of the 4 sampled cards remain.")
+    assert len(answer_all(page, {ONE_CAT: "n", "2 cats?": "n"})) == 4
+    assert page.inner_text("#estimate").startswith(estimate)
     rows = save(page, second := tmp_path / "second.jsonl")
-    assert set(rows) == {
-        ("ant", None, "no"),
-        ("bee", None, "unknown"),
-        ("cat", None, "yes"),
-        ("cat", "exactly 1", "yes"),
-    }
-    assert score(corrections=second)["corrected"] == {"flipped": 1, "dropped": 1}
+    assert (len(rows), rows.count(("ant", None, "no")), rows.count(("cat", "exactly 1", "no"))) == (10, 1, 2)
 
+    def estimate_with(**options):
+        review(sample=10, **options)
+        page.reload()
+        return page.inner_text("#estimate")
 
-def test_a_count_from_an_earlier_round_stays_a_count(open_page, tmp_path):
-    earlier = {"image": "cat.png", "object": "cat", "anchor": None, "claim": "exactly 2", "label": "no"}
-    save(open_page(corrections=[earlier]), saved := tmp_path / "saved.jsonl")
-    assert score(corrections=saved)["corrected"] == {"flipped": 0, "dropped": 0}
+    # An earlier release saved no `was`, and another folder may hold only the corrected score.
+    bare = [json.loads(line) | {"was": None} for line in second.read_text().splitlines()]
+    score(corrections=second, model="one", scores=tmp_path / "later")
+    assert estimate_with(corrections=bare).startswith(estimate)
+    assert estimate_with(corrections=second, scores=tmp_path / "later").startswith("Random sample: 2 of 5")
+    assert "may understate" in page.inner_text("#estimate")
+    assert estimate_with(corrections=bare, scores=tmp_path / "later").startswith("There is no estimate")
+    estimate_with()
+    page.set_input_files("#file", second)
+    assert loaded(page).startswith("Loaded 10 answer(s)")
+    assert page.inner_text("#estimate").startswith(estimate)
 
 
 def test_two_reviewers(open_page, tmp_path):
-    page, files = open_page(), [tmp_path / "ada.jsonl", tmp_path / "bo.jsonl"]
+    page, files, names = open_page(), [tmp_path / "ada.jsonl", tmp_path / "bo.jsonl"], []
+    page.on("download", lambda download: names.append(download.suggested_filename))
     page.on("dialog", lambda dialog: dialog.accept())
     for file, keys in zip(files, ("nnyy", "nyyn"), strict=True):
         page.get_by_role("button", name="Start over").click()
@@ -121,6 +138,19 @@ def test_two_reviewers(open_page, tmp_path):
     with pytest.raises(InputError, match="2 contradictions"):
         score(corrections=files)
 
+    # Loading Ada's file into Bo's page keeps both answers where they differ.
+    page.set_input_files("#file", files[0])
+    assert loaded(page).startswith("Loaded 2 answer(s) from ada.jsonl. It disagrees on cards 2, 3.")
+    assert [row[2] for row in save(page, tmp_path / "both.jsonl") if row[0] == "bee"] == ["yes", "no"]
+    page.reload()
+    assert page.inner_text("#conflicts").startswith("Two answers compete on cards 2, 3.")
+    assert answer_all(page, {BEE: "n", ONE_CAT: "y"}) == [BEE, ONE_CAT]
+    assert save(page, tmp_path / "both.jsonl") == save(page, tmp_path / "again.jsonl")
+    assert score(corrections=tmp_path / "both.jsonl")["corrected"] == {"flipped": 2, "dropped": 0}
+    assert (len(set(names)), sorted(names)) == (5, names)
+    assert names[-1] in page.inner_text("#notice")
+    assert page.inner_text("#command code") == f"--corrections {names[-1]}"
+
     page, merged = open_page(corrections=files), tmp_path / "merged.jsonl"
     assert len(save(page, merged)) == 2 + 4  # an unsettled conflict keeps both its rows
     assert answer_all(page, {BEE: "y", ONE_CAT: "n"}) == [BEE, ONE_CAT]
@@ -128,9 +158,36 @@ def test_two_reviewers(open_page, tmp_path):
     assert score(corrections=merged)["corrected"] == {"flipped": 1, "dropped": 4}
 
 
-def test_a_conflict_about_a_question_without_a_score_is_asked(open_page):
-    page = open_page(corrections=[("ant.png", "owl", "yes"), ("ant.png", "owl", "no")])
-    assert answer_all(page, {"Is there an owl in the image?": "n"}) == ["Is there an owl in the image?"]
+def test_opposite_positions_and_questions_without_a_score_are_asked(open_page, tmp_path):
+    def row(anchor, claim, label):
+        return {"image": "ant.png", "object": "owl", "anchor": anchor, "claim": claim, "label": label}
+
+    files = [
+        write_lines(tmp_path / "ada.jsonl", [row("cat", "left of", "yes"), row(None, "exactly 2", "no")]),
+        write_lines(tmp_path / "bo.jsonl", [row("cat", "right of", "yes")]),
+    ]
+    with pytest.raises(InputError, match=r"yes to 'owl right of cat'.* yes to 'owl left of cat'"):
+        score(corrections=files)
+
+    others = [row(*asked, label) for asked in [(None, None), ("cat", "chasing")] for label in ("yes", "no")]
+    page = open_page(corrections=[*files, write_lines(tmp_path / "cy.jsonl", others)])
+    assert "Cards 1 and 2 cannot both be yes." in page.inner_text("#conflicts")
+    keys = {
+        "Is the owl left of the cat?": "y",
+        "Is the owl right of the cat?": "n",
+        "Is there an owl in the image?": "y",
+        "Is any owl chasing the cat?": "n",
+    }
+    assert (answer_all(page, keys), page.inner_text("#conflicts")) == (list(keys), "")
+    assert save(page, tmp_path / "saved.jsonl") == [
+        ("owl", "exactly 2", "no"),
+        ("owl", "left of", "yes"),
+        ("owl", "right of", "no"),
+        ("owl", None, "yes"),
+        ("owl", "chasing", "no"),
+    ]
+    saved = read_corrections(tmp_path / "saved.jsonl", "")
+    assert saved[0] == ("ant.png", "owl", "", "exactly 2", "no")
 
 
 def test_progress_belongs_to_one_page_and_a_file_restores_it(open_page, tmp_path):
@@ -172,7 +229,14 @@ def test_a_browser_without_storage_warns_and_still_saves(open_page, tmp_path):
 
 def test_an_earlier_answer_changes_alone(open_page, tmp_path):
     page = open_page()
-    press(page, ["n", "k", "n", "ArrowLeft", "ArrowLeft", "ArrowRight", "l"])
+    page.set_viewport_size({"width": 900, "height": 200})
+    press(page, ["n", "k", "n", "l"])
+    current = page.locator("#list [aria-current]")
+    assert current.inner_text().startswith("4")
+    assert current.bounding_box()["y"] + current.bounding_box()["height"] < 200
+    assert page.evaluate("document.activeElement.textContent") == "4"
+    page.set_viewport_size({"width": 900, "height": 600})
+    press(page, ["Escape", "ArrowLeft", "ArrowLeft", "ArrowRight", "l"])
     page.get_by_role("button", name="1", exact=True).click()
     press(page, "y")
     assert page.inner_text("h1") == BEE
@@ -195,15 +259,6 @@ def test_no_answer_by_accident_and_any_layout(open_page):
     assert page.inner_text("#progress").startswith("3 of 4")
 
 
-def test_the_sample_counts_earlier_rounds_and_waits_until_it_is_whole(open_page):
-    page = open_page(sample=10, corrections=[("ant.png", "ant", "no")])
-    keys = {each["text"]: "y" for each in QUESTIONS}
-    press(page, "y" * 8)
-    assert "%" not in page.inner_text("#estimate")
-    answer_all(page, keys)
-    assert page.inner_text("#estimate").startswith("Random sample: 3 of 10 labels are wrong")
-
-
 def test_a_tiny_object_is_shown_in_full_detail(open_page, tmp_path):
     Image.new("RGB", (2000, 1500)).save(tmp_path / "ant.png")
     coco = {
@@ -223,10 +278,13 @@ def test_a_tiny_object_is_shown_in_full_detail(open_page, tmp_path):
     assert page.locator(".box").bounding_box()["x"] == pytest.approx(box["x"] + 40, abs=0.1)
 
 
-def test_missing_images_are_listed_and_files_match_by_stem(review, tmp_path):
+def test_missing_images_are_listed_and_files_match_by_stem(review, cli, tmp_path):
     (tmp_path / "ant.png").rename(tmp_path / "ant.jpeg")
     (tmp_path / "bee.png").write_text("cut short")
     assert review()["missing_images"] == ["ant.png", "bee.png"]
+    done = cli("review", "--scores", tmp_path / "scores", "--image-root", tmp_path, "--output", tmp_path / "p.html")
+    assert "2 of 3 images are missing or unreadable: ant.png (no file has that name), bee.png" in done.err
+    assert "\\n" not in done.err
     assert review(match_images="stem")["missing_images"] == ["bee.png"]
     with pytest.raises(InputError, match="3 of 3 images are missing"):
         review(image_root=tmp_path / "scores")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pope_spark.options.declaration import option
 from pope_spark.options.groups.images import ImageFileOptions
 from pope_spark.options.groups.runs import SCORES_HELP, RunChoice
-from pope_spark.options.kinds import PathLike, integer, path
+from pope_spark.options.kinds import PathLike, RowsLike, integer, path, rows
 
 
 class ReportOptions(ImageFileOptions, RunChoice):
@@ -15,7 +15,14 @@ class ReportOptions(ImageFileOptions, RunChoice):
 
     main_options = ("tables", "scores", "output", "image_root")
 
-    output: PathLike = option(path("FILE.html"), "the page to write")
+    output: PathLike | None = option(
+        path("FILE.html"),
+        "the page to write; if not given, report.html, but in Python the result displays the page",
+        default=None,
+    )
+    image_root: RowsLike | None = option(
+        rows("PATH"), "the folder of image files, or a Hugging Face dataset, for thumbnails", default=None
+    )
     scores: PathLike | None = option(path(), SCORES_HELP, default=None)
     max_thumbnails: int = option(integer(0), "with --image-root, embed at most this many images", default=200)
 

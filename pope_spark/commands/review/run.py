@@ -1,19 +1,20 @@
-"""The `review` command: list the labels that models contradict, and write a page for checking them."""
+"""The `review` command: list suspect labels and a random sample, and write a page for checking them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
+from pope_spark.annotations.side_files.correction_files import read_original_labels
 from pope_spark.annotations.side_files.readers import read_correction_rows, read_synonyms
 from pope_spark.commands.review.options import ReviewOptions
 from pope_spark.commands.shared.public import command
+from pope_spark.commands.shared.question_choice import load_questions
 from pope_spark.errors import InputError
-from pope_spark.external_errors import require_modules
 from pope_spark.files.location import Location
 from pope_spark.files.rows.sources import existing
-from pope_spark.images.orientation import ImageHeader, named, warn_of_turned_images
+from pope_spark.images.orientation import ImageHeader, named
 from pope_spark.progress import log, stage
 from pope_spark.reports.page import html_file
-from pope_spark.reports.review_images import read_page_images
+from pope_spark.reports.page_images import describe_problems, read_page_images
 from pope_spark.reports.review_page import Card, EarlierRounds, make_cards, write_review_page
 from pope_spark.results import ReviewResult
 from pope_spark.rules.claims import POSITION_CLAIMS
@@ -23,12 +24,10 @@ from pope_spark.rules.names import image_key, matching_advice, name_key
 from pope_spark.rules.taxonomy import Taxonomy
 from pope_spark.scoring.catalogue import set_names
 from pope_spark.scoring.score_folder import StoredScore, require_scores
-from pope_spark.scoring.suspects import Votes
+from pope_spark.scoring.suspects import Labels, Votes
 
-#: What to say of the turned images whose annotated size fits each frame. Those that fit the upright one are fine.
+#: What to say of the turned images whose annotated size does not show which way up their boxes are.
 _FRAME_WARNINGS = {
-    "stored": "were annotated on the stored pixels, as their annotated size shows: %s. The page turns their boxes. "
-    "Position labels from these boxes do not describe the upright image that models are shown.",
     "either": "may have been annotated upright or on the stored pixels, and no annotated size tells which: %s. "
     "The page draws their boxes as given, so check that they lie on their objects.",
     "neither": "have an annotated size that fits neither the upright image nor the stored pixels: %s. "
@@ -38,41 +37,63 @@ _FRAME_WARNINGS = {
 
 @command(ReviewOptions)
 def review(options: ReviewOptions) -> ReviewResult:
-    votes = Votes(_chosen_scores(require_scores(Location.parse(options.scores)), options))
+    target = None if options.output is None else html_file(options.output)
     earlier, match = _earlier_rounds(options), options.match_images
+    result: ReviewResult = {"output": None, "models": [], "contradicted": 0, "suspects": [], "sample": []}
+    if options.scores is None:
+        labels = Labels.of_questions(load_questions(options), options.strategies)
+    else:
+        scores = _chosen_scores(require_scores(Location.parse(options.scores)), options)
+        labels = votes = Votes(scores, options.strategies)
+        result["models"], result["contradicted"] = votes.models, votes.contradicted
+        result["suspects"] = votes.suspects(options.top, earlier.settled, match)
     if earlier.conflicts:
-        suspects, sample = votes.find(earlier.conflicts, match), []
+        result["suspects"] = labels.find(earlier.conflicts, match)
         if options.sample:
             log.warning("--sample has no effect until the conflicts in --corrections are settled.")
-    else:
-        suspects = votes.suspects(options.top, earlier.settled, match)
-        sample = votes.sample(options.sample, options.seed) if options.sample else []
-    result: ReviewResult = {
-        "output": None,
-        "models": votes.models,
-        "contradicted": votes.contradicted,
-        "suspects": suspects,
-        "sample": sample,
-    }
+    elif options.sample:
+        result["sample"] = labels.sample(options.sample, options.seed)
     if options.corrections is not None:
         result["settled"], result["conflicts"] = len(earlier.settled), len(earlier.conflicts)
-    if options.output is None or options.image_root is None:
-        if options.output is not None:
-            log.warning("No page was written, because that needs --image-root.")
+    if target is None:
         return result
+    if options.image_root is None:
+        log.warning("No page was written, because that needs --image-root.")
+        return result
+    return _write_page(target, result, earlier, options)
 
-    require_modules("PIL")
-    target = html_file(options.output)
-    cards = make_cards(suspects, sample, earlier, options.seed, options.template)
+
+def _write_page(target: Location, result: ReviewResult, earlier: EarlierRounds, options: ReviewOptions) -> ReviewResult:
+    """Write the page, and return `result` with what it leaves out."""
+    cards = make_cards(result["suspects"], result["sample"], earlier, options.seed, options.template)
+    ids = list(dict.fromkeys(card["image"] for card in cards))
     with stage("Reading the images"):
-        ids = list(dict.fromkeys(card["image"] for card in cards))
-        images = read_page_images(ids, options.image_root, options.image_pattern, match, options.max_side)
-    if missing := [image for image in ids if image not in images]:
-        result["missing_images"] = missing
+        images, problems = read_page_images(
+            ids, options.image_root, options.image_pattern, options.match_images, options.max_side
+        )
+    if problems:
+        advice = "Check --image-root. If the ids are not file names, also check --match-images and --image-pattern."
+        if not images:
+            raise InputError(f"{describe_problems(problems, len(ids))}\n{advice}")
+        log.warning("%s The page leaves out their questions. %s", describe_problems(problems, len(ids)), advice)
+        result["missing_images"] = [image for image in ids if image in problems]
     cards = [card for card in cards if card["image"] in images]
-    _add_boxes_and_check_orientation(cards, {image: each.header for image, each in images.items()}, options)
-    write_review_page(target, cards, {image: each.url for image, each in images.items()}, earlier, sample)
+
+    turned = {image: each.header for image, each in images.items() if each.header.is_turned}
+    if doubtful := [card["image"] for card in cards if _is_doubtful(card, turned)]:
+        result["turned_images"] = list(dict.fromkeys(doubtful))
+        cards = [card for card in cards if not _is_doubtful(card, turned)]
+    if options.annotations is not None:
+        _add_boxes(cards, options)
+        _turn_boxes([card for card in cards if card["boxes"] and card["image"] in turned], turned, options)
+    urls = {card["image"]: images[card["image"]].url for card in cards}
+    write_review_page(target, cards, urls, earlier, result["sample"])
     return result | {"output": str(target)}
+
+
+def _is_doubtful(card: Card, turned: Container[str]) -> bool:
+    """Return whether the card asks for a position in an image whose boxes may have been drawn another way up."""
+    return card["image"] in turned and name_key(card.get("claim")) in POSITION_CLAIMS.values()
 
 
 def _chosen_scores(scores: Sequence[StoredScore], options: ReviewOptions) -> Sequence[StoredScore]:
@@ -94,21 +115,10 @@ def _chosen_scores(scores: Sequence[StoredScore], options: ReviewOptions) -> Seq
 
 def _earlier_rounds(options: ReviewOptions) -> EarlierRounds:
     if options.corrections is None:
-        return EarlierRounds([], options.match_images)
-    rows = read_correction_rows(options.corrections, options.template, options.max_record_bytes)
-    return EarlierRounds([row for _, row in rows], options.match_images)
-
-
-def _add_boxes_and_check_orientation(
-    cards: list[Card], headers: dict[str, ImageHeader], options: ReviewOptions
-) -> None:
-    if options.annotations is not None:
-        _add_boxes(cards, options)
-    with_positions = {card["image"] for card in cards if card.get("claim") in POSITION_CLAIMS.values()}
-    warn_of_turned_images({image: header for image, header in headers.items() if image in with_positions})
-    boxed = {card["image"] for card in cards if card["boxes"]}
-    if turned := {image: header for image, header in headers.items() if header.is_turned and image in boxed}:
-        _turn_boxes(cards, turned, options)
+        return EarlierRounds([], {}, options.match_images)
+    match, limit = options.match_images, options.max_record_bytes
+    rows = [row for _, row in read_correction_rows(options.corrections, options.template, limit)]
+    return EarlierRounds(rows, read_original_labels(options.corrections, match, limit), match)
 
 
 def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
@@ -121,8 +131,7 @@ def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
     found = 0
     synonyms = {} if options.synonyms is None else read_synonyms(options.synonyms, options.max_record_bytes)
     taxonomy = Taxonomy(synonyms, ())
-    reading = options
-    for image, box in instances_in(existing(options.annotations, "--annotations"), reading):
+    for image, box in instances_in(existing(options.annotations, "--annotations"), options):
         for card in cards_by_image.get(image_key(image, options.match_images), ()):
             found += 1
             asked = {name_key(card["object"]), name_key(card.get("anchor"))}
@@ -138,21 +147,22 @@ def _add_boxes(cards: list[Card], options: ReviewOptions) -> None:
 
 
 def _turn_boxes(cards: list[Card], turned: dict[str, ImageHeader], options: ReviewOptions) -> None:
-    """Compare the annotated size of each turned image with its file, and turn the boxes drawn on the stored pixels."""
+    """Compare the annotated size of the cards' images with their files, and turn boxes drawn on the stored pixels."""
     from pope_spark.annotations.inputs import image_sizes_in
 
-    keys = {image: image_key(image, options.match_images) for image in turned}
+    if not cards:
+        return
+    keys = {card["image"]: image_key(card["image"], options.match_images) for card in cards}
     sizes: dict[str, list[float] | None] = dict.fromkeys(keys.values())
-    reading = options
-    for image, annotated in image_sizes_in(existing(options.annotations, "--annotations"), reading):
+    for image, annotated in image_sizes_in(existing(options.annotations, "--annotations"), options):
         if (key := image_key(image, options.match_images)) in sizes:
             sizes[key] = annotated
     frames = {}
-    for image, header in turned.items():
-        size = sizes[keys[image]]
-        frames[image] = header.annotated_frame(size) if size else "either"
+    for image, key in keys.items():
+        size = sizes[key]
+        frames[image] = turned[image].annotated_frame(size) if size else "either"
     for card in cards:
-        if frames.get(card["image"]) == "stored":
+        if frames[card["image"]] == "stored":
             for box in card["boxes"]:
                 box["sides"] = turned[card["image"]].upright_box(box["sides"])
     for frame, finding in _FRAME_WARNINGS.items():

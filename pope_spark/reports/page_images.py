@@ -1,10 +1,10 @@
-"""Read the images of the review page. Unlike an export, the page does without those that are missing."""
+"""Read the images of a page. Unlike an export, a page does without those that are missing."""
 
 import contextlib
 import posixpath
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from pope_spark.errors import InputError
+from pope_spark.external_errors import require_modules
 from pope_spark.files.folders import IMAGE_SUFFIXES, relative_parts, visible_files
 from pope_spark.files.location import Location
 from pope_spark.images.decoding import image_data_url
 from pope_spark.images.orientation import ImageHeader, read_headers
 from pope_spark.images.paths import EmbeddedImagePaths, ImagePaths, open_image_paths
-from pope_spark.progress import log
 from pope_spark.rules.names import image_key
 
-_MAX_PROBLEMS_SHOWN = 20
+_MAX_PROBLEMS_SHOWN = 5
 
 
 class PageImage(NamedTuple):
@@ -30,8 +30,9 @@ class PageImage(NamedTuple):
 
 def read_page_images(
     ids: Sequence[str], root: Any, pattern: str, match: str, max_side: int | None
-) -> dict[str, PageImage]:
-    """Return the images that can be found and decoded, and warn of the others. Raise `InputError` if there is none."""
+) -> tuple[dict[str, PageImage], dict[str, str]]:
+    """Return the images that can be found and decoded, and the problem with each of the others."""
+    require_modules("PIL")
     images, paths, problems = {}, {}, {}
     with tempfile.TemporaryDirectory() as scratch:
         finder = _Finder(open_image_paths(root, pattern, True, scratch), match)
@@ -49,14 +50,14 @@ def read_page_images(
                 images[image] = PageImage(image_data_url(path, max_side), read_headers({image: path})[image])
             except InputError as error:
                 problems[image] = str(error)
-    if problems:
-        lines = [f"  {image}: {problem}" for image, problem in problems.items()][:_MAX_PROBLEMS_SHOWN]
-        advice = "Check --image-root. If the ids are not file names, also check --match-images and --image-pattern."
-        text = "\n".join([f"{len(problems):,} of {len(ids):,} images are missing or unreadable:", *lines, advice])
-        if not images:
-            raise InputError(text)
-        log.warning("%s\nThe page leaves out their questions, and --json lists them all.", text)
-    return images
+    return images, problems
+
+
+def describe_problems(problems: Mapping[str, str], wanted: int) -> str:
+    """Name the first of the images that `read_page_images` did without, on one line, as the log needs it."""
+    listed = [f"{image} ({problem.splitlines()[0].rstrip('.')})" for image, problem in problems.items()]
+    shown = ", ".join(listed[:_MAX_PROBLEMS_SHOWN]) + (", ..." if len(listed) > _MAX_PROBLEMS_SHOWN else ".")
+    return f"{len(problems):,} of {wanted:,} images are missing or unreadable: {shown}"
 
 
 class _Finder:
@@ -67,8 +68,11 @@ class _Finder:
 
     def path(self, image: str) -> str:
         if self.files.root:
-            with contextlib.suppress(InputError):  # the search by key names the cause
-                return str(self.files.paths(pa.array([image]))[0].as_py())
+            # An absolute path may come from another machine, so its endings are tried too, the longest first.
+            parts = image.split("/") if image.startswith("/") else [image]
+            for start in range(len(parts)):
+                with contextlib.suppress(InputError):  # the search by key names the cause
+                    return str(self.files.paths(pa.array(["/".join(parts[start:])]))[0].as_py())
         elif self._match == "exact":
             return str(self.files.paths(pa.array([image]))[0].as_py())
         found = self._names_by_key.get(image_key(image, self._match), [])
