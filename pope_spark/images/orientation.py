@@ -145,19 +145,14 @@ def doubtful_questions(questions: QuestionSet, paths: pa.Array) -> tuple[Mask, l
     """
     claims = np.flatnonzero(np.isin(questions.claim.values.to_pylist(), list(POSITION_CLAIMS.values())))
     strategies = np.flatnonzero(np.isin(questions.strategies, NEEDING_UPRIGHT_IMAGES))
-    rows = np.flatnonzero(np.isin(questions.claim.codes, claims) | np.isin(questions.strategy.codes, strategies))
-    is_left_out = np.zeros(len(questions), bool)
-    if not len(rows):
-        return is_left_out, []
-    codes = np.unique(questions.image.codes[rows])
+    is_position = np.isin(questions.claim.codes, claims) | np.isin(questions.strategy.codes, strategies)
+    codes = np.unique(questions.image.codes[is_position])
+    if not len(codes):
+        return is_position, []
     files = zip(questions.image.values.take(codes).to_pylist(), paths.take(codes).to_pylist(), strict=True)
     images = sorted(doubtful_among(dict(files)))
-    is_doubtful = questions.image.take(rows).positions_in(pa.array(images, pa.large_string())) != NONE
-    pairs = np.where(questions.pair[rows] == NONE, -1 - rows, questions.pair[rows])
-    keys = np.column_stack([questions.strategy.codes[rows], questions.object.codes[rows], pairs])
-    groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    is_left_out[rows] = np.isin(groups, groups[is_doubtful])
-    return is_left_out, images
+    is_doubtful = questions.image.positions_in(pa.array(images, pa.large_string())) != NONE
+    return questions.whole_groups(is_position & is_doubtful), images
 
 
 def _read_header(location: Location) -> ImageHeader | None:

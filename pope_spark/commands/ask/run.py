@@ -190,7 +190,8 @@ def _verdict_test(questions: QuestionSet) -> AnswerTest:
 
     def has_verdict(question: str, text: str) -> bool:
         row = rows_by_text().get(question)
-        name, claim = (None, None) if row is None else (questions.object[row], questions.claim[row])
-        return parse_answer(text, name, claim_of(question, name, claim is not None)) != UNPARSED
+        columns = (questions.object, questions.claim, questions.anchor)
+        name, claim, anchor = (None if row is None else column[row] for column in columns)
+        return parse_answer(text, name, claim_of(question, name, claim, anchor)) != UNPARSED
 
     return has_verdict
