@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -11,19 +14,17 @@ import pyarrow.compute as pc
 
 from pope_spark.annotations.discovery import discover
 from pope_spark.annotations.formats.base import USER_TABLE_OPTIONS, DiscoveredInput, all_formats
-from pope_spark.annotations.formats.hugging_face import data_set_batches, data_set_source, needs_this_reader
+from pope_spark.annotations.formats.hugging_face import data_set_batches, data_set_sources, needs_this_reader
 from pope_spark.annotations.records import RECORD_SCHEMA
 from pope_spark.annotations.side_files.class_lists import class_source
 from pope_spark.annotations.source import Source
-from pope_spark.annotations.table_properties import with_ingested_properties
-from pope_spark.annotations.tables.box_columns import NoBoxColumnsError
-from pope_spark.annotations.tables.dataframes import catalog_source, frame_source
-from pope_spark.annotations.tables.decoder import Tables
+from pope_spark.annotations.tables.dataframes import SparkInput, catalog_source, frame_source
+from pope_spark.annotations.tables.decoder import Tables, table_batches
 from pope_spark.annotations.tables.detections import DETECTION_OPTIONS, SURE, are_detections
-from pope_spark.annotations.tables.separators import split_names, split_names_in_batch
-from pope_spark.annotations.tables.spark_paths import SparkInput
-from pope_spark.annotations.tables.table_source import table_source
+from pope_spark.annotations.tables.image_columns import NAMING_FLAGS, no_such_column, with_same_kept
+from pope_spark.annotations.tables.table_source import files_name, table_sources
 from pope_spark.annotations.tables.user_tables import user_table_hints, user_tables
+from pope_spark.annotations.unused_options import OptionUse
 from pope_spark.errors import InputError
 from pope_spark.files.data_sets import DataSet, data_set_in_memory
 from pope_spark.files.location import Location, is_path
@@ -57,7 +58,7 @@ def reading_options(
 
 
 def open_sources(execution: ExecutionContext, inputs: Sequence[Any], options: ReadOptions) -> list[Source]:
-    """Open each input as a `Source`.
+    """Open each input as a `Source`, or as several if its files declare different lists of classes.
 
     An input is a path, a `SparkInput`, a DataFrame, or a table or Hugging Face data set in memory. The order is kept,
     except that the inputs of a format with `joins_inputs` become one source, which comes last. `--input-table` takes
@@ -68,84 +69,89 @@ def open_sources(execution: ExecutionContext, inputs: Sequence[Any], options: Re
         _check_options_apply(
             {"dataframe": DETECTION_OPTIONS if source.format == "detections" else USER_TABLE_OPTIONS}, options
         )
-        return [_split_names(source, options)]
+        return _with_named_columns([source], options)
     items = _discover_all(inputs, options)
-    sources, without_boxes = [], []
-    for name, item in items:
-        try:
-            sources.append(_open_source(execution, name, item, options))
-        except NoBoxColumnsError as error:
-            # One `--box-format` serves all inputs, so it is a mistake only if none of them has boxes.
-            without_boxes.append(error)
-            source = _open_source(execution, name, item, replace(options, box_format=None))
-            sources.append(replace(source, notes=(*source.notes, "it has no columns for --box-format")))
-    if without_boxes and not any("instances" in source.records.schema.names for source in sources):
-        raise without_boxes[0]
-    return [
-        _split_names(each, options) if _is_table(item) else each for each, (_, item) in zip(sources, items, strict=True)
-    ]
+    use = _option_use(items)
+    sources = [each for name, item in items for each in use.call(partial(_open_input, execution, name, item), options)]
+    return _with_named_columns(sources, options)
 
 
-def _open_source(execution: ExecutionContext, name: str, item: Any, options: ReadOptions) -> Source:
+def _open_input(execution: ExecutionContext, name: str, item: Any, options: ReadOptions) -> list[Source]:
     if isinstance(item, DiscoveredInput):
-        source = item.format.source(execution, item, options)
-        return replace(source, notes=source.notes + item.notes)
-    if isinstance(item, SparkInput):
-        source = with_ingested_properties(frame_source(item.frame, item.name, item.format, options), item.properties)
-        return replace(source, notes=item.notes + source.notes)
+        first, *others = item.format.sources(execution, item, options)
+        return [replace(first, notes=first.notes + item.notes), *others]
     if isinstance(item, DataSet):
-        return data_set_source(execution, item, options)
-    if is_spark_frame(item):
-        return frame_source(item, name, "dataframe", options)
-    return table_source(execution, name, "dataframe", _memory_tables(item, name, options))
+        return data_set_sources(execution, item, options)
+    if isinstance(item, SparkInput) or is_spark_frame(item):
+        return [frame_source(item if isinstance(item, SparkInput) else SparkInput(name, "dataframe", item), options)]
+    return table_sources(execution, name, "dataframe", _memory_tables(item, name, options))
+
+
+def _with_named_columns(sources: list[Source], options: ReadOptions) -> list[Source]:
+    """Check that some input has each column that the user named, and give all sources one type of `kept`."""
+    place = files_name([source.name for source in sources])
+    columns = list(dict.fromkeys(column for source in sources for column in source.columns))
+    if options.named and not columns:  # an input that has columns has refused by itself
+        role, name = next(iter(options.named.items()))
+        raise no_such_column(place, name, NAMING_FLAGS[role], columns)
+    records = with_same_kept([source.records for source in sources], options.kept, place)
+    found = [item.name for item in records[0].schema.field("kept").type] if "kept" in records[0].schema.names else []
+    for name in options.kept:
+        if name not in found:
+            raise no_such_column(place, name, "--keep-columns", columns)
+    return [replace(source, records=each) for source, each in zip(sources, records, strict=True)]
 
 
 def record_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[pa.RecordBatch]:
-    """Read the inputs on the driver, without an engine, as batches of `RECORD_SCHEMA`.
+    """Read the inputs on the driver, without an engine, as batches of `RECORD_SCHEMA`. Facts are passed over.
 
     The lists hold names, never class ids, and are otherwise as `Source` describes. A bad row raises InputError.
     """
-    for batch, is_table in _driver_batches(inputs, options):
-        yield split_names_in_batch(_in_record_schema(batch), options.separator if is_table else None)
+    return map(_in_record_schema, _driver_batches(inputs, options))
 
 
 def instances_in(inputs: Sequence[Any], options: FileOptions) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield (image id, instance) for each instance that has a box."""
-    for batch, _ in _driver_batches(inputs, reading_options(options, ["instances"])):
+    for batch in _driver_batches(inputs, reading_options(options, ["instances"])):
         for row in batch.select(["image", "instances"]).to_pylist():
             yield from ((row["image"], each) for each in row["instances"] or () if each["left"] is not None)
 
 
 def image_sizes_in(inputs: Sequence[Any], options: FileOptions) -> Iterator[tuple[str, list[float]]]:
-    """Yield (image id, [width, height]) for each record whose boxes come with the size of their image in pixels."""
-    for batch, _ in _driver_batches(inputs, reading_options(options, ["instances", "size"])):
-        if "size" in batch.schema.names:
-            rows = batch.select(["image", "size"]).to_pylist()
-            yield from ((row["image"], row["size"]) for row in rows if row["size"] and min(row["size"]) > 0)
+    """Yield (image id, [width, height]) for each record that has the size of its image in pixels."""
+    for batch in _driver_batches(inputs, reading_options(options, ["size"])):
+        yield from ((row["image"], row["size"]) for row in batch.select(["image", "size"]).to_pylist() if row["size"])
 
 
-def _driver_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[tuple[pa.RecordBatch, bool]]:
-    """Yield each batch, and whether it comes from a user table, to which `--separator` applies."""
-    for name, item in _discover_all(inputs, options):
-        if isinstance(item, DiscoveredInput):
-            batches = item.format.batches(item, options)
-        elif isinstance(item, DataSet):
-            batches = data_set_batches(item, options)
-        else:
-            batches = _memory_tables(item, name, options).batches()
-        yield from ((batch, _is_table(item)) for batch in batches)
+def _driver_batches(inputs: Sequence[Any], options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    items = _discover_all(inputs, options)
+    use = _option_use(items)
+    for name, item in items:
+        yield from use.call(partial(_started_batches, name, item), options)
 
 
-def _is_table(item: Any) -> bool:
-    return not isinstance(item, DiscoveredInput) or "separator" in item.format.options
+def _started_batches(name: str, item: Any, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    """Return an input's batches. The first is read at once, so that an error in the options is raised here."""
+    if isinstance(item, DiscoveredInput):
+        batches = item.format.batches(item, options)
+    elif isinstance(item, DataSet):
+        batches = data_set_batches(item, options)
+    else:
+        batches = table_batches(_memory_tables(item, name, options), name)
+    return chain(list(islice(batches, 1)), batches)
 
 
-def _split_names(source: Source, options: ReadOptions) -> Source:
-    return replace(source, records=split_names(source.records, options.separator))
-
-
-def _memory_tables(item: Any, name: str, options: ReadOptions) -> Tables:
+def _memory_tables(item: Any, name: str, options: ReadOptions) -> list[Tables]:
     return user_tables([open_rows(item, user_table_hints(options), name)], options)
+
+
+def _option_use(items: Sequence[tuple[str, Any]]) -> OptionUse:
+    takers: Counter[str] = Counter()
+    for _, item in items:
+        format = item.format if isinstance(item, DiscoveredInput) else all_formats().get(_format_of(item) or "")
+        # A format that is no table has boxes of its own, and those make `--box-format` harmless.
+        takers.update({*(format.options if format else USER_TABLE_OPTIONS), "box_format"})
+    return OptionUse(takers)
 
 
 def _discover_all(inputs: Sequence[Any], options: ReadOptions) -> list[tuple[str, Any]]:

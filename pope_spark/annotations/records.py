@@ -35,7 +35,6 @@ EXTRA_FIELDS = {
     each.source.name: each.source for each in STAGED_COLUMNS.values() if each.source.name not in RECORD_TYPES
 }
 EXTRA_FIELDS |= {name: pa.field(name, RECORD_TYPES[name]) for name in ("part", "split", "split_key", "size")}
-OPTIONAL_COLUMNS = ("absent", "problem", "unfit", "unknown", *EXTRA_FIELDS)
 #: The flags by which data sets say that an annotation is not a single, certain instance, as `column_key` spells them.
 CROWD_FLAGS = ("crowd", "iscrowd", "isgroupof", "difficult", "ignore")
 _BATCH_ROWS = 20_000
@@ -63,6 +62,8 @@ class Record(NamedTuple):
     instances: Sequence[Instance] | None = None
     #: The image's width and height in pixels, as the annotations give them. It is kept only if it is wanted.
     size: Sequence[float] | None = None
+    unknown: Sequence[str] | None = None
+    split: Sequence[str] | None = None
 
 
 @dataclass
@@ -74,8 +75,13 @@ class ParsedDocument:
     format: str | None = None
     negatives: str = "unannotated"
     caveat: str | None = None
+    cannot_prove_absence: str | None = None
+    classes: tuple[str, ...] | None = None
     shared_names: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
+    #: The file's fields that describe an image, and the records' columns that were read from them, row for row.
+    columns: tuple[str, ...] = ()
+    image_columns: pa.Table | None = None
 
 
 def record_of(
@@ -88,14 +94,14 @@ def record_of(
     """Build an image's record from (name, is fit to ask about) pairs.
 
     An object goes into `objects` if any of its pairs is fit, and into `unfit` otherwise. `size` is the image's
-    (width, height) as the file gives it, and is kept only beside `instances`.
+    (width, height) as the file gives it.
     """
     fit: dict[str, bool] = {}
     for name, is_fit in objects:
         fit[name] = is_fit or fit.get(name, False)
     unfit = [name for name, is_fit in fit.items() if not is_fit]
     askable = [name for name, is_fit in fit.items() if is_fit]
-    pixels = list(map(float, size)) if instances and size and rectangle_area(*size) else None
+    pixels = list(map(float, size)) if size and (rectangle_area(*size) or 0) > 0 else None
     return Record(image, askable, unfit or None, absent, None, instances, pixels)
 
 
@@ -142,14 +148,16 @@ def to_batches(records: Iterable[Record], name: str, schema: pa.Schema = WITH_PR
             raise InputError(f"{name}: {error.object!a} holds half of a surrogate pair. Fix that text.") from None
 
 
-def track_used_columns(batches: Iterable[pa.RecordBatch], used: set[str]) -> Iterator[pa.RecordBatch]:
-    """Pass the batches through, and add to `used` each optional column that holds a value.
+def optional_columns(schema: pa.Schema) -> list[str]:
+    """Return the columns that are dropped if they hold no value, since they would cost time in later stages."""
+    always = ("image", "objects", "kept", "predicate")
+    return [name for name in schema.names if name not in always and not name.startswith("filter_")]
 
-    Callers drop the other optional columns, which would cost time in later stages.
-    """
+
+def track_unused_columns(batches: Iterable[pa.RecordBatch], unused: set[str]) -> Iterator[pa.RecordBatch]:
+    """Pass the batches through, and remove from `unused` each column that holds a value."""
     for batch in batches:
-        present = set(OPTIONAL_COLUMNS).intersection(batch.schema.names)
-        used.update(column for column in present if batch.column(column).null_count < len(batch))
+        unused -= {column for column in unused if batch.column(column).null_count < len(batch)}
         yield batch
 
 

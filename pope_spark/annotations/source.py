@@ -16,7 +16,7 @@ LABELLER_PROPERTY = "pope_spark.labelled_by"
 
 @dataclass(frozen=True)
 class Source:
-    """One opened input. `Format.source` returns it, and no later stage depends on the input's format.
+    """One opened input. `Format.sources` returns it, and no later stage depends on the input's format.
 
     A reader must give `name`, `format` and `records`. Each row of `records` is about one image. An image may have any
     number of rows, which the pipeline merges. Every source has these columns:

@@ -1,6 +1,7 @@
 """The Delta table properties in which `ingest` stores what a `Source` says besides its records."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -42,10 +43,20 @@ def with_ingested_properties(source: Source, properties: Mapping[str, str]) -> S
         negatives="verified" if properties.get(NEGATIVES_PROPERTY) == "verified" else source.negatives,
         caveat=properties.get(CAVEAT_PROPERTY) or source.caveat,
         labelled_by=tuple(properties.get(LABELLER_PROPERTY, "").splitlines()) or source.labelled_by,
-        cannot_prove_absence=properties.get(CANNOT_PROVE_ABSENCE_PROPERTY) or source.cannot_prove_absence,
+        cannot_prove_absence=_cannot_prove_absence(properties),
         classes=classes or source.classes,
         stats_by=properties.get(STATS_BY_PROPERTY) or None,
     )
+
+
+def _cannot_prove_absence(properties: Mapping[str, str]) -> str | None:
+    if CANNOT_PROVE_ABSENCE_PROPERTY in properties:
+        return properties[CANNOT_PROVE_ABSENCE_PROPERTY] or None
+    # A table from before this property says where it came from only in its caveat.
+    caveat = properties.get(CAVEAT_PROPERTY, "")
+    if properties.get(NEGATIVES_PROPERTY) != "verified" and re.search("Visual Genome|GQA|Open Images", caveat):
+        return f"{caveat}. Annotations with a fixed list of classes or verified absences would help."
+    return None
 
 
 def class_set(classes: Iterable[str] | None) -> frozenset[str] | None:

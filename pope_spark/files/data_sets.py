@@ -39,6 +39,8 @@ class Part:
     split: str = "train"
     #: For a `metadata.jsonl`: the path of its folder within the dataset.
     prefix: str = ""
+    #: Whether the dataset names the split. If not, `split` serves only to number the rows.
+    is_split_named: bool = True
 
 
 @dataclass(frozen=True)
@@ -142,13 +144,19 @@ def data_set_at(location: Location, files: Sequence[Location], hints: ReadHints)
         if found:
             shard_prefix, usual_name = found[-1].groups()
             split = shard_prefix or usual_name
-        parts.append(Part(rows, split, posixpath.dirname(relative_path) if file.name == METADATA_FILE else ""))
+        parts.append(
+            Part(rows, split, posixpath.dirname(relative_path) if file.name == METADATA_FILE else "", bool(found))
+        )
     return DataSet(str(location), parts)
 
 
 def data_set_in_memory(given: Any, name: str, hints: ReadHints) -> DataSet:
-    splits = given if isinstance(given, Mapping) else {str(getattr(given, "split", None) or Part.split): given}
-    return DataSet(name, [Part(memory_rows(each, name, hints), split) for split, each in splits.items()])
+    splits = given if isinstance(given, Mapping) else {getattr(given, "split", None): given}
+    return DataSet(name, [_part(memory_rows(each, name, hints), split) for split, each in splits.items()])
+
+
+def _part(rows: Rows, split: object) -> Part:
+    return Part(rows, str(split)) if split else Part(rows, is_split_named=False)
 
 
 def packed_images(given: Any) -> DataSet | None:
@@ -225,7 +233,7 @@ def _saved_parts(folder: Location, hints: ReadHints) -> Iterator[Part]:
         for name, place in splits.items():
             state = load_json(place / "state.json")
             for file in state["_data_files"]:
-                yield Part(_arrow_rows(place / file["filename"], hints), name or state.get("_split") or Part.split)
+                yield _part(_arrow_rows(place / file["filename"], hints), name or state.get("_split"))
     except (KeyError, TypeError, FileNotFoundError) as error:
         raise InputError(f"{folder} is not a whole `save_to_disk` folder ({error!r}). Save it again.") from error
 

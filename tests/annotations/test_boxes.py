@@ -21,15 +21,18 @@ EXPECTED = [("cat", 0.5, 0.5, 1, 1, True), ("dog", 0.1, 0.1, 0.3, 0.5, False)]
 COCO = {"images": [{"id": 1, "file_name": "a", "width": 200, "height": 100}]}
 COCO["categories"] = [{"id": 1, "name": "dog"}, {"id": 2, "name": "cat"}]
 MARKS = [
-    {"image_id": 1, "category_id": 1, "bbox": [20, 10, 40, 40], "score": 0.9},
-    {"image_id": 1, "category_id": 2, "bbox": [100, 50, 100, 50], "score": 0.3, "iscrowd": 1},
+    {"image_id": 1, "category_id": 1, "bbox": [20, 10, 40, 40]},
+    {"image_id": 1, "category_id": 2, "bbox": [100, 50, 100, 50], "iscrowd": 1},
 ]
 VOC = "<object><name>{}</name><difficult>{}</difficult><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}"
 VOC += "</ymax></bndbox></object>"
 SIZE = {"image": "a", "width": 200, "height": 100}
 FILES = {
     "coco.json": (COCO | {"annotations": MARKS}, {}),
-    "results.json": (MARKS, {"min_score": 0.5, "categories": "coco.json"}),
+    "results.json": (
+        [MARKS[0] | {"score": 0.9}, MARKS[1] | {"score": 0.3}],
+        {"min_score": 0.5, "categories": "coco.json"},
+    ),
     "a.xml": (
         "<annotation><size><width>200</width><height>100</height></size>"
         f"{VOC.format('dog', 0, *DOG)}{VOC.format('cat', 1, *CATS)}</annotation>",

@@ -39,11 +39,14 @@ def test_an_object_is_unfit_if_every_instance_is_small(read_labels, write):
 
 def test_roboflow_folder_and_its_dummy(sail, open_on, read_labels, write):
     categories = [{"id": 0, "name": "dog", "supercategory": "none"}, {"id": 1, "name": "dog", "supercategory": "dog"}]
+    categories.append({"id": 2, "name": "cat", "supercategory": "dog"})
     write("set/train/_annotations.coco.json", coco(categories=categories))
     write("set/README.roboflow.txt", "Exported on a Tuesday")
-    other = coco(images=[image(1, file_name="v.jpg")], categories=[{"id": 1, "name": "cat"}])
-    source = open_on(sail, write("set/valid/_annotations.coco.json", other).parent.parent)
+    other = coco(images=[image(1, file_name="v.jpg")], categories=categories, annotations=[annotation(1, 2)])
+    source = open_on(sail, write("set/valid/_annotations.coco.json", other).parent.parent, wanted=["split"])
     assert (read_labels(source), source.shared_names) == ({"1.jpg": ["dog"], "2.jpg": [], "v.jpg": ["cat"]}, ())
+    assert source.classes == ("dog", "cat")
+    assert read_labels(source, column="split") == {"1.jpg": ["train"], "2.jpg": ["train"], "v.jpg": ["valid"]}
 
 
 def test_lvis_v1(sail, open_on, read_labels, write):

@@ -27,3 +27,9 @@ def test_areas_in_cvat_and_labelme(write, read_labels):
     assert read_labels(write("a.json", {"shapes": circles, "imageWidth": 10, "imageHeight": 10}), min_area=0.5) == {
         "a": ["cat"]
     }
+
+
+def test_an_oriented_rectangle_has_its_own_area(read_labels, write):
+    pole = {"label": "pole", "shape_type": "oriented_rectangle", "points": [[0, 2], [2, 0], [50, 48], [48, 50]]}
+    path = write("a.json", {"shapes": [pole], "imageWidth": 100, "imageHeight": 100})  # 192 of 10,000 pixels
+    assert [read_labels(path, min_area=area)["a"] for area in (0.019, 0.02)] == [["pole"], []]

@@ -75,8 +75,7 @@ def test_a_fractional_id_is_a_problem(sail, open_on, tmp_path):
     path = parquet(tmp_path / "a.parquet", {"image": [1.0, 2.5, 1e30], "objects": ["dog", "cat", "cow"]})
     source = open_on(sail, path)
     assert [row["objects"] for row in source.records.to_spark().collect() if row["problem"]] == [["cat"], ["cow"]]
-    with pytest.raises(InputError, match=r"a\.parquet, row 2: the image id is a floating-point number"):
-        source.diagnose()
+    assert source.locate("2.5") == f"{path}, row 2"
 
 
 def test_folder_with_mixed_schemas_and_unrelated_files(engine, open_on, read_labels, tmp_path, write):
@@ -208,6 +207,6 @@ def test_a_delta_table_in_the_catalog_is_pinned(spark_engine, open_on, read_labe
 
 @pytest.mark.parametrize("scores", [[0.9, float("nan"), 0.9], [0.9, float("nan"), 0.7]])
 def test_nan_is_a_missing_value(engine, open_on, read_labels, tmp_path, scores):
-    pq.write_table(pa.table({"image": list("abc"), "objects": ["dog"] * 3, "score": scores}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"image": list("abc"), "objects": [["dog"]] * 3, "score": scores}), tmp_path / "a.parquet")
     assert sorted(read_labels(open_on(engine, tmp_path / "a.parquet", where="score > 0.5"))) == ["a", "c"]
     assert sorted(read_labels(open_on(engine, tmp_path / "a.parquet", where="score IS NULL"))) == ["b"]

@@ -107,3 +107,31 @@ def test_a_workbook_without_a_header(read_labels, tmp_path):
 def test_rows_that_do_not_fit_the_columns(read_labels, write, text, columns, message):
     with pytest.raises(InputError, match=message):
         read_labels(write("a.csv", text), columns=columns)
+
+
+def test_records_inside_one_object(cases, read_labels, write):
+    options = {"image_column": "samples.filepath", "objects_column": "samples.truth.detections.label"}
+    labels = read_labels(cases / "records-in-an-object/samples.json", **options)
+    assert labels == {"data/p1.jpg": ["grater", "lemon"], "data/p2.jpg": ["whisk"]}
+    path = write("a.json", json.dumps({"info": {}, "images": [{"file": "a", "tags": ["dog"]}]}, indent=1))
+    assert read_labels(path, image_column="images.file", objects_column="images.tags") == {"a": ["dog"]}
+
+
+def test_items_of_another_kind(cases, read_labels, write):
+    options = {"image_column": "data.image", "objects_column": "annotations.result.value.rectanglelabels"}
+    path = cases / "mixed-list-items/tasks.json"
+    assert read_labels(path, **options) == {"p1.jpg": ["deer"], "p2.jpg": ["boar"]}
+    assert read_labels(path, column="unknown", **options) == {"p1.jpg": [], "p2.jpg": []}
+
+    def with_item(item):
+        task = {"data": {"image": "c"}, "annotations": [{"result": [item]}]}
+        return write("a.json", [*json.loads(path.read_text()), task])
+
+    polygon = with_item({"type": "polygonlabels", "value": {"polygonlabels": ["deer"]}})
+    assert read_labels(polygon, column="unknown", **options)["c"] == ["deer"]
+    with pytest.raises(InputError, match="Image c lacks"):
+        read_labels(with_item({"type": "rectanglelabels", "value": {"x": 1}}), **options)
+
+
+def test_a_list_of_structs_keeps_the_other_lists(cases, read_labels):
+    assert read_labels(cases / "struct-list-table/labels.parquet", column="unfit")["p1.jpg"] == ["gate"]

@@ -8,6 +8,7 @@ from pope_spark.annotations.side_files.readers import (
     read_corrections,
     read_hierarchy,
     read_image_ids,
+    read_image_lists,
     read_names,
     read_phrases,
     read_synonyms,
@@ -158,3 +159,11 @@ def test_lines_that_are_not_ids(write, tmp_path):
         book.active.append(row)
     book.save(tmp_path / "ids.xlsx")
     assert read_image_ids(tmp_path / "ids.xlsx") == ["a.jpg"]
+
+
+@pytest.mark.parametrize("text", ["", "\n", "image\n", "[]", "# none today\n"])
+def test_a_list_of_images_may_be_empty_only_on_request(write, text):
+    path = write("ids.txt", text)
+    assert read_image_lists(path, may_be_empty=True) == [(str(path), [])]
+    with pytest.raises(InputError, match="lists no image"):
+        read_image_lists(path)

@@ -1,6 +1,7 @@
 """JSONL, JSON arrays, CSV and TSV."""
 
 import gzip
+import json
 import logging
 
 import pytest
@@ -102,8 +103,9 @@ def test_a_cell_of_several_lines_is_not_split_by_the_engine(sail, open_on, read_
 
 @pytest.mark.parametrize(("name", "text"), [("a.jsonl", JSONL), ("a.csv", CSV)], ids=["jsonl", "csv"])
 def test_where_compares_numbers_as_numbers(sail, open_on, read_labels, write, name, text):
-    source = open_on(sail, write(name, text), where="Score > 9.5 OR image = 'c'")
-    assert read_labels(source) == {"00000000000001e5": ["kite"], "c": []}
+    source = open_on(sail, write(name, text), where="Score > 9.5 OR image = 'c'", score_column="none")
+    selected = [row for row in source.records.to_arrow().to_pylist() if not row.get("left_out")]
+    assert {row["image"]: row["objects"] or [] for row in selected} == {"00000000000001e5": ["kite"], "c": []}
 
 
 def test_where_on_nested_json(sail, open_on, read_labels, write):
@@ -251,3 +253,29 @@ def test_lines_that_are_not_data(write, read_labels, text):
         "a": ["dog"],
         "total": ["cat"],
     }
+
+
+def test_a_name_that_its_row_also_calls_unfit_is_unfit(sail, open_on, read_labels, cases, table_as):
+    assert read_labels(cases / "unfit-also-listed/labels.jsonl")["p1.jpg"] == ["sofa"]
+    rows = [{"image": "a", "objects": ["sofa", "Coin"], "unfit": ["coin"]}, {"image": "b", "objects": ["coin"]}]
+    assert read_labels(open_on(sail, table_as("parquet", rows))) == {"a": ["sofa"], "b": ["coin"]}
+
+
+def test_printed_lists(sail, open_on, read_labels, cases, table_as):
+    expected = {"p1.jpg": ["anvil", "oil can"], "p2.jpg": ["anvil"]}
+    assert read_labels(cases / "printed-lists/labels.csv") == expected
+    rows = [{"image": image, "objects": json.dumps(names)} for image, names in expected.items()]
+    for kind in ("parquet", "jsonl", "dataframe"):
+        assert read_labels(open_on(sail, table_as(kind, rows, sail))) == expected
+
+
+def test_csv_as_spark_writes_it(read_labels, cases, write):
+    assert read_labels(cases / "spark-csv-quotes/labels.csv") == {"p1.jpg": ["egg cup", "teapot"], "p2.jpg": ["tray"]}
+    lines = [r'a,"5\" nail"', r'b,"disk 3\""', '"c","two', r'\"lines\""', r'"d\",nut', r'e,"bolt \""x"""']
+    labels = read_labels(write("a.csv", "\n".join(["image,object", *lines])), separator="none")
+    assert labels == {"a": ['5" nail'], "b": ['disk 3"'], "c": ['two\n"lines"'], "d\\": ["nut"], "e": [r'bolt \"x"']}
+
+
+def test_folders_of_text_files_are_partitions(sail, open_on, read_labels, cases):
+    source = open_on(sail, cases / "partitioned-text/table", where="split = 'val'")
+    assert read_labels(source) == {"p2.jpg": ["fox", "log"]}

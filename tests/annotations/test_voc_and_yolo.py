@@ -77,7 +77,7 @@ def test_a_voc_split_list(read_labels, write):
         (voc(thing("salt & pepper"), file_name="b.jpg"), "line 1: broken XML"),
         (voc(thing(""), file_name="b.jpg"), "has no <name>"),
         (voc(thing("dog", "<difficult>2</difficult>"), file_name="b.jpg"), "must be 0 or 1"),
-        (voc(), "both describe 'a.jpg'"),
+        (voc(), r"which .*a\.xml is named after"),
         ("<html/>", "not Pascal VOC"),
     ],
     ids=lambda value: value[:20],
@@ -194,3 +194,16 @@ def test_a_file_that_names_another_image(cases, write, read_labels, tmp_path, ca
     assert read_labels(tmp_path / "me") == {"a.jpg": ["owl"]}
     assert "--ids-from" in caplog.text
     assert read_labels(tmp_path / "me", ids_from="file-name") == {"b.jpg": ["owl"]}
+
+
+def test_a_deleted_object_is_not_there(cases, read_labels):
+    assert read_labels(cases / "deleted-objects/xml") == {"p1.jpg": ["fountain"]}
+
+
+def test_files_that_name_each_others_images(read_labels, write):
+    write("a.xml", voc(thing("dog"), file_name="b.jpg"))
+    folder = write("b.xml", voc(thing("cat"), file_name="a.jpg")).parent
+    for given in (folder, folder / "a.xml"):
+        with pytest.raises(InputError, match=r"is 'b\.jpg', which .*b\.xml is named after"):
+            read_labels(given)
+    assert read_labels(folder, ids_from="file-name") == {"a.jpg": ["dog"], "b.jpg": ["cat"]}

@@ -31,8 +31,18 @@ if TYPE_CHECKING:
 
 #: How many files of a folder, or entries of a file, detection looks at.
 SNIFF_LIMIT = 100
+#: The reading options of a format whose objects may have a verdict or a score.
+VERDICT_OPTIONS = ("label_column", "score_column", "min_score", "unsure_score")
 #: The reading options of a user table, which is one whose columns the user names.
-USER_TABLE_OPTIONS = ("image_column", "objects_column", "absent_column", "separator", "box_format", "where")
+USER_TABLE_OPTIONS = (
+    "image_column",
+    "objects_column",
+    "absent_column",
+    "separator",
+    "box_format",
+    "where",
+    *VERDICT_OPTIONS,
+)
 
 
 @dataclass(frozen=True)
@@ -92,15 +102,15 @@ class Format(ABC):
         return [file for file in files if file.name not in self.companions]
 
     @abstractmethod
-    def source(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> Source:
-        """Open the input on an engine.
+    def sources(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> list[Source]:
+        """Open the input on an engine, as one source for each list of classes that its files declare.
 
         Bad input raises InputError, either here or, if the records are read lazily, from `Source.diagnose`.
         """
 
     @abstractmethod
     def batches(self, discovered: DiscoveredInput, options: ReadOptions) -> Iterator[pa.RecordBatch]:
-        """Read the same records as `source` on the driver, without an engine.
+        """Read the same records as `sources` on the driver, without an engine.
 
         The batches have the columns of `Source.records`, and their lists hold names, never class ids.
         """

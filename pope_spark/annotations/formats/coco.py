@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from pope_spark.annotations.areas import ROTATION_FIELDS, is_rotated, large_enough, rectangle_area, sides_from_corner
-from pope_spark.annotations.formats.base import Candidate
+from pope_spark.annotations.formats.base import VERDICT_OPTIONS, Candidate
+from pope_spark.annotations.formats.coco_fields import AnnotationFields, ImageFields
 from pope_spark.annotations.formats.document import Document
 from pope_spark.annotations.records import (
     MALFORMED,
@@ -26,6 +28,9 @@ from pope_spark.annotations.records import (
     wants_instances,
 )
 from pope_spark.annotations.side_files.class_lists import class_table
+from pope_spark.annotations.tables.user_tables import records_key
+from pope_spark.annotations.tables.verdicts import ABSENT, PRESENT, UNKNOWN
+from pope_spark.arrays.batches import coded
 from pope_spark.arrays.ragged import Array
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import open_json
@@ -34,16 +39,21 @@ from pope_spark.options.groups.reading import ReadOptions
 from pope_spark.rules.names import name_key
 
 _LVIS_CAVEAT = "LVIS checks only a few categories in each image"
+#: Roboflow exports a file for each split, in folders of these names.
+_SPLIT_FOLDERS = ("train", "valid", "val", "validation", "test")
+_ROBOFLOW_FILE = "_annotations.coco.json"
 
 
 class Coco(Document):
     """Reads all COCO variants. Only parsing a whole file tells them apart, so `matches` accepts any of them."""
 
+    options = ("min_area", *VERDICT_OPTIONS)
+
     def matches(self, file: Candidate) -> bool:
-        return any(key in ("images", "annotations") for key, _ in file.members())
+        return any(key in ("images", "annotations") and key != records_key(file.options) for key, _ in file.members())
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> ParsedDocument:
-        document = CocoDocument(location, options.max_record_bytes, with_boxes=wants_instances(options))
+        document = CocoDocument(location, options)
         for section in ("images", "categories", "annotations"):
             if section not in document.sections:
                 raise InputError(f"{location} has no {section!r}, so it labels nothing. Pass a COCO annotation file.")
@@ -53,12 +63,19 @@ class Coco(Document):
             variant = "lvis"
         if options.input_format not in (None, "coco", variant):
             raise InputError(f"{location} is not {options.input_format} but {variant}. Leave out --input-format.")
+        notes = document.judge()
+        folder = location.parent.name.lower()
+        is_split = folder in _SPLIT_FOLDERS and (len(files) > 1 or location.name == _ROBOFLOW_FILE)
         return ParsedDocument(
-            _records(document, options.min_area),
+            _records(document, options.min_area, [folder] if is_split else None),
             options.input_format or variant,
             negatives="verified" if (options.input_format or variant) == "lvis" else "unannotated",
             caveat=_LVIS_CAVEAT if is_lvis else None,
+            classes=tuple(dict.fromkeys(document.real_names())),
             shared_names=shared_names(document.real_names()),
+            notes=list(notes),
+            columns=document.image_fields.columns,
+            image_columns=document.image_fields.read(f"{location}, 'images'"),
         )
 
 
@@ -73,14 +90,27 @@ class ImageInfo(NamedTuple):
     not_exhaustive: tuple[str, ...]
 
 
+class ImageLabels(NamedTuple):
+    info: ImageInfo
+    #: The (category id, area) of each annotation that is present, and their boxes if those are wanted.
+    present: list[tuple[str, float | None]]
+    boxes: list[Instance] | None
+    #: The category ids of the annotations that say no, and of those that are unsure.
+    absent: list[str]
+    unknown: list[str]
+
+
 class CocoDocument:
     """A COCO file, read in one pass with its keys in any order. An annotation takes 16 bytes, or 56 with its box."""
 
-    def __init__(self, location: Location, limit: int, with_annotations: bool = True, with_boxes: bool = False) -> None:
+    def __init__(self, location: Location, options: ReadOptions, with_annotations: bool = True) -> None:
         self.location = location
         self.image_infos: dict[str, ImageInfo] = {}
         self.is_panoptic = False
-        self.with_boxes = with_boxes
+        self.with_boxes = with_annotations and wants_instances(options)
+        self.image_fields, self._annotation_fields = ImageFields(options), AnnotationFields(options)
+        #: Each annotation's state, unless all are present.
+        self._states: Array | None = None
         #: For each annotation: four sides in pixels, and whether it is a crowd.
         self._boxes = array("d")
         self._stuff: set[str] = set()
@@ -93,11 +123,12 @@ class CocoDocument:
         readers: dict[str, Callable[[Any], None]] = {"images": self._add_image, "categories": self._add_category}
         if with_annotations:
             readers["annotations"] = self._add_annotation
-        self.sections = self._read(readers, limit)
+        self.sections = self._read(readers, options.max_record_bytes)
         self.names = class_table((str(location), *category) for category in self._categories)
 
     def _add_instance(self, image: str, entry: dict[str, Any]) -> None:
         category, area = id_text(entry["category_id"]), instance_area(entry)
+        self._annotation_fields.add(len(self._images), entry)
         self._images.append(self._image_number(image))
         self._classes.append(self._category_numbers.setdefault(category, len(self._category_numbers)))
         self._areas.append(math.nan if area is None else area)
@@ -109,12 +140,23 @@ class CocoDocument:
     def real_names(self) -> list[str]:
         """Return the category names without Roboflow's dummy, an unused category that is another's supercategory."""
         unused = [key for key in self.names if key not in self._category_numbers]
-        dummies = {key for key in unused if self._grouped[self.names[key]] - {key}}
+        dummies = {key for key in unused if (group := self._grouped[self.names[key]]) and key not in group}
         return [name for key, name in self.names.items() if key not in dummies]
 
-    def instances(self) -> Iterator[tuple[ImageInfo, list[tuple[str, float | None]], list[Instance] | None]]:
-        """Yield each image with its (category id, area) pairs in file order, and its boxes if `with_boxes` is set."""
+    def judge(self) -> tuple[str, ...]:
+        """Apply the annotations' verdicts and scores, and return the notes on them."""
         self._check_references()
+        images = [self.image_infos[image].file_name for image in self._image_numbers]
+        names = [self.names[category] for category in self._category_numbers]
+        self._states, notes = self._annotation_fields.states(
+            coded(np.frombuffer(self._images, np.intc), pa.array(images, pa.string())),
+            coded(np.frombuffer(self._classes, np.intc), pa.array(names, pa.string())),
+            str(self.location),
+        )
+        return notes
+
+    def instances(self) -> Iterator[ImageLabels]:
+        """Yield each image with its annotations in file order. Call `judge` first."""
         categories = list(self._category_numbers)
         images = np.frombuffer(self._images, np.intc)
         order = np.argsort(images, kind="stable")
@@ -123,9 +165,16 @@ class CocoDocument:
         for image, info in self.image_infos.items():
             number = self._image_numbers.get(image)
             rows = slice(0) if number is None else slice(bounds[number], bounds[number + 1])
-            pairs = zip(classes[rows].tolist(), areas[rows].tolist(), strict=True)
+            present: slice | Array = rows
+            others: dict[int, list[str]] = {ABSENT: [], UNKNOWN: []}
+            if self._states is not None:
+                states = self._states[order[rows]]
+                present = np.flatnonzero(states == PRESENT) + (rows.start or 0)
+                others = {each: [categories[index] for index in classes[rows][states == each]] for each in others}
+            pairs = zip(classes[present].tolist(), areas[present].tolist(), strict=True)
             labels = [(categories[index], None if math.isnan(area) else area) for index, area in pairs]
-            yield info, labels, self._with_boxes(info, labels, order[rows]) if self.with_boxes else None
+            boxes = self._with_boxes(info, labels, order[present]) if self.with_boxes else None
+            yield ImageLabels(info, labels, boxes, others[ABSENT], others[UNKNOWN])
 
     def _with_boxes(self, info: ImageInfo, labels: list[tuple[str, float | None]], rows: Array) -> list[Instance]:
         boxes = np.frombuffer(self._boxes).reshape(-1, 5)[rows].tolist()
@@ -160,6 +209,7 @@ class CocoDocument:
             same = f"the id {image}" if image in self.image_infos else f"the file name {file_name!r}"
             raise ValueError(f"two images have {same}. Give each its own")
         self._file_names.add(file_name)
+        self.image_fields.add(entry)
         absent = entry.get("neg_category_ids")
         self.image_infos[image] = ImageInfo(
             file_name,
@@ -227,10 +277,10 @@ def instance_area(entry: dict[str, Any]) -> float | None:
     return 0.0 if area == 0 else None
 
 
-def _records(document: CocoDocument, min_area: float) -> Iterator[Record]:
+def _records(document: CocoDocument, min_area: float, split: list[str] | None) -> Iterator[Record]:
     names = document.names
     keys = {category: name_key(name) for category, name in names.items()}
-    for info, instances, boxes in document.instances():
+    for info, instances, boxes, denied, unsure in document.instances():
         try:
             for category in (*(info.absent or ()), *info.not_exhaustive):
                 if category not in names:
@@ -248,4 +298,7 @@ def _records(document: CocoDocument, min_area: float) -> Iterator[Record]:
             present_keys = {keys[category] for category in categories.difference(info.absent)}
             absent = [names[category] for category in info.absent if keys[category] not in present_keys]
         objects = ((names[category], fit) for category, fit in present)
-        yield record_of(info.file_name, objects, absent, boxes, info.size)
+        if denied:
+            absent = [*(absent or ()), *(names[category] for category in denied)]
+        unknown = [names[category] for category in dict.fromkeys(unsure)] or None
+        yield record_of(info.file_name, objects, absent, boxes, info.size)._replace(unknown=unknown, split=split)

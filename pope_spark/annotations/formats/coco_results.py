@@ -52,14 +52,16 @@ class CocoResults(Document):
             )
         companion = class_source(options.categories)
         if not isinstance(companion, Location):
-            return ParsedDocument(_records(location, companion or {}, {}, options), caveat=_CAVEAT)
+            names = companion or {}
+            return ParsedDocument(_records(location, names, {}, options), caveat=_CAVEAT, classes=tuple(names.values()))
         is_object = read_start(companion).lstrip().startswith("{")
-        document = CocoDocument(companion, options.max_record_bytes, with_annotations=False) if is_object else None
+        document = CocoDocument(companion, options, with_annotations=False) if is_object else None
         if document is None or not document.names:
             raise InputError(f"{companion} has no 'categories'. Pass a COCO annotation or image-info file.")
         return ParsedDocument(
             _records(location, document.names, document.image_infos, options),
             caveat=_CAVEAT,
+            classes=tuple(dict.fromkeys(document.names.values())),
             shared_names=shared_names(document.real_names()),
         )
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from pope_spark.annotations.areas import (
@@ -43,7 +44,18 @@ class Cvat(Document):
         return bool(re.match(r"(?s)(<[?!].*?>\s*)*+<annotations[\s>]", file.start))
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> ParsedDocument:
-        return ParsedDocument(_records(location, options))
+        return ParsedDocument(_records(location, options), classes=_classes(location, options))
+
+
+def _classes(location: Location, options: ReadOptions) -> tuple[str, ...] | None:
+    """Return the labels that <meta> declares. It comes before the images."""
+    elements = takewhile(
+        lambda each: each.tag not in ("image", "track"), xml_records(location, 1, options.max_record_bytes)
+    )
+    labels = (label for element in elements for label in element.iterfind(".//labels/label"))
+    # The points of a skeleton are labels too, with a parent.
+    names = (label.findtext("name", "").strip() for label in labels if not label.findtext("parent"))
+    return tuple(dict.fromkeys(filter(None, names))) or None
 
 
 def _records(location: Location, options: ReadOptions) -> Iterator[Record]:

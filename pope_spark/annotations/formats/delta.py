@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from pope_spark.annotations.formats.base import USER_TABLE_OPTIONS, Candidate, DiscoveredInput, Format
 from pope_spark.annotations.source import Source
-from pope_spark.annotations.table_properties import with_ingested_properties
-from pope_spark.annotations.tables.dataframes import frame_source
+from pope_spark.annotations.tables.dataframes import SparkInput, frame_source
+from pope_spark.annotations.tables.decoder import table_batches
 from pope_spark.annotations.tables.user_tables import user_tables
 from pope_spark.files.folders import is_delta_table
 from pope_spark.options.groups.reading import ReadOptions
@@ -31,23 +31,25 @@ class Delta(Format):
     def matches_folder(self, folder: Location) -> bool:
         return is_delta_table(folder)
 
-    def source(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> Source:
+    def sources(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> list[Source]:
         from pope_spark.files.delta_tables import open_user_table
         from pope_spark.storage.user_tables import read_user_table
 
         snapshot = open_user_table(discovered.location)
-        source = frame_source(
-            read_user_table(execution, discovered.location, snapshot), str(discovered.location), self.name, options
+        table = SparkInput(
+            str(discovered.location),
+            self.name,
+            read_user_table(execution, discovered.location, snapshot),
+            snapshot.metadata().configuration,
+            (f"Delta version {snapshot.version()}",),
+            snapshot.metadata().partition_columns,
         )
 
         def diagnose() -> None:
-            deque(self.batches(discovered, replace(options, where=None)), maxlen=0)
-            source.diagnose()
+            for tables in user_tables([discovered.location], replace(options, where=None)):
+                deque(tables.batches(), maxlen=0)
 
-        notes = (f"Delta version {snapshot.version()}", *source.notes)
-        return replace(
-            with_ingested_properties(source, snapshot.metadata().configuration), diagnose=diagnose, notes=notes
-        )
+        return [frame_source(table, options, diagnose)]
 
     def batches(self, discovered: DiscoveredInput, options: ReadOptions) -> Iterator[pa.RecordBatch]:
-        return user_tables([discovered.location], options).batches()
+        return table_batches(user_tables([discovered.location], options), str(discovered.location))

@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
-from itertools import chain
+from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.formats.base import Candidate, DiscoveredInput, Format
-from pope_spark.annotations.records import schema_for, track_used_columns
+from pope_spark.annotations.formats.base import VERDICT_OPTIONS, Candidate, DiscoveredInput, Format
+from pope_spark.annotations.records import schema_for
 from pope_spark.annotations.side_files.class_lists import class_source, read_class_lines
 from pope_spark.annotations.source import Source
+from pope_spark.annotations.table_properties import class_set
 from pope_spark.annotations.tables.box_columns import box_columns
 from pope_spark.annotations.tables.class_columns import class_columns
-from pope_spark.annotations.tables.columns import kind_of
-from pope_spark.annotations.tables.user_tables import user_table_hints
+from pope_spark.annotations.tables.columns import column_candidates, kind_of, name_lists
+from pope_spark.annotations.tables.finishing import finished, finished_batches
+from pope_spark.annotations.tables.header import Header, Partitions
+from pope_spark.annotations.tables.image_columns import (
+    USUAL_NAMES,
+    image_columns,
+    no_such_column,
+    text_lists,
+    with_same_kept,
+)
+from pope_spark.annotations.tables.table_source import files_name, from_driver
+from pope_spark.annotations.tables.user_tables import user_table_hints, without_unfit
+from pope_spark.annotations.tables.verdict_columns import VERDICT_TYPES, verdict_columns
 from pope_spark.arrays.batches import batch_of
 from pope_spark.arrays.ragged import Ragged, list_lengths
 from pope_spark.errors import InputError
-from pope_spark.files.data_sets import METADATA_FILE, DataSet, class_names, data_set_at, is_saved_to_disk
+from pope_spark.execution.dataset import union
+from pope_spark.files.data_sets import METADATA_FILE, DataSet, Part, class_names, data_set_at, is_saved_to_disk
 from pope_spark.files.location import Location
 from pope_spark.files.rows.cells import is_text, typed_array
 from pope_spark.files.rows.sources import JSON_SUFFIXES, open_rows
@@ -42,7 +55,7 @@ _NAMES += ["category_id", "class_id"]
 class HuggingFace(Format):
     suffixes = (".arrow",)
     other_suffix_groups = (PARQUET_SUFFIXES, JSON_SUFFIXES)
-    options = ("image_column", "objects_column", "ids_from", "box_format")
+    options = ("image_column", "objects_column", "absent_column", "ids_from", "box_format", *VERDICT_OPTIONS)
 
     def matches(self, file: Candidate) -> bool:
         """Leave plain tables to the table formats, so that they are read the same way whichever tool wrote them."""
@@ -57,8 +70,8 @@ class HuggingFace(Format):
     def annotation_files(self, files: list[Location]) -> list[Location]:
         return [file for file in files if file.name == METADATA_FILE]
 
-    def source(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> Source:
-        return data_set_source(
+    def sources(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> list[Source]:
+        return data_set_sources(
             execution, data_set_at(discovered.location, discovered.files, user_table_hints(options)), options
         )
 
@@ -68,7 +81,7 @@ class HuggingFace(Format):
 
 def needs_this_reader(rows: Rows, options: ReadOptions) -> bool:
     """Return whether the rows use Hugging Face features, such as nested objects, numbered classes or images."""
-    if not (objects := _objects_column(rows, options)):
+    if not (objects := _objects_column(rows, options)) or rows.find("predicate"):
         return False
     if options.objects_column.count(".") > 1 and not rows.find(options.objects_column):
         return False  # the table formats follow a path to any depth
@@ -76,29 +89,73 @@ def needs_this_reader(rows: Rows, options: ReadOptions) -> bool:
     first = next(iter(first), None) if isinstance(first, list) else first
     kind = rows.schema.field(objects[0]).type if isinstance(rows, TypedRows) else None
     are_names = isinstance(first, str | None) if kind is None else kind_of("objects", kind) is not None
-    has_features = isinstance(rows, TypedRows) and b"huggingface" in (rows.schema.metadata or {})
     is_plain = are_names and image is not None and not rows.is_nested(image[0])
-    is_marked = has_features or kind is None or "struct<" in str(kind)
+    is_marked = _has_features(rows) or kind is None or "struct<" in str(kind)
     return is_marked and not is_plain and not class_columns(rows, options)
 
 
-def data_set_source(execution: ExecutionContext, data_set: DataSet, options: ReadOptions) -> Source:
-    used: set[str] = set()
-    rows = execution.from_batches(track_used_columns(data_set_batches(data_set, options), used), schema_for(options))
-    splits = ", ".join(dict.fromkeys(part.split for part in data_set.parts))
-    return Source(
-        data_set.name, "huggingface", rows.select("image", "objects", *sorted(used)), notes=(f"splits: {splits}",)
-    )
+def _has_features(rows: Rows) -> bool:
+    return isinstance(rows, TypedRows) and b"huggingface" in (rows.schema.metadata or {})
+
+
+def data_set_sources(execution: ExecutionContext, data_set: DataSet, options: ReadOptions) -> list[Source]:
+    layouts, datasets = _layouts(data_set, options), defaultdict(list)
+    decoded = _decoded(data_set, layouts, options)
+    for (classes, schema), run in groupby(decoded, lambda each: (class_set(each[0].classes), each[0].schema)):
+        datasets[classes].append(from_driver(execution, (batch for _, batch in run), schema))
+    if not datasets:
+        raise InputError(f"{data_set.name} holds no records.")
+    sources = []
+    for classes, parts in datasets.items():
+        own = {part: layout for part, layout in layouts.items() if class_set(layout.classes) == classes}
+        name = data_set.name if len(datasets) == 1 else files_name([part.rows.name for part in own])
+        source = Source(
+            name,
+            "huggingface",
+            union(with_same_kept(parts, options.kept, name)),
+            classes=next(iter(own.values())).classes,
+            columns=tuple(dict.fromkeys(column for part in own for column in part.rows.columns)),
+            notes=(f"splits: {', '.join(dict.fromkeys(part.split for part in own))}",),
+        )
+        sources.append(finished(source, _titles(own), options))
+    return sources
 
 
 def data_set_batches(data_set: DataSet, options: ReadOptions) -> Iterator[pa.RecordBatch]:
+    layouts = _layouts(data_set, options)
+    return finished_batches(
+        lambda: (batch for _, batch in _decoded(data_set, layouts, options)),
+        any(layout.verdicts.paths for layout in layouts.values()),
+        _titles(layouts),
+        options,
+        data_set.name,
+    )
+
+
+def _layouts(data_set: DataSet, options: ReadOptions) -> dict[Part, _Layout]:
     if options.ids_from not in (None, "row"):
         raise InputError(f"--ids-from {options.ids_from} is for VOC and LabelMe. A data set takes `row`.")
+    files = [part.rows.location for part in data_set.parts if part.rows.location]
+    partitions = Partitions.of(Location.parse(data_set.name), files, ()) if files else None
+    return {part: _Layout(Header(part.rows, partitions=partitions), options) for part in data_set.parts}
+
+
+def _titles(layouts: dict[Part, _Layout]) -> dict[str, str]:
+    return {role: title for layout in layouts.values() for role, title in layout.verdicts.titles.items()}
+
+
+def _decoded(
+    data_set: DataSet, layouts: dict[Part, _Layout], options: ReadOptions
+) -> Iterator[tuple[_Layout, pa.RecordBatch]]:
     data_set = replace(data_set, image_column=options.image_column, by_row=options.ids_from == "row")
-    layout_of = cache(partial(_Layout, options=options))
-    for part, block, ids in data_set.blocks(lambda rows: layout_of(rows).fields):
+    fields = {part.rows: layout.stored_fields for part, layout in layouts.items()}
+    for part, block, ids in data_set.blocks(fields.__getitem__):
         with block.locating_errors():
-            yield batch_of(schema_for(options), {"image": ids, **layout_of(part.rows).records(block)})
+            records = {"image": ids, **layouts[part].records(block)}
+        if "split" in options.wanted and part.is_split_named:
+            own = text_lists(pa.repeat(part.split, len(block)), in_lower_case=True)
+            records["split"] = pc.coalesce(records.get("split", own), own)
+        yield layouts[part], batch_of(layouts[part].schema, records)
 
 
 class _Layout:
@@ -107,7 +164,8 @@ class _Layout:
     The objects may be a struct of lists, a list of structs, or plain values.
     """
 
-    def __init__(self, rows: Rows, options: ReadOptions) -> None:
+    def __init__(self, header: Header, options: ReadOptions) -> None:
+        rows = header.first
         self._place = rows.name
         if not (column := _objects_column(rows, options)):
             raise InputError(
@@ -123,26 +181,45 @@ class _Layout:
                 f"{rows.name}: which of {', '.join(self._inner):.200} holds the class? "
                 f"Name it, as in --objects-column {column[0]}.{self._inner[0]}."
             )
-        self._classes = _class_table(class_names(rows, (*column, *filter(None, [self._key]))), options)
+        path = (*column, *filter(None, [self._key]))
+        self._classes = _class_table(class_names(rows, path), options)
+        self.classes = tuple(self._classes.values()) or None
         # Inside an object, `width` and `height` are the size of its box, not of the image.
         self._inner = [name for name in self._inner if name not in ("width", "height")]
         self._boxes = box_columns([*dict.fromkeys([*self._inner, *rows.columns])], False, options, rows.name)
         outer = {
             role: name for role, name in (self._boxes.columns if self._boxes else {}).items() if name not in self._inner
         }
-        self.fields = {"objects": column, **{role: (name,) for role, name in outer.items()}}
+        self._outer = list(outer)
+        names = {role: header.find(*column_candidates(options)[role]) for role in ("unfit", "absent", "unknown")}
+        if options.absent_column and not names["absent"]:
+            raise no_such_column(rows.name, options.absent_column, "--absent-column", header.columns)
+        self._name_fields = {role: found for role, found in names.items() if found}
+        # A data set's `source` need not be about its labels. Plain files come here only for their nested objects.
+        usual_names = {"split": USUAL_NAMES["split"]} if _has_features(rows) else USUAL_NAMES
+        self._image_columns = image_columns(header, options, usual_names)
+        self.verdicts = verdict_columns(header, path, options)
+        self._fields = {"objects": column, **{f"box_{role}": (name,) for role, name in outer.items()}}
+        self._fields |= {**self._name_fields, **self._image_columns.fields, **self.verdicts.fields}
+        self._partitions = header.partitions
+        self._partition = header.partitions.values(rows.location, [path[0] for path in self._fields.values()])
+        self.stored_fields = {role: path for role, path in self._fields.items() if path[0] not in self._partition}
+        added = {role: VERDICT_TYPES[role] for role in self.verdicts.paths} | self._image_columns.kept_type
+        self.schema = pa.schema([*schema_for(options), *added.items()])
 
     def records(self, block: Block) -> dict[str, pa.Array]:
+        block = self._partitions.added_to(block, self._fields, self._partition)
         objects = block.cells["objects"]
-        classes = _field(objects, self._key) if self._key else objects
-        names = self._named(_as_lists(classes))
-        if self._boxes is None:
-            return {"objects": names}
-        cells = {
-            role: block.cells[role] if role in self.fields else _field(objects, name)
-            for role, name in self._boxes.columns.items()
-        }
-        return {"objects": names, **self._boxes.read(cells, names)}
+        names = self._named(_as_lists(_field(objects, self._key) if self._key else objects))
+        records = {role: name_lists(block, role) for role in self._name_fields}
+        records["objects"] = without_unfit(names, records["unfit"]) if "unfit" in records else names
+        if self._boxes:
+            cells = {
+                role: block.cells[f"box_{role}"] if role in self._outer else _field(objects, name)
+                for role, name in self._boxes.columns.items()
+            }
+            records |= self._boxes.read(cells, names)
+        return records | self._image_columns.read(block) | self.verdicts.read(block.cells, names)
 
     def _named(self, lists: pa.Array) -> pa.Array:
         values, shape = lists.flatten(), Ragged.from_lengths(list_lengths(lists), np.empty(len(lists.flatten())))

@@ -33,6 +33,9 @@ from pope_spark.files.location import Location
 from pope_spark.files.rows.table import column_key
 from pope_spark.options.groups.reading import ReadOptions
 
+#: Rectangles that are given by their four corners, at any angle. The second name is X-AnyLabeling's.
+_ORIENTED = ("oriented_rectangle", "rotation")
+
 
 class LabelMe(Document):
     options = ("min_area", "ids_from")
@@ -46,7 +49,7 @@ class LabelMe(Document):
 
 
 def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record]:
-    ids = ImageIdResolver("imagePath", options.ids_from)
+    ids = ImageIdResolver("imagePath", options.ids_from, files)
     for file in files:
         with reading(str(file)):
             content = load_json(file, options.max_record_bytes)
@@ -67,7 +70,7 @@ def _area(shape: dict[str, Any]) -> float:
     kind, points = shape.get("shape_type") or "polygon", shape["points"]
     if kind == "circle":
         return math.pi * math.dist(*points) ** 2
-    return polygon_area(points) if kind == "polygon" else bounding_box_area(points)
+    return polygon_area(points) if kind in ("polygon", *_ORIENTED) else bounding_box_area(points)
 
 
 def _instances(shapes: list[dict[str, Any]], size: Sequence[Any]) -> list[Instance]:
@@ -85,6 +88,10 @@ def _instances(shapes: list[dict[str, Any]], size: Sequence[Any]) -> list[Instan
     return instances
 
 
+def _is_upright(corners: Any) -> bool:
+    return math.isclose(polygon_area(corners), bounding_box_area(corners), rel_tol=1e-3)
+
+
 def _sides(shape: dict[str, Any]) -> Iterator[float]:
     """Yield left, top, right and bottom, or nothing for a shape that is rotated or has no area."""
     kind, points = shape.get("shape_type") or "polygon", shape["points"]
@@ -93,5 +100,5 @@ def _sides(shape: dict[str, Any]) -> Iterator[float]:
     if kind == "circle":
         (x, y), radius = points[0], math.dist(*points)
         yield from (x - radius, y - radius, x + radius, y + radius)
-    elif kind in ("polygon", "rectangle", "mask"):
+    elif kind in ("polygon", "rectangle", "mask") or (kind in _ORIENTED and _is_upright(points)):
         yield from bounding_box(points)

@@ -14,9 +14,11 @@ from pope_spark.annotations.formats.coco_results import score_thresholds
 from pope_spark.annotations.records import LIST_COLUMNS, shared_names
 from pope_spark.annotations.side_files.class_lists import read_class_descriptions
 from pope_spark.annotations.source import Source
-from pope_spark.annotations.tables.columns import one_name_each
-from pope_spark.annotations.tables.decoder import Decoder, Tables, open_tables
-from pope_spark.annotations.tables.table_source import table_source
+from pope_spark.annotations.tables.decoder import Decoder, Tables
+from pope_spark.annotations.tables.finishing import finished
+from pope_spark.annotations.tables.header import Header, open_tables
+from pope_spark.annotations.tables.lists import one_name_each
+from pope_spark.annotations.tables.table_source import decoded_source
 from pope_spark.execution.dataset import ArrowDataset, from_spark, union
 from pope_spark.files.rows.cells import refuse_first, texts
 from pope_spark.files.rows.sources import CSV_SUFFIXES
@@ -44,6 +46,10 @@ _NEEDS_CLASSES = (
     "Pass the class descriptions (such as oidv7-class-descriptions.csv) with --categories."
 )
 _CAVEAT = "Open Images checks only a few classes in each image, and its boxes and machine labels verify no absence"
+_ONLY_BOXES = (
+    "Open Images boxes only a few classes in each image, so a name without a box may well be there. Also pass its "
+    "image-level labels, which verify absences."
+)
 
 
 class OpenImages(Format):
@@ -59,9 +65,9 @@ class OpenImages(Format):
     def annotation_files(self, files: list[Location]) -> list[Location]:
         return list(filter(_has_key_columns, files))  # its class lists lie beside the annotations
 
-    def source(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> Source:
+    def sources(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> list[Source]:
         classes, files = _open(discovered, options)
-        parts = [table_source(execution, tables.first.name, self.name, tables) for tables in files.values()]
+        parts = [decoded_source(execution, tables.first.name, self.name, tables) for tables in files.values()]
         boxes = [part.records for part, decoder in zip(parts, files, strict=True) if decoder.has_boxes]
         labels = [part.records for part, decoder in zip(parts, files, strict=True) if not decoder.has_boxes]
         if options.min_area and not boxes:
@@ -73,7 +79,7 @@ class OpenImages(Format):
             for part in parts:
                 part.diagnose()
 
-        return Source(
+        source = Source(
             ", ".join(part.name for part in parts),
             self.name,
             _sized_by_boxes(union(labels), union(boxes)) if options.min_area and labels else union(labels + boxes),
@@ -81,10 +87,14 @@ class OpenImages(Format):
             diagnose,
             negatives="verified" if any(decoder.verifies for decoder in files) else "unannotated",
             caveat=_CAVEAT if classes else None,
+            cannot_prove_absence=_ONLY_BOXES if classes and not labels else None,
+            classes=tuple(dict.fromkeys(classes.values())) or None,
             class_names=classes,
             shared_names=shared_names(classes.values()),
             notes=(f"{len(labels)} file(s) of labels and {len(boxes)} of boxes",),
         )
+        # The decoders have applied the scores, so only what `--where` left out remains.
+        return [finished(source, {}, ReadOptions())]
 
     def batches(self, discovered: DiscoveredInput, options: ReadOptions) -> Iterator[pa.RecordBatch]:
         classes, files = _open(discovered, options)
@@ -131,10 +141,11 @@ class _LabelsOrBoxes(Decoder):
     The records hold class codes. Without a class list, they hold the names that some tools write instead of codes.
     """
 
-    merges_rows = True
+    merges_rows = rows_are_objects = True
 
     def __init__(self, rows: Rows, options: ReadOptions, classes: Mapping[str, str]) -> None:
-        super().__init__(rows, options)
+        header = Header(rows)
+        super().__init__(header, options)
         self.codes = pa.array(list(classes), pa.string())
         self.has_boxes = any(corner in self.available for corner in _CORNERS)
         self._gives_instances = self.has_boxes and wants_instances(options)
@@ -142,16 +153,19 @@ class _LabelsOrBoxes(Decoder):
         if self._gives_instances:
             wanted += _NOT_INSTANCE_FLAGS
         optional = [column for column in wanted if column in self.available]
-        self.columns = {
-            name: name for name in (*_KEY_COLUMNS, *optional, *(_CORNERS if self.has_boxes else ["confidence"]))
-        }
-        sample = self.take_sample([rows], self.columns)
+        self._columns = list(
+            dict.fromkeys([*_KEY_COLUMNS, *optional, *(_CORNERS if self.has_boxes else ["confidence"])])
+        )
+        self.check_columns(rows, self._columns)
+        self.fields = {name: (name,) for name in self._columns} | {"image": ("imageid",)}
+        blocks = header.sample({"source": ("source",)}) if "source" in self.available else []
+        is_machine = [self._from_machine(pa.record_batch({"source": texts(each, "source")})).all() for each in blocks]
         if "imageid" in self.where_types:
             self.where_types["imageid"] = pa.string()
-        self.verifies = not self.has_boxes and not (len(sample) and self._from_machine(sample).all())
+        self.verifies = not self.has_boxes and not (is_machine and all(is_machine))
 
     def records(self, block: Block) -> dict[str, pa.Array]:
-        cells = pa.record_batch({name: texts(block, name) for name in self.columns})
+        cells = pa.record_batch({name: texts(block, name) for name in self._columns})
         codes = pc.ascii_trim_whitespace(cells.column("labelname"))
         if len(self.codes):
             unknown = pc.invert(pc.is_in(codes, self.codes))

@@ -24,6 +24,11 @@ from pope_spark.options.groups.reading import ReadOptions
 IMAGE_SIZES_FILE = "image_data.json"
 _GENOME_KEYS = {"names", "object_names", "synsets", "object_id", "predicate"}
 _CAVEAT = "{} names objects freely and marks only some of those in each image"
+_NO_ABSENCES = (
+    "{} names objects freely and marks only some of those in each image, so a name that it does not list may well be "
+    "there. Annotations with a fixed list of classes or verified absences would help, and so would WordNet as "
+    "--hierarchy."
+)
 
 
 class VisualGenome(Document):
@@ -40,6 +45,7 @@ class VisualGenome(Document):
         return ParsedDocument(
             _genome_records(location, options),
             caveat=_CAVEAT.format("Visual Genome"),
+            cannot_prove_absence=_NO_ABSENCES.format("Visual Genome"),
         )
 
 
@@ -48,7 +54,11 @@ class Gqa(Document):
         return any(isinstance(graph.get("objects"), dict) for _, graph in file.members())
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> ParsedDocument:
-        return ParsedDocument(_gqa_records(location, options), caveat=_CAVEAT.format("GQA"))
+        return ParsedDocument(
+            _gqa_records(location, options),
+            caveat=_CAVEAT.format("GQA"),
+            cannot_prove_absence=_NO_ABSENCES.format("GQA"),
+        )
 
 
 def _gqa_records(location: Location, options: ReadOptions) -> Iterator[Record]:
@@ -64,8 +74,10 @@ def _gqa_records(location: Location, options: ReadOptions) -> Iterator[Record]:
 
 
 def _genome_records(location: Location, options: ReadOptions) -> Iterator[Record]:
-    sizes_boxes = wants_instances(options) and (location.parent / IMAGE_SIZES_FILE).exists()
-    sizes = _image_sizes(location) if options.min_area or sizes_boxes else {}
+    wants_sizes = (wants_instances(options) or "size" in options.wanted) and (
+        location.parent / IMAGE_SIZES_FILE
+    ).exists()
+    sizes = _image_sizes(location) if options.min_area or wants_sizes else {}
     seen: set[str] = set()
     for number, entry in enumerate(array_items(location, options.max_record_bytes), start=1):
         with reading(f"{location}, entry {number}"):

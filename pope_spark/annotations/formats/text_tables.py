@@ -11,9 +11,9 @@ from pope_spark.annotations.formats.base import USER_TABLE_OPTIONS, Candidate, D
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.tables.class_columns import ID_COLUMNS, class_columns
 from pope_spark.annotations.tables.columns import column_candidates
-from pope_spark.annotations.tables.decoder import Tables
-from pope_spark.annotations.tables.table_source import table_source
-from pope_spark.annotations.tables.user_tables import user_table_hints, user_tables
+from pope_spark.annotations.tables.decoder import Tables, table_batches
+from pope_spark.annotations.tables.table_source import table_sources
+from pope_spark.annotations.tables.user_tables import folder_partitions, user_table_hints, user_tables
 from pope_spark.files.rows.csv_layout import find_layout, given_layout
 from pope_spark.files.rows.csv_rows import CsvRows
 from pope_spark.files.rows.sources import CSV_SUFFIXES, JSON_SUFFIXES, is_workbook, open_rows
@@ -26,15 +26,15 @@ if TYPE_CHECKING:
 class _UserTable(Format):
     options = USER_TABLE_OPTIONS
 
-    def source(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> Source:
-        return table_source(execution, str(discovered.location), self.name, self._tables(discovered, options))
+    def sources(self, execution: ExecutionContext, discovered: DiscoveredInput, options: ReadOptions) -> list[Source]:
+        return table_sources(execution, str(discovered.location), self.name, self._tables(discovered, options))
 
     def batches(self, discovered: DiscoveredInput, options: ReadOptions) -> Iterator[pa.RecordBatch]:
-        return self._tables(discovered, options).batches()
+        return table_batches(self._tables(discovered, options), str(discovered.location))
 
-    def _tables(self, discovered: DiscoveredInput, options: ReadOptions) -> Tables:
-        filled = [file for file in discovered.files if file.size()]  # writers leave empty parts
-        return user_tables(filled or discovered.files, options)
+    def _tables(self, discovered: DiscoveredInput, options: ReadOptions) -> list[Tables]:
+        files = [file for file in discovered.files if file.size()] or discovered.files  # writers leave empty parts
+        return user_tables(files, options, folder_partitions(discovered.location, files, options))
 
 
 class JsonLines(_UserTable):

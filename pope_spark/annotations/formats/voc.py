@@ -59,13 +59,13 @@ def _split_files(split: Location) -> list[Location]:
 
 
 def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record]:
-    ids = ImageIdResolver("<filename>", options.ids_from)
+    ids = ImageIdResolver("<filename>", options.ids_from, files)
     for file in files:
         root = _parse(file, options.max_record_bytes)
         image = ids.of(file, _text(root, "filename"))
         with reading(str(file)):
             # Only the direct children: parts and the photographer also have a <name>.
-            things = root.findall("object")
+            things = [thing for thing in root.findall("object") if not is_set(_text(thing, "deleted"))]
             labels = [_label(root, thing, options) for thing in things]
         size = _text(root, "size/width"), _text(root, "size/height")
         instances = [_instance(thing, size) for thing in things] if wants_instances(options) else None

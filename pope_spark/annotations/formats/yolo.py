@@ -54,6 +54,7 @@ class Yolo(Document):
                 _record(image, item, dataset, options)
                 for image, item in zip(_ids(dataset.items), dataset.items, strict=True)
             ),
+            classes=tuple(dict.fromkeys(dataset.names.values())),
             shared_names=shared_names(dataset.names.values()),
             notes=notes,
         )
@@ -118,7 +119,9 @@ def _record(image: str, item: Item, dataset: Dataset, options: ReadOptions) -> R
                     instances.append(instance_of(name, sides if max(sides) <= MAX_COORDINATE else (), (1, 1)))
         except MALFORMED as error:
             raise malformed(f"{item.labels}, line {number}", error) from error
-    return record_of(image, labels, instances=instances)._replace(problem=item.problem)
+    return record_of(image, labels, instances=instances)._replace(
+        problem=item.problem, split=dataset.splits.get(item.image_file)
+    )
 
 
 def _parse_label(line: str, dataset: Dataset) -> tuple[str, float]:

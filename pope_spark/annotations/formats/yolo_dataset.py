@@ -41,6 +41,8 @@ class Item(NamedTuple):
 class Dataset:
     names: dict[str, str]
     items: list[Item] = field(default_factory=list)
+    #: The description's keys that list each image file, in lower case.
+    splits: dict[Location, list[str]] = field(default_factory=dict)
     #: How many numbers follow the box in a row of a pose data set, from `kpt_shape`.
     keypoint_numbers: int = 0
     notes: list[str] = field(default_factory=list)
@@ -78,7 +80,10 @@ def find_dataset(
                 split_items = split_items if any(item.labels for item in split_items) else []
             elif entry and not split_items and isinstance(entry, str):
                 dataset.notes.append(f"the {split} split ({entry}) has no files")
-            items.update((item.image_file, item) for item in split_items)
+            for item in split_items:
+                items[item.image_file] = item
+                if (name := split.strip().lower()) not in (splits := dataset.splits.setdefault(item.image_file, [])):
+                    splits.append(name)
     if not items:
         raise InputError(
             f"{description}: none of its splits was found.\n"

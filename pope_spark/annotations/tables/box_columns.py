@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 
 from pope_spark.annotations.areas import MAX_COORDINATE, ROTATION_FIELDS
 from pope_spark.annotations.records import CROWD_FLAGS, wants_instances
-from pope_spark.annotations.tables.separators import split_names_in_batch
-from pope_spark.arrays.batches import Batches, batch_of
+from pope_spark.annotations.unused_options import UnusedOptionError
 from pope_spark.arrays.ragged import Array, Ragged, list_lengths
 from pope_spark.errors import InputError
 from pope_spark.files.rows.cells import is_text, typed_array
@@ -30,9 +29,9 @@ _FOUR_COLUMNS = {
     "xyxy": ("xmin ymin xmax ymax", "x1 y1 x2 y2", "left top right bottom"),
     "cxcywh": ("cx cy w h", "x_center y_center w h"),
 }
-_SIZES = {"width": ("image_width", "width"), "height": ("image_height", "height")}
+SIZE_COLUMNS = {"width": ("image_width", "width"), "height": ("image_height", "height")}
 #: Every column name that may hold a box, a rotation, a crowd flag or an image size.
-BOX_HEADERS = [*_LISTS, *ROTATION_FIELDS, *CROWD_FLAGS, *chain(*_SIZES.values())]
+BOX_HEADERS = [*_LISTS, *ROTATION_FIELDS, *CROWD_FLAGS, *chain(*SIZE_COLUMNS.values())]
 BOX_HEADERS += [name for spellings in _FOUR_COLUMNS.values() for four in spellings for name in four.split()]
 _SIDE_ROLES = ("first", "second", "third", "fourth")
 _NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?$"
@@ -47,15 +46,11 @@ class BoxColumns:
     #: The table's column for each role.
     columns: Mapping[str, str]
     box_format: str | None
-    separator: str | None = None
-    #: Whether `read` also returns the records' `size` column.
-    gives_sizes: bool = False
 
     def read(self, cells: Mapping[str, Cells], objects: pa.Array) -> dict[str, pa.Array]:
         """Return the records' `instances` and `problem` columns. A row's n-th box belongs to its n-th object."""
         if self.box_format is None:
             return _as_given(cells["instances"])
-        objects = split_names_in_batch(pa.record_batch({"objects": objects}), self.separator)["objects"]
         names = Ragged.from_lengths(list_lengths(objects), np.empty(len(objects.flatten())))
 
         read = {role: _numbers(cell, role != "boxes", is_flag=role == "crowd") for role, cell in cells.items()}
@@ -63,7 +58,7 @@ class BoxColumns:
         rotations = read.pop("rotation", None)  # it may hold words, if the column means something else
         for role, numbers in read.items():
             has_non_number[numbers.rows[np.isinf(numbers.values)]] = True
-            has_non_number |= (numbers.lengths > 1) & (role in _SIZES)
+            has_non_number |= (numbers.lengths > 1) & (role in SIZE_COLUMNS)
 
         def per_object(role: str, count: int) -> tuple[Array, Array]:
             """Return `count` numbers for each object (NaN in an empty row), and a mask of rows with the wrong count."""
@@ -95,14 +90,7 @@ class BoxColumns:
         problems = pc.if_else(
             has_non_number, "has a box, a size or a crowd flag that is not written as plain numbers", problems
         )
-        records = {
-            "instances": instances_column(names.lengths, objects.flatten(), sides, is_crowd),
-            "problem": problems,
-        }
-        if self.gives_sizes:
-            sizes = np.stack([_image_sides(read[role]) for role in _SIZES], axis=1)
-            records["size"] = pa.array(sizes.tolist(), pa.list_(pa.float64()))
-        return records
+        return {"instances": instances_column(names.lengths, objects.flatten(), sides, is_crowd), "problem": problems}
 
     def _sides(self, boxes: Array, read: Mapping[str, Ragged], rows: Array) -> Array:
         order, _, is_fractional = str(self.box_format).partition("-")
@@ -112,10 +100,18 @@ class BoxColumns:
             boxes[:, 2:] += boxes[:, :2]
         if is_fractional:
             return boxes
-        for axis, role in enumerate(_SIZES):
+        for axis, role in enumerate(SIZE_COLUMNS):
             sizes = _image_sides(read[role])
             boxes[:, axis::2] /= np.where(sizes > 0, sizes, np.nan)[rows, None]
         return boxes
+
+
+def image_sizes(widths: Cells, heights: Cells) -> pa.Array:
+    """Return the records' `size`, which is null unless a row has both sides as plain numbers."""
+    sizes = np.stack([_image_sides(_numbers(cells, is_single=True)) for cells in (widths, heights)], axis=1)
+    is_known = (np.isfinite(sizes) & (sizes > 0)).all(axis=1)
+    offsets = np.append(0, 2 * np.cumsum(is_known)).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, sizes[is_known].ravel(), mask=pa.array(~is_known))
 
 
 def _image_sides(given: Ragged) -> Array:
@@ -130,10 +126,6 @@ def _are_rotated(degrees: Ragged, names: Ragged) -> Array:
     fits = degrees.lengths == names.lengths
     are_rotated[fits[names.rows]] = is_turned[fits[degrees.rows]]
     return np.asarray(are_rotated)
-
-
-class NoBoxColumnsError(InputError):
-    """A table has none of the columns that `--box-format` describes."""
 
 
 def box_columns(available: Sequence[str], has_instances: bool, options: ReadOptions, place: str) -> BoxColumns | None:
@@ -151,19 +143,19 @@ def box_columns(available: Sequence[str], has_instances: bool, options: ReadOpti
     choices += [dict(zip(_SIDE_ROLES, map(find, four.split()), strict=True)) for four in _FOUR_COLUMNS[order]]
     if not (columns := next((each for each in choices if all(each.values())), None)):
         has_some = any(name for each in choices for name in each.values())
-        raise (InputError if has_some else NoBoxColumnsError)(
+        message = (
             f"{place}: --box-format {options.box_format} needs a column `bbox` or `boxes`, or the four columns "
             f"`{_FOUR_COLUMNS[order][0]}`. Its columns are: {', '.join(available[:20])}."
         )
+        raise InputError(message) if has_some else UnusedOptionError(message, "box_format")
     if not is_fractional:
-        columns |= {role: find(*names) for role, names in _SIZES.items()}
+        columns |= {role: find(*names) for role, names in SIZE_COLUMNS.items()}
     if not all(columns.values()):
         raise InputError(f"{place}: boxes in pixels need the image's size, in the columns `width` and `height`.")
     columns["crowd"] = find(*CROWD_FLAGS)
     columns["rotation"] = find(*ROTATION_FIELDS)
     found = {role: name for role, name in columns.items() if name}
-    gives_sizes = "size" in options.wanted and not is_fractional
-    return BoxColumns(found, options.box_format, options.separator, gives_sizes)
+    return BoxColumns(found, options.box_format)
 
 
 def holds_instances(schema: pa.Schema) -> bool:
@@ -222,17 +214,13 @@ def _numbers(cells: Cells, is_single: bool, is_flag: bool = False) -> Ragged:
         texts = pc.replace_substring_regex(texts, r"^\s*(-?[0-9]+),([0-9]{1,2}|[0-9]{4,})\s*$", r"\1.\2")
     lists = pc.split_pattern_regex(texts, r"[\s,;|\[\](){}\"']+")
     words = lists.flatten()
-    other = pc.if_else(pc.is_in(words, pa.array(_MISSING)), "nan", "inf")
-    values = pc.if_else(pc.match_substring_regex(words, _NUMBER), words, other).cast(pa.float64())
-    numbers = Ragged(np.append(0, np.cumsum(list_lengths(lists)))[offsets], values.to_numpy(zero_copy_only=False))
+    numbers = Ragged(np.append(0, np.cumsum(list_lengths(lists)))[offsets], parsed_numbers(words))
     return numbers.where(np.asarray(pc.not_equal(words, "")))
 
 
-def add_instances(batches: Batches, boxes: BoxColumns, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """Decode boxes on the executors. The batches carry the column of each role as `box_<role>`."""
-    for batch in batches:
-        box_arrays = boxes.read({role: batch[f"box_{role}"] for role in boxes.columns}, batch["objects"])
-        kept = {name: batch[name] for name in schema.names if name in batch.schema.names}
-        if "problem" in kept and "problem" in box_arrays:
-            box_arrays["problem"] = pc.coalesce(kept["problem"], box_arrays["problem"])
-        yield batch_of(schema, kept | box_arrays)
+def parsed_numbers(words: pa.Array) -> Array:
+    """Parse one number from each text. A missing value is NaN, and other text is inf."""
+    words = pc.utf8_lower(words)
+    other = pc.if_else(pc.is_in(words, pa.array(_MISSING)), "nan", "inf")
+    values = pc.if_else(pc.match_substring_regex(words, _NUMBER), words, other).cast(pa.float64())
+    return np.asarray(values.to_numpy(zero_copy_only=False))

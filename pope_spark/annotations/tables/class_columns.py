@@ -1,16 +1,16 @@
 """Multi-hot tables, with a column for each class that holds 1 if the image shows it."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.tables.columns import record_column
-from pope_spark.annotations.tables.decoder import Decoder, open_tables
+from pope_spark.annotations.tables.columns import image_ids
+from pope_spark.annotations.tables.decoder import Decoder
+from pope_spark.annotations.tables.header import Header
+from pope_spark.annotations.tables.image_columns import image_columns
 from pope_spark.arrays.ragged import Array
-from pope_spark.files.location import Location
 from pope_spark.files.rows.cells import refuse_first, texts
 from pope_spark.files.rows.table import Block, FieldSelection, Rows, column_key
 from pope_spark.options.groups.reading import ReadOptions
@@ -24,6 +24,8 @@ _NON_CLASS_COLUMNS = (
     "index",
     "unnamed0",
     "split",
+    "source",
+    "dataset",
     "fold",
     "train",
     "val",
@@ -43,10 +45,11 @@ def class_columns(rows: Rows, options: ReadOptions) -> dict[str, str]:
     image = None if names_objects else rows.find(*(ID_COLUMNS if by_default else [options.image_column]))
     if not image:
         return {}
+    not_classes = {*_NON_CLASS_COLUMNS, *map(column_key, [*options.named.values(), *options.kept])}
     others = [
         name
         for name in rows.columns
-        if (name,) != image and column_key(name) not in _NON_CLASS_COLUMNS and not re.fullmatch(r"_[0-9]+|", name)
+        if (name,) != image and column_key(name) not in not_classes and not re.fullmatch(r"_[0-9]+|", name)
     ]
     plain = [name for name in others if isinstance(rows.first((name,)), str | int | float | None)]
     block = next(rows.blocks(FieldSelection({name: (name,) for name in plain})), None) if plain else None
@@ -61,13 +64,15 @@ def class_columns(rows: Rows, options: ReadOptions) -> dict[str, str]:
 class ClassColumns(Decoder):
     """Decodes a multi-hot table. If it has both zeros and empty cells, only a zero is a "no", and empty is unknown."""
 
-    def __init__(self, first: Rows, others: Sequence[Location], options: ReadOptions, columns: dict[str, str]) -> None:
-        super().__init__(first, options)
-        self.columns = columns
-        self.take_sample(open_tables([first, *others], self.hints))
+    def __init__(self, header: Header, options: ReadOptions, columns: dict[str, str]) -> None:
+        super().__init__(header, options)
+        self._image_columns = image_columns(header, options)
+        self.fields = {**{role: (column,) for role, column in columns.items()}, **self._image_columns.fields}
+        self.added_types = self._image_columns.kept_type
         self._roles = [role for role in columns if role != "image"]
-        self._names = pa.array([first.title(columns[role]) for role in self._roles])
-        codes = self._flag_codes(next(first.blocks(self.selection)))
+        self.classes = tuple(header.first.title(columns[role]) for role in self._roles)
+        self._names = pa.array(self.classes)
+        codes = self._flag_codes(next(header.first.blocks(self.selection)))
         self._has_zeros = bool(((codes > 0) & (codes < _FIRST_ONE)).any())
         self.negatives = "verified" if self._has_zeros and (codes == 0).any() else "unannotated"
         self.notes = (f"{len(self._roles):,} columns of 0 and 1 are classes",)
@@ -80,7 +85,8 @@ class ClassColumns(Decoder):
                 bad, texts(block, role), f"{block.column(role)!r} is {{}}, but it must be 0 or 1, as in the first rows."
             )
         lists = {"objects": codes >= _FIRST_ONE, "absent": (codes > 0) & (codes < _FIRST_ONE)}
-        return {"image": record_column(block, "image"), **{name: self._named(mask) for name, mask in lists.items()}}
+        names = {column: self._named(mask) for column, mask in lists.items()}
+        return {**image_ids(block), **names, **self._image_columns.read(block)}
 
     def _flag_codes(self, block: Block) -> Array:
         return np.column_stack([_flags(block, role) for role in self._roles])

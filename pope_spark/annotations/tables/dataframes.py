@@ -2,95 +2,84 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pope_spark.annotations.records import record_type, wants_instances
 from pope_spark.annotations.source import Source
-from pope_spark.annotations.table_properties import with_ingested_properties
-from pope_spark.annotations.tables.box_columns import BoxColumns, add_instances, box_columns, holds_instances
-from pope_spark.annotations.tables.columns import LARGEST_EXACT_FLOAT, NOT_WHOLE, Columns, choose_columns, column_kind
+from pope_spark.annotations.table_properties import STATS_BY_PROPERTY, with_ingested_properties
 from pope_spark.annotations.tables.detections import are_detections, detections_source
-from pope_spark.annotations.tables.nested_columns import with_nested_columns
-from pope_spark.annotations.tables.row_filter import apply_where, check_evaluation, column
+from pope_spark.annotations.tables.finishing import finished
+from pope_spark.annotations.tables.header import Header
+from pope_spark.annotations.tables.row_filter import LEFT_OUT, check_evaluation
+from pope_spark.annotations.tables.typed_tables import decoded_rows, input_frame
+from pope_spark.annotations.tables.user_tables import UserColumns, user_table_hints
 from pope_spark.engines.spark_files import quote_identifier
 from pope_spark.errors import InputError
-from pope_spark.execution.dataset import ArrowDataset, from_spark
-from pope_spark.kernels.boxes import INSTANCES
-from pope_spark.options.groups.reading import ReadOptions
+from pope_spark.execution.dataset import from_spark
+from pope_spark.files.rows.typed_rows import TypedRows
+from pope_spark.options.groups.reading import Reading, ReadOptions
 
 if TYPE_CHECKING:
-    from pyspark.sql import Column, DataFrame, SparkSession
+    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import DataType
 
 
-def project(frame: DataFrame, columns: Columns, kinds: Mapping[str, str], boxes: BoxColumns | None = None) -> DataFrame:
-    """Select the records' columns, using only built-in functions. A role that `kinds` lacks becomes null."""
-    from pyspark.sql import functions as F
+@dataclass(frozen=True, repr=False)
+class SparkInput:
+    """A table that the engine has opened. `name` identifies it in messages."""
 
-    selected = {}
-    for role, name in columns.items():
-        values, kind = column(name), kinds.get(role, "null")
-        if kind == "null":
-            selected[role] = _nulls(role)
-        elif kind == "list":
-            selected[role] = values.cast("array<string>")
-        elif kind == "float":
-            values = F.when(~F.isnan(values), values)  # pandas writes a missing number as NaN
-            small = F.when(F.abs(values) <= LARGEST_EXACT_FLOAT, values).cast("long")
-            whole = F.when(small == values, small.cast("string"))
-            selected[role] = F.coalesce(whole, values.cast("string"))
-            selected["problem"] = F.when(values.isNotNull() & whole.isNull(), F.lit(NOT_WHOLE.rstrip(".")))
-        else:
-            selected[role] = values.cast("string") if role == "image" else F.array(values.cast("string"))
-    selected |= {f"box_{role}": column(name) for role, name in (boxes.columns if boxes else {}).items()}
-    return frame.select(*(values.alias(role) for role, values in selected.items()))
+    name: str
+    format: str
+    frame: DataFrame
+    properties: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    #: The columns by which its files are partitioned.
+    partitions: Collection[str] = ()
 
 
-def with_instances(projected: ArrowDataset, boxes: BoxColumns | None) -> ArrowDataset:
-    """Decode the `box_<role>` columns that `project` selected into `instances`."""
-    if boxes is None:
-        return projected
-    fields = [(name, record_type(name)) for name in projected.schema.names if not name.startswith(("box_", "problem"))]
-    schema = pa.schema([*fields, ("problem", pa.string()), ("instances", INSTANCES)])
-    return projected.map_batches(add_instances, schema, boxes=boxes, schema=schema)
-
-
-def _nulls(role: str) -> Column:
-    from pyspark.sql import functions as F
-    from pyspark.sql.pandas.types import from_arrow_type
-
-    return F.lit(None).cast(from_arrow_type(record_type(role)))
-
-
-def frame_source(frame: DataFrame, name: str, format: str, options: ReadOptions) -> Source:
-    """Open a static DataFrame as a source, filtered by `--where`. `name` identifies it in messages."""
-    from pyspark.sql.pandas.types import to_arrow_type
-
+def frame_source(table: SparkInput, options: ReadOptions, diagnose_files: Callable[[], None] = lambda: None) -> Source:
+    """Open a static DataFrame as a source, under `--where`. `diagnose_files` is as `Source.diagnose`."""
+    frame, name, where = table.frame, table.name, options.where
     if frame.isStreaming:
         raise InputError(f"{name} is a stream. Pass a static DataFrame, such as one batch of it.")
-    schema = frame.schema
+    schema = pa.schema((item.name, _arrow_type(item.dataType)) for item in frame.schema)
     if are_detections(schema.names):
-        return detections_source(frame, name, options)
-    matching = with_nested_columns(apply_where(frame, options.where, name, schema.names), options, name)
-    schema = matching.schema
-    columns = choose_columns(schema.names, options, name)
-    kinds = {
-        role: column_kind(role, column_name, to_arrow_type(schema[column_name].dataType), name)
-        for role, column_name in columns.items()
-    }
-    fields = [item for item in schema if item.name == "instances" and wants_instances(options)]
-    has_instances = holds_instances(pa.schema((item.name, to_arrow_type(item.dataType)) for item in fields))
-    boxes = box_columns(schema.names, has_instances, options, name)
-    return Source(
+        source = detections_source(frame, name, options)
+        return replace(source, notes=(*table.notes, *source.notes))
+    if "part" in options.wanted and (stats_by := table.properties.get(STATS_BY_PROPERTY, "")) in schema.names:
+        options = replace(options.part(Reading), named_columns=tuple({"part": stats_by, **options.named}.items()))
+    header = Header(TypedRows(name, user_table_hints(options), table.format, schema, lambda _: ()))
+    decoder = UserColumns(header, replace(options, where=None))
+    selected = input_frame(frame, decoder, where, name, schema.names, table.partitions)
+
+    def diagnose() -> None:
+        diagnose_files()
+        check_evaluation(frame, where, name)
+
+    image = ".".join(decoder.fields["image"])
+    source = Source(
         name,
-        format,
-        with_instances(from_spark(project(matching, columns, kinds, boxes)), boxes),
-        locate=lambda image: name if image else f"{name}, a row whose {columns['image']!r} is null or blank",
-        diagnose=lambda: check_evaluation(frame, options.where, name),
+        table.format,
+        decoded_rows(from_spark(selected), decoder, name, is_marked=LEFT_OUT in selected.columns),
+        locate=lambda given: name if given else f"{name}, a row whose {image!r} is null or blank",
+        diagnose=diagnose,
+        columns=tuple(schema.names),
+        notes=table.notes,
     )
+    return with_ingested_properties(finished(source, decoder.titles, options), table.properties)
+
+
+def _arrow_type(data_type: DataType) -> pa.DataType:
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    try:
+        return to_arrow_type(data_type)
+    except (TypeError, NotImplementedError, pa.ArrowException):  # it matters only if the column is read
+        return pa.binary()
 
 
 def catalog_source(spark: SparkSession, table: str, options: ReadOptions) -> Source:
@@ -107,10 +96,14 @@ def catalog_source(spark: SparkSession, table: str, options: ReadOptions) -> Sou
             "session: run there with --engine spark, or pass the table's path with --input."
         ) from error
     version, properties = _catalog_metadata(spark, table)
-    if version is None:
-        return with_ingested_properties(frame_source(frame, name, "table", options), properties)
-    source = frame_source(spark.read.option("versionAsOf", version).table(table), name, "table", options)
-    return replace(with_ingested_properties(source, properties), notes=(f"Delta version {version}", *source.notes))
+    if version is not None:
+        frame = spark.read.option("versionAsOf", version).table(table)
+    partitions: list[str] = []
+    if options.where is not None:
+        with suppress(PySparkException):  # not every catalog says, and the rows are then only marked
+            partitions = [each.name for each in spark.catalog.listColumns(table) if each.isPartition]
+    notes = () if version is None else (f"Delta version {version}",)
+    return frame_source(SparkInput(name, "table", frame, properties, notes, partitions), options)
 
 
 def _catalog_metadata(spark: SparkSession, table: str) -> tuple[int | None, dict[str, str]]:

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.tables.columns import one_name_each
+from pope_spark.annotations.tables.lists import one_name_each
 from pope_spark.files.rows.table import BadRow, shown
 
 _SEPARATORS = r"[,;|\n]"
 #: A cell that starts like a list, whether or not it ends like one.
-_BRACKETED = r"""(?s)^(\[.*\]|\{.*\}|[\[{(]\s*['"].*|\(\)|set\(\))$"""
+_BRACKETED = r"""(?s)^(\[.*\]|\{.*\}|[\[{(]\s*(np\.str_\()?['"].*|\(\)|set\(\))$"""
 _JOINT = "\x00"
 _ITEM = re.compile(
-    r"""[\s,;|]*(?:(?P<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    r"""[\s,;|]*(?:(?P<call>n(?:um)?py?\.str_\()?(?P<quoted>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?(call)\))"""
     r"|[\u201c\u201e\u2018](?P<curly>[^,;|]*)[\u201d\u201c\u2019]"
     r"""|(?P<bare>[^\s,;|'"\[\]{}][^,;|\n\[\]{}]*))[\s,;|]*"""
 )
@@ -27,6 +27,15 @@ def is_bare_list(cells: pa.Array) -> pa.Array:
     """Return whether each cell could be a list without brackets."""
     cells = pc.utf8_trim_whitespace(cells)
     return pc.and_not(pc.match_substring_regex(cells, _SEPARATORS), pc.match_substring_regex(cells, _BRACKETED))
+
+
+def may_hold_lists(cells: pa.Array) -> bool:
+    """Return whether any cell starts with a bracket. This is much faster than looking for lists."""
+    return any(pc.any(pc.starts_with(cells, bracket)).as_py() for bracket in "[{(")
+
+
+def is_bracketed(cells: pa.Array) -> pa.Array:
+    return pc.match_substring_regex(pc.utf8_trim_whitespace(cells), _BRACKETED)
 
 
 def split_cells(cells: pa.Array, bare_lists: bool) -> pa.Array:

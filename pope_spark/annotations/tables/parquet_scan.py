@@ -8,8 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from pope_spark.annotations.tables.lists import without_nan
 from pope_spark.files.folders import for_each, is_hidden_from_engines
 from pope_spark.files.location import Location
 from pope_spark.files.rows.typed_rows import open_parquet
@@ -68,16 +68,16 @@ def _has_unsupported_types(schema: pa.Schema) -> bool:
 
 
 def _through_driver(execution: ExecutionContext, files: Sequence[Location], needed: pa.Schema) -> DataFrame:
-    plain = pa.schema([(item.name, _plain_type(item.type)) for item in needed])
+    plain = pa.schema([(f"column_{number}", _plain_type(item.type)) for number, item in enumerate(needed)])
 
     def batches() -> Iterator[pa.RecordBatch]:
         for file in files:
             with open_parquet(file) as parquet:
-                for batch in parquet.iter_batches(columns=plain.names):
-                    columns = [_without_nan(batch.column(item.name).cast(item.type, safe=False)) for item in plain]
-                    yield pa.record_batch(columns, schema=plain)
+                for batch in parquet.iter_batches(columns=needed.names):
+                    typed = (batch[name].cast(kind, safe=False) for name, kind in zip(needed.names, plain.types, strict=True))
+                    yield pa.record_batch(list(map(without_nan, typed)), schema=plain)
 
-    return execution.from_batches(batches(), plain).to_spark()
+    return execution.from_batches(batches(), plain).to_spark().toDF(*needed.names)
 
 
 def _plain_type(data_type: pa.DataType) -> pa.DataType:
@@ -86,7 +86,3 @@ def _plain_type(data_type: pa.DataType) -> pa.DataType:
     if pa.types.is_float16(data_type):
         return pa.float32()
     return pa.string() if pa.types.is_time(data_type) else data_type
-
-
-def _without_nan(values: pa.Array) -> pa.Array:
-    return pc.if_else(pc.is_nan(values), None, values) if pa.types.is_floating(values.type) else values

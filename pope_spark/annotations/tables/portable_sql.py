@@ -126,6 +126,43 @@ def portable_condition(where: str, column_types: Mapping[str, str], on_sail: boo
     return "".join(tokens) if list(remaining) else rewritten
 
 
+def conjuncts(condition: str) -> list[str]:
+    """Split a condition at its top-level ANDs. One with a top-level OR is a single term."""
+    tokens = [token for token in _TOKEN.findall(condition) if not token.startswith(("--", "/*"))]
+    terms: list[list[str]] = [[]]
+    depth = open_ranges = 0
+    outermost = []
+    for token in tokens:
+        word = token.lower()
+        depth -= word in (")", "]", "end")
+        if depth == 0 and not token.isspace():
+            outermost.append(word)
+        open_ranges += depth == 0 and word == "between"
+        if depth == 0 and word == "and" and not open_ranges:
+            terms.append([])
+        else:
+            open_ranges -= depth == 0 and word == "and"
+            terms[-1].append(token)
+        depth += word in ("(", "[", "case")
+    if depth or "or" in outermost:  # a depth is left if a column is called `end`
+        return [condition]
+    if outermost == ["(", ")"]:
+        return conjuncts("".join(tokens).strip()[1:-1])
+    return [condition] if len(terms) == 1 else [each for term in terms for each in conjuncts("".join(term))]
+
+
+def widened(condition: str) -> Iterator[str]:
+    """Yield the condition once for each `*`, `+` or `-` between two operands, with that one computed in decimals."""
+    tokens, previous = _TOKEN.findall(condition), "("
+    for index, token in enumerate(tokens):
+        follows_operand = previous not in _KEYWORDS and re.fullmatch(r"[\w`)\]]", previous[-1])
+        if token in ("*", "+", "-") and follows_operand and not re.fullmatch(r"[\d.]+e", previous):
+            neutral = "* CAST(1 AS DECIMAL(1, 0)) " if token == "*" else "+ CAST(0 AS DECIMAL(1, 0)) "
+            yield "".join([*tokens[:index], neutral, *tokens[index:]])
+        if not token.isspace():
+            previous = token.lower()
+
+
 def _plain_literal(token: str) -> str:
     """Spell a string literal with single quotes and backslashes. Sail and Spark 4.0 read 'a''b' as 'a' and 'b'."""
     if re.fullmatch(r"""[rR](['"]).*\1""", token, re.DOTALL):

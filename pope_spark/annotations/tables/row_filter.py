@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.tables.portable_sql import NotPortable, portable_condition
+from pope_spark.annotations.tables.portable_sql import NotPortable, conjuncts, portable_condition, widened
 from pope_spark.engines.sail import is_sail_session
 from pope_spark.errors import InputError
 from pope_spark.files.rows.cells import refuse_first, texts, typed_array
@@ -26,7 +26,9 @@ _TEXT_TYPES = {
     pa.int64(): r"^-?(0|[1-9][0-9]{0,17})$",
     pa.float64(): r"^-?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]{1,3})?$",
 }
-_TYPE_MISMATCH = "--where reads the column {column!r} as {type}, like the first rows, but here it holds {value}."
+#: The column by which `apply_where` marks rows.
+LEFT_OUT = "_left_out"
+_TYPE_MISMATCH = "{flag} reads the column {column!r} as {type}, like the first rows, but here it holds {value}."
 
 
 def referenced_columns(where: str | None, columns: Iterable[str]) -> list[str]:
@@ -39,8 +41,14 @@ def referenced_columns(where: str | None, columns: Iterable[str]) -> list[str]:
     ]
 
 
-def apply_where(frame: DataFrame, where: str | None, place: str, columns: Iterable[str]) -> DataFrame:
-    """Return the matching rows. The condition is analysed at once, without a job, so that bad SQL fails here."""
+def apply_where(
+    frame: DataFrame, where: str | None, place: str, columns: Iterable[str], filtering: Collection[str] | None = None
+) -> DataFrame:
+    """Return the matching rows. The condition is analysed at once, without a job, so that bad SQL fails here.
+
+    With `filtering`, only the top-level AND terms that use nothing but those columns drop rows. If there are other
+    terms, the result has a column `LEFT_OUT`, which is true in the rows that do not match.
+    """
     if where is None:
         return frame
     from pyspark.errors import PySparkException
@@ -53,11 +61,44 @@ def apply_where(frame: DataFrame, where: str | None, place: str, columns: Iterab
             raise InputError(
                 f"{place}: --where {where!r} is not a condition; it gives {result_type}, not true or false."
             )
-        matching = frame.where(condition)
+        _refuse_overflow(frame, condition, where, place)
+        matching = frame.where(condition) if filtering is None else _marked(frame, condition, filtering)
         matching.schema  # noqa: B018 (Spark Connect analyses a plan only when asked for something)
     except PySparkException as error:
         raise _bad_condition(where, place, error, f"Its columns are: {', '.join(columns)}.") from error
     return matching
+
+
+def _marked(frame: DataFrame, condition: str, filtering: Collection[str]) -> DataFrame:
+    from pyspark.sql import functions as F
+
+    terms = conjuncts(condition)
+    columns = [set(referenced_columns(term, frame.columns)) for term in terms]
+    filters = [term for term, used in zip(terms, columns, strict=True) if used and used.issubset(filtering)]
+    if len(filters) == len(terms):
+        return frame.where(condition)
+    for term in filters:
+        frame = frame.where(term)
+    return frame.withColumn(LEFT_OUT, ~F.coalesce(F.expr(condition), F.lit(False)))
+
+
+def _refuse_overflow(frame: DataFrame, condition: str, where: str, place: str) -> None:
+    """Where whole numbers overflow, Spark fails and Sail wraps around. So compare with the same sum in decimals."""
+    from pyspark.errors import PySparkException
+    from pyspark.sql import functions as F
+
+    if not is_sail_session(frame.sparkSession):
+        return
+    for exact in widened(condition):
+        try:
+            differing = frame.where(~F.expr(condition).eqNullSafe(F.expr(exact))).select(F.lit(1)).take(1)
+        except PySparkException:  # the operands are dates, or the result must be a whole number
+            continue
+        if differing:
+            raise InputError(
+                f"{place}: --where {where!r} overflows a whole number in some row.\n"
+                "Cast an operand to a wider type, as in bigint(width) * height, or double(id) * 1000."
+            )
 
 
 def check_evaluation(frame: DataFrame, where: str | None, place: str) -> None:
@@ -109,17 +150,18 @@ def _bad_condition(where: str, place: str, error: Exception, hint: str) -> Input
     )
 
 
-def filter_column(block: Block, name: str, data_type: pa.DataType, decimal_comma: bool | None) -> pa.Array:
-    """Convert a field to the type that the condition sees. `decimal_comma` is None unless the cells are text."""
-    column, cells = block.column(name), block.cells[name]
+def inferred_column(block: Block, name: str, data_type: pa.DataType, decimal_comma: bool | None, flag: str) -> pa.Array:
+    """Convert a field to the type that was inferred for `flag`. `decimal_comma` is None unless the cells are text."""
+    cells = block.cells[name]
+    mismatch = _TYPE_MISMATCH.format(flag=flag, column=block.column(name), type=data_type, value="{value}")
     if decimal_comma is not None:
-        return typed_cells(texts(block, name), column, data_type, decimal_comma)
+        return _typed_cells(texts(block, name), data_type, decimal_comma, mismatch.replace("{value}", "{}"))
     if not isinstance(cells, list) and cells.type == data_type:
         return cells
     values = block.values(name)
     if data_type == pa.string():
         values = [value if isinstance(value, str | None) else json.dumps(value, default=str) for value in values]
-    return typed_array(values, data_type, _TYPE_MISMATCH.format(column=column, type=data_type, value="{value}"))
+    return typed_array(values, data_type, mismatch)
 
 
 def text_type(cells: pa.Array, decimal_comma: bool = False) -> pa.DataType:
@@ -131,7 +173,7 @@ def text_type(cells: pa.Array, decimal_comma: bool = False) -> pa.DataType:
     return pa.string()
 
 
-def typed_cells(cells: pa.Array, column: str, data_type: pa.DataType, decimal_comma: bool = False) -> pa.Array:
+def _typed_cells(cells: pa.Array, data_type: pa.DataType, decimal_comma: bool, mismatch: str) -> pa.Array:
     if data_type == pa.string():
         cells = pc.utf8_trim_whitespace(cells)
         return pc.if_else(pc.equal(cells, ""), None, cells)
@@ -139,7 +181,7 @@ def typed_cells(cells: pa.Array, column: str, data_type: pa.DataType, decimal_co
     if data_type == pa.int64():
         values = pc.replace_substring_regex(values, r"\.0*$", "")
     mismatched = pc.invert(pc.match_substring_regex(values, _TEXT_TYPES[data_type]))
-    refuse_first(mismatched, cells, _TYPE_MISMATCH.format(column=column, type=data_type, value="{}"))
+    refuse_first(mismatched, cells, mismatch)
     return values.cast(data_type)
 
 

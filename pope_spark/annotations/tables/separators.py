@@ -10,63 +10,63 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.annotations.records import LIST_COLUMNS
-from pope_spark.execution.dataset import ArrowDataset, from_spark
-from pope_spark.progress import log
+from pope_spark.errors import InputError
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "|": "bars", "+": "plus signs", " ": "spaces"}
+#: In real vocabularies, at most a tenth of the names consist of other names, and a fifth of words that others have too.
+_SHARE_OF_JOINED_NAMES, _SHARE_OF_REUSED_WORDS = 1 / 3, 0.6
 
 
-def warn_of_lists(place: str, names: Sequence[str]) -> None:
-    """Warn if the names look like unsplit lists. Call this for an input that has one name for each image.
-
-    The sign of a real list is that its parts also appear in other cells.
-    """
+def refuse_lists(place: str, names: Sequence[str]) -> None:
+    """Raise InputError if the names look like unsplit lists. Call it for an input that has one name for each image."""
     for separator, plural in _SEPARATORS.items():
-        parts = [set(filter(None, re.split(_pattern(separator), name))) for name in names]
-        uses = Counter(part for each in parts for part in each)
-        lists = [
-            name
-            for name, each in zip(names, parts, strict=True)
-            if len(each) > 1 and (name.startswith(("[", "/")) or any(uses[part] > 1 for part in each))
-        ]
-        if lists and 3 * len(lists) >= len(names):
+        if lists := _lists_among(names, separator):
             option_value = "space" if separator == " " else repr(separator)
-            log.warning(
-                "%s: names such as %r look like lists with %s between, yet each is taken as one name, so present "
-                'objects may get a "no". Give --separator %s to split them, or --separator none.',
-                place,
-                lists[0],
-                plural,
-                option_value,
+            raise InputError(
+                f"{place}: names such as {lists[0]!r:.200} look like lists with {plural} between. Taken as one name, "
+                'their objects would get a false "no".\n'
+                f"Give --separator {option_value} to split them, or --separator none to keep them whole."
             )
-            return
 
 
-def split_names(records: ArrowDataset, separator: str | None) -> ArrowDataset:
-    """Split each name at `separator`, on the engine."""
-    from pyspark.sql import functions as F
-
-    if separator in (None, "none"):
-        return records
-    character = " " if separator == "space" else str(separator)
-    columns = set(LIST_COLUMNS).intersection(records.schema.names)
-    split = {name: F.split(F.array_join(name, character), _pattern(character)) for name in columns}
-    return from_spark(records.to_spark().withColumns(split))
+warn_of_lists = refuse_lists
 
 
-def split_names_in_batch(records: pa.RecordBatch, separator: str | None) -> pa.RecordBatch:
-    """Split each name at `separator`, in an Arrow batch."""
-    if separator in (None, "none"):
-        return records
-    for name in set(LIST_COLUMNS).intersection(records.schema.names):
-        lists = records.column(name)
-        parts = pc.split_pattern_regex(
-            lists.values.fill_null(""), _pattern(" " if separator == "space" else str(separator))
-        )
-        split_lists = pa.ListArray.from_arrays(np.asarray(parts.offsets)[np.asarray(lists.offsets)], parts.values)
-        records = records.set_column(records.schema.get_field_index(name), name, split_lists)
-    return records
+def _lists_among(names: Sequence[str], separator: str) -> list[str]:
+    """Return the names that are lists, if many are. The sign of a list is that its parts also appear in other cells."""
+    pattern = re.compile(_pattern(separator))
+    parts = {name: tuple(filter(None, pattern.split(name))) for name in names}
+    uses = Counter(part for each in parts.values() for part in set(each))
+    several = [name for name, each in parts.items() if len(set(each)) > 1]
+    if separator != " ":
+        lists = [name for name in several if name.startswith(("[", "/")) or any(uses[part] > 1 for part in parts[name])]
+        return lists if 3 * len(lists) >= len(parts) else []
+    # Real names share words too, as "golf ball" and "tennis ball" do.
+    whole = set(parts.values())
+    joined = [name for name in several if name.startswith(("[", "/")) or _is_joined(parts[name], whole)]
+    if len(joined) >= _SHARE_OF_JOINED_NAMES * len(parts):
+        return joined
+    reused = [name for name in several if all(uses[word] > 1 for word in parts[name])]
+    return reused if len(reused) >= _SHARE_OF_REUSED_WORDS * len(parts) else []
+
+
+def _is_joined(words: tuple[str, ...], names: set[tuple[str, ...]]) -> bool:
+    """Return whether the words can be cut into two or more of the names."""
+    ends = [0]
+    for end in range(1, len(words) + 1):
+        if any(words[start:end] in names and end - start < len(words) for start in ends):
+            ends.append(end)
+    return ends[-1] == len(words)
+
+
+def split_names(lists: pa.Array, separator: str | None) -> pa.Array:
+    """Split each name in a column of lists at `--separator`."""
+    if separator in (None, "none") or lists.null_count == len(lists):
+        return lists
+    parts = pc.split_pattern_regex(
+        lists.values.fill_null(""), _pattern(" " if separator == "space" else str(separator))
+    )
+    return pa.ListArray.from_arrays(np.asarray(parts.offsets)[np.asarray(lists.offsets)], parts.values)
 
 
 def _pattern(character: str) -> str:

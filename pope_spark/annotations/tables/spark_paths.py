@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from pope_spark.annotations.tables.dataframes import delta_metadata
+from pope_spark.annotations.tables.dataframes import SparkInput, delta_metadata
 from pope_spark.engines.apache_spark import escape_globs
 from pope_spark.engines.spark_files import files_frame, is_delta_path, list_files, quote_identifier, relative_path
 from pope_spark.errors import InputError
@@ -15,21 +13,10 @@ from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES
 from pope_spark.files.schemes import CATALOG
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import SparkSession
 
 #: Files other than Parquet come to the driver whole, each in one message.
 _MAX_FILE_BYTES = 100 << 20
-
-
-@dataclass(frozen=True, repr=False)
-class SparkInput:
-    """A table that Spark has opened."""
-
-    name: str
-    format: str
-    frame: DataFrame
-    properties: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
 
 
 def through_spark(spark: SparkSession, location: Location, copies: Location) -> SparkInput | Location:
@@ -37,9 +24,11 @@ def through_spark(spark: SparkSession, location: Location, copies: Location) -> 
     if location.scheme is CATALOG:
         location.exists()  # raises an error that says what to pass instead
     if is_delta_path(spark, location):
-        version, properties = delta_metadata(spark, f"delta.{quote_identifier(location.hadoop_path)}")
+        quoted_name = f"delta.{quote_identifier(location.hadoop_path)}"
+        version, properties = delta_metadata(spark, quoted_name)
+        partitions = spark.sql(f"DESCRIBE DETAIL {quoted_name}").collect()[0]["partitionColumns"]
         frame = spark.read.format("delta").option("versionAsOf", version).load(location.hadoop_path)
-        return SparkInput(str(location), "delta", frame, properties, (f"Delta version {version}",))
+        return SparkInput(str(location), "delta", frame, properties, (f"Delta version {version}",), partitions)
     if not (files := list_files(spark, location)):
         raise InputError(f"{location}: Spark finds no file there. Check the path.")
     if not all(file.endswith(PARQUET_SUFFIXES) for file in files):
@@ -48,8 +37,11 @@ def through_spark(spark: SparkSession, location: Location, copies: Location) -> 
         raise InputError(f"{location} is a Hudi table. Pass it as a DataFrame, or name it with --input-table.")
     reader, path = spark.read.option("mergeSchema", True), escape_globs(location.hadoop_path)
     # Spark reads subfolders only if they are partitions, or under `recursiveFileLookup`, which ignores partitions.
-    is_nested = any("=" not in part for file in files for part in relative_path(location, file).split("/")[:-1])
-    return SparkInput(str(location), "parquet", reader.option("recursiveFileLookup", is_nested).parquet(path))
+    folders = {part for file in files for part in relative_path(location, file).split("/")[:-1]}
+    is_nested = any("=" not in folder for folder in folders)
+    frame = reader.option("recursiveFileLookup", is_nested).parquet(path)
+    keys = () if is_nested else {folder.partition("=")[0] for folder in folders}
+    return SparkInput(str(location), "parquet", frame, partitions=keys)
 
 
 def _copied(spark: SparkSession, location: Location, copies: Location) -> Location:

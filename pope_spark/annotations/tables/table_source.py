@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from pope_spark.annotations.records import OPTIONAL_COLUMNS, track_used_columns
+from pope_spark.annotations.records import optional_columns, track_unused_columns
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.tables.decoder import Tables
-from pope_spark.annotations.tables.row_filter import apply_where, check_evaluation
-from pope_spark.execution.dataset import ArrowDataset, from_spark
+from pope_spark.annotations.tables.finishing import finished
+from pope_spark.annotations.tables.row_filter import LEFT_OUT, apply_where, check_evaluation
+from pope_spark.execution.dataset import ArrowDataset, from_spark, union
 from pope_spark.external_errors import cause_of, is_external
 from pope_spark.files.encoding import requested_encoding
 from pope_spark.files.folders import for_each, is_hidden_from_engines
@@ -29,44 +32,56 @@ if TYPE_CHECKING:
 PARALLEL_BYTES = 32 << 20
 
 
-def table_source(execution: ExecutionContext, name: str, format: str, tables: Tables) -> Source:
-    """Decode the tables into a source, filtered by `--where`. `name` identifies it in messages."""
+def table_sources(execution: ExecutionContext, name: str, format: str, tables: Sequence[Tables]) -> list[Source]:
+    """Open each of an input's `user_tables` as a source. `name` identifies the input in messages."""
+    sources = []
+    for each in tables:
+        source = decoded_source(execution, name if len(tables) == 1 else files_name(each.files), format, each)
+        sources.append(finished(source, each.decoder.titles, each.decoder.options))
+    return sources
+
+
+def files_name(files: Sequence[object]) -> str:
+    """Return what messages call a source that is only some of an input's files."""
+    return f"{files[0]} and {len(files) - 1:,} more" if len(files) > 1 else str(files[0])
+
+
+def decoded_source(execution: ExecutionContext, name: str, format: str, tables: Tables) -> Source:
+    """Decode the tables, and apply `--where`. The result is still to be `finished`."""
     from pyspark.sql import functions as F
 
-    decoder = tables.decoder
-    rows, used = _in_parallel(execution, tables, name) or _on_driver(execution, tables)
-    columns = ["image", "objects", *used]
-    where = decoder.options.where
-    records = rows.select(*columns)
+    decoder, where = tables.decoder, tables.decoder.options.where
+    rows = _in_parallel(execution, tables, name) or _on_driver(execution, tables)
     diagnose: Callable[[], None] = Source.diagnose
     if where is not None:
         # The condition sees the input's own columns, which may have the same names as the records'.
+        columns = [column for column in rows.schema.names if not column.startswith("filter_")]
         filter_columns = [F.col(f"filter_{index}").alias(column) for index, column in enumerate(decoder.where_types)]
         frame = rows.to_spark().select(
             *(F.col(column).alias(f"_record_{column}") for column in columns), *filter_columns
         )
-        matching = apply_where(frame, where, name, decoder.available)
-        records = from_spark(matching.select(*(F.col(f"_record_{column}").alias(column) for column in columns)))
+        matching = apply_where(
+            frame, where, name, decoder.available, decoder.filtering_columns(decoder.partitions.types)
+        )
+        marks = [F.col(LEFT_OUT).alias("left_out")] if LEFT_OUT in matching.columns else []
+        rows = from_spark(matching.select(*(F.col(f"_record_{column}").alias(column) for column in columns), *marks))
         diagnose = partial(check_evaluation, frame, where, name)
-    return Source(
-        name,
-        format,
-        records,
-        tables.locate,
-        diagnose,
-        decoder.negatives,
-        notes=decoder.notes,
-    )
+    source = Source(name, format, rows, tables.locate, diagnose, decoder.negatives)
+    return replace(source, classes=decoder.classes, columns=tuple(decoder.available), notes=decoder.notes)
 
 
-def _on_driver(execution: ExecutionContext, tables: Tables) -> tuple[ArrowDataset, list[str]]:
-    """Read on the driver. Returns the rows, and the optional columns that hold a value."""
-    used: set[str] = set()
-    rows = execution.from_batches(track_used_columns(tables.batches(), used), tables.decoder.schema)
-    return rows, sorted(used)
+def from_driver(execution: ExecutionContext, batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> ArrowDataset:
+    """Hand the batches to the engine, without the optional columns that hold no value."""
+    unused = set(optional_columns(schema))
+    rows = execution.from_batches(track_unused_columns(batches, unused), schema)
+    return rows.select(*(name for name in schema.names if name not in unused))
 
 
-def _in_parallel(execution: ExecutionContext, tables: Tables, name: str) -> tuple[ArrowDataset, list[str]] | None:
+def _on_driver(execution: ExecutionContext, tables: Tables) -> ArrowDataset:
+    return from_driver(execution, tables.batches(), tables.decoder.schema)
+
+
+def _in_parallel(execution: ExecutionContext, tables: Tables, name: str) -> ArrowDataset | None:
     """Read on the executors, with the same result as `_on_driver`. Returns None if that fails or would not pay.
 
     The engine knows no line numbers, so after a failure the driver reads the input again, and names any bad line.
@@ -79,22 +94,28 @@ def _in_parallel(execution: ExecutionContext, tables: Tables, name: str) -> tupl
         return None
     from pyspark.sql import functions as F
 
-    def kernel(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return decoder.decode_lines(parser, batches)
-
+    by_partition = defaultdict(list)
+    for file in files:
+        by_partition[tuple(decoder.partition_of(file).items())].append(file)
     try:
-        lines = execution.engine.read_text(files)
+        decoded = union(
+            from_spark(execution.engine.read_text(group)).map_batches(
+                decoder.decode_lines, decoder.schema, parser=parser, partition=dict(partition)
+            )
+            for partition, group in by_partition.items()
+        )
         with execution.engine.sending_large_rows():
-            rows = execution.checkpoint(from_spark(lines).map_batches(kernel, decoder.schema))
+            rows = execution.checkpoint(decoded)
     except Exception as error:
         if not is_external(error):
             raise
         log.info("The engine could not read every line of %s, so the driver reads it alone.", name)
         log.debug("The engine said: %s", cause_of(error))
         return None
-    optional = [column for column in OPTIONAL_COLUMNS if column in decoder.schema.names]
+    optional = optional_columns(decoder.schema)
     counts = rows.select(*optional).to_spark().agg(*map(F.count, optional)).collect()[0]
-    return rows, [column for column, count in zip(optional, counts, strict=True) if count]
+    unused = {column for column, count in zip(optional, counts, strict=True) if not count}
+    return rows.select(*(column for column in decoder.schema.names if column not in unused))
 
 
 def _engine_can_read(parser: LineParser, file: Location) -> bool:

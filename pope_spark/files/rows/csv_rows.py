@@ -149,6 +149,8 @@ class _Parser:
         def counted_lines() -> Iterator[str]:
             nonlocal start, size
             for number, line in lines:
+                if '\\"' in line:
+                    line = _with_doubled_quotes(line, layout.delimiter, is_inside_quotes=bool(start))
                 if start:
                     size += 1  # the line feed inside a quoted cell
                 else:
@@ -213,6 +215,26 @@ def _quotes_are_regular(block: pa.Buffer, delimiter: str) -> bool:
     cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{separator}]*)'
     whole = rf"^{cell}(?:[\r\n{separator}]{cell})*$"
     return bool(pc.match_substring_regex(pa.scalar(block.to_pybytes(), pa.large_binary()), whole).as_py())
+
+
+def _with_doubled_quotes(line: str, delimiter: str, is_inside_quotes: bool) -> str:
+    """Rewrite a line whose quotes are escaped with backslashes, as Spark writes them. A standard line is kept."""
+    whole, separator = '"' * is_inside_quotes + line, re.escape(delimiter)
+
+    def fit(content: str) -> int:
+        """Return 2 if quoted cells of this content make the whole line, 1 if the last is still open, and else 0."""
+        cell = rf'(?: *"{content}"|(?! *")[^"{separator}]*+)'
+        found = re.fullmatch(rf'(?:{cell}{separator})*+(?:{cell}|( *"{content}))', whole)
+        return 0 if not found else 1 if found[1] else 2
+
+    escaped = r'(?:[^"\\]|\\.)*+'
+    if fit(escaped) <= fit('(?:[^"]|"")*+'):
+        return line
+
+    def unescaped(cell: re.Match[str]) -> str:
+        return re.sub(r'\\([\\"])', lambda found: '""' if found[1] == '"' else "\\", cell[0])
+
+    return re.sub(rf'"{escaped}"?', unescaped, whole)[is_inside_quotes:]
 
 
 def _may_repeat_header(cells: pa.ChunkedArray, key: str) -> bool:

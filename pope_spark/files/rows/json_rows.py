@@ -155,6 +155,8 @@ class _Parser:
         # Arrow also takes records that span lines or share one, and a bare `null`.
         if not pc.all(pc.starts_with(lines, "{")).as_py():
             return None
+        if any(path[:depth] in self._types for path in self._types for depth in range(1, len(path))):
+            return None  # a schema cannot ask for a whole object and for one of its fields
         text = join_lines(lines)
         try:
             table = pyarrow.json.read_json(

@@ -1,6 +1,6 @@
 """Read tables whose columns have types: Parquet files, Delta tables, and DataFrames in memory."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 
@@ -102,23 +102,18 @@ def check_sizes(file: Location, parquet: pq.ParquetFile, columns: Collection[str
                 raise too_long(f"{file}, column {chunk.path_in_schema!r}")
 
 
-def parquet_rows(file: Location, hints: ReadHints, constants: Mapping[str, str | None] | None = None) -> TypedRows:
-    """Open a Parquet file. `constants` are the partition columns in the file's path."""
+def parquet_rows(file: Location, hints: ReadHints) -> TypedRows:
     with open_parquet(file) as parquet:
-        stored = parquet.schema_arrow
-    added = {key: pa.scalar(value, pa.string()) for key, value in (constants or {}).items() if key not in stored.names}
+        schema = parquet.schema_arrow
 
     def read(paths: list[FieldPath]) -> Iterator[pa.RecordBatch]:
         with open_parquet(file) as parquet:
             check_sizes(file, parquet, {path[0] for path in paths}, hints.parse_limit)
-            columns = [".".join(_through_structs(stored, path)) for path in paths if path[0] not in added]
+            columns = [".".join(_through_structs(schema, path)) for path in paths]
             for batch in parquet.iter_batches(hints.block_rows, columns=list(dict.fromkeys(columns))):
                 batch.validate(full=True)
-                for key, value in added.items():
-                    batch = batch.append_column(key, pa.repeat(value, len(batch)))
                 yield batch
 
-    schema = pa.schema([*stored, *((key, pa.string()) for key in added)], stored.metadata)
     return TypedRows(file, hints, "parquet", schema, read)
 
 

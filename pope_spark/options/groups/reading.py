@@ -102,6 +102,16 @@ class FileOptions(ColumnNames, RecordLimit, title="Reading annotations"):
     absent_column: str | None = option(
         text("NAME"), "the column of objects that are verified to be absent; `absent` if not given", default=None
     )
+    label_column: str | None = option(
+        text("NAME"),
+        "the column that says yes, no or unknown of each object, or `none`; `present` or `label` if not given",
+        default=None,
+    )
+    score_column: str | None = option(
+        text("NAME"),
+        "the column that says how sure each object is, or `none`; `confidence` or `score` if not given",
+        default=None,
+    )
     separator: str | None = option(
         text("TEXT", "`space`, `none` or one character", lambda given: given in ("space", "none") or len(given) == 1),
         "the separator between names in one cell: a character, `space` or `none`",
@@ -124,13 +134,13 @@ class FileOptions(ColumnNames, RecordLimit, title="Reading annotations"):
     )
     min_score: float | None = option(
         number(),
-        "the lowest score at which a detection counts as present; if not given, 0.98 for the output of `detect`",
+        "the lowest score at which an object counts as present; if not given, 0.98 for the output of `detect`",
         default=None,
     )
     unsure_score: float | None = option(
         number(),
-        "objects detected with a score from this up to --min-score are never asked about; if not given, half of "
-        "--min-score, or 0.01 for the output of `detect`",
+        "objects with a score from this up to --min-score are never asked about, and lower ones are ignored; if not "
+        "given, half of --min-score for detections, 0.01 for the output of `detect`, and otherwise no limit",
         default=None,
     )
     min_area: float = option(
@@ -149,7 +159,7 @@ class ReadOptions(FileOptions, title="Reading annotations"):
     )
     where: str | None = option(
         text("SQL", "a SQL condition", str.strip),
-        "keep only the rows of a table that match this condition",
+        "use only the rows of a table that match this condition",
         default=None,
     )
 
