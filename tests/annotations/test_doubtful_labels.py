@@ -183,7 +183,7 @@ def test_open_images_needs_its_hierarchy_for_counts(sail, tmp_path):
     ]
 
 
-def test_its_layout_with_plain_names_only_warns(sail, tmp_path, caplog):
+def test_another_data_set_in_its_layout_needs_no_hierarchy(sail, tmp_path):
     boxes = open_images(tmp_path, "pen", "pen")
     pope_spark.build(boxes, tmp_path / "out", strategies="count", spark=sail.spark)
-    assert "pass `hierarchy`" in caplog.text
+    assert len(rows_of(tmp_path / "out", "probes")) == 4

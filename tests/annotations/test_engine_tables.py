@@ -51,6 +51,7 @@ def test_parquet_from_any_writer(engine, open_on, read_labels, tmp_path, writer)
     path = tmp_path / "a.parquet"
     WRITERS[writer](path)
     assert read_labels(open_on(engine, path)) == EXPECTED
+    assert read_labels(open_on(engine, path, where="image != ''")) == EXPECTED  # the engine reads it
     assert read_labels(path) == EXPECTED
 
 

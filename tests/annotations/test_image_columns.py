@@ -67,6 +67,12 @@ def test_every_type_gives_the_same_text_and_is_kept(engine, open_on, table_as):
         assert column(open_on(engine, path, named={"part": name}), "part") == {"a": [typed[name][1]]}
 
 
+def test_a_pandas_category_under_where(engine, open_on, table_as):
+    words = pa.array(["x"]).dictionary_encode()
+    path = table_as("parquet", pa.table({"image": ["a"], "object": words, "source": words}))
+    assert column(open_on(engine, path, wanted=["part"], where="source = 'x'"), "part") == {"a": ["x"]}
+
+
 def test_a_list_gives_several_values_and_a_record_none(sail, open_on, table_as):
     rows = [{"image": "a", "objects": ["dog"], "source": {"url": "u"}, "sites": [3, None, 4]}]
     for kind in ("parquet", "jsonl"):
@@ -198,6 +204,9 @@ def test_which_inputs_cannot_prove_an_absence(sail, open_on, write):
     assert "GQA names objects freely" in open_on(sail, graph).cannot_prove_absence
     assert "image-level labels" in open_on(sail, boxes, categories={"/m/1": "dog"}).cannot_prove_absence
     assert open_on(sail, boxes, labels, categories={"/m/1": "dog"}).cannot_prove_absence is None
+    for image, is_open_images in (("000026e7ee790996", True), ("a.jpg", False)):
+        named = write("named.csv", f"ImageID,LabelName,XMin,XMax,YMin,YMax\n{image},Dog,0,1,0,1\n")
+        assert bool(open_on(sail, named).cannot_prove_absence) == is_open_images
 
 
 def test_properties_survive_in_a_table(sail, open_on, write, tmp_path):

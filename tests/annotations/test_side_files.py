@@ -167,3 +167,15 @@ def test_a_list_of_images_may_be_empty_only_on_request(write, text):
     assert read_image_lists(path, may_be_empty=True) == [(str(path), [])]
     with pytest.raises(InputError, match="lists no image"):
         read_image_lists(path)
+
+
+def test_no_list_of_images_is_passed_over(write, tmp_path, monkeypatch):
+    write("lists/README.txt", "Our lists")
+    with pytest.raises(InputError, match="lists no image"):
+        read_image_lists(tmp_path / "lists", may_be_empty=True)
+    write("lists/a.txt", "a.jpg")
+    write("lists/b.csv", "image\nb.jpg")
+    assert read_image_ids(tmp_path / "lists") == ["a.jpg", "b.jpg"]
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="is 'lists' an id, or"):
+        read_image_ids(["lists"])

@@ -207,3 +207,11 @@ def test_files_that_name_each_others_images(read_labels, write):
         with pytest.raises(InputError, match=r"is 'b\.jpg', which .*b\.xml is named after"):
             read_labels(given)
     assert read_labels(folder, ids_from="file-name") == {"a.jpg": ["dog"], "b.jpg": ["cat"]}
+
+
+def test_an_image_for_actions_says_nothing_of_other_objects(read_labels, write):
+    write("VOC/Annotations/a.xml", voc(thing("person", "<actions/>"), file_name=""))
+    write("VOC/Annotations/b.xml", voc(thing("person", "<actions/>"), file_name=""))
+    write("VOC/Annotations/c.xml", voc(thing("dog"), file_name=""))
+    folder = write("VOC/ImageSets/Main/val.txt", "b\nc\n").parents[2]
+    assert read_labels(folder, column="unknown") == {"a": ["dog"], "b": [], "c": []}

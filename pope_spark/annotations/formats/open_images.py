@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,6 @@ from pope_spark.files.location import Location
 from pope_spark.files.rows.csv_layout import find_layout
 from pope_spark.kernels.boxes import INSTANCE, INSTANCES, instances_column
 from pope_spark.options.groups.reading import ReadOptions
-from pope_spark.progress import log
 
 _KEY_COLUMNS = ("imageid", "labelname")
 _CORNERS = ("xmin", "xmax", "ymin", "ymax")
@@ -75,6 +75,9 @@ class OpenImages(Format):
                 f"{discovered.files[0]} holds labels, which have no areas. For --min-area, also pass the boxes' file."
             )
 
+        # Other data sets borrow this layout, but have neither its codes nor its ids.
+        is_genuine = bool(classes) or any(decoder.has_original_ids for decoder in files)
+
         def diagnose() -> None:
             for part in parts:
                 part.diagnose()
@@ -86,8 +89,8 @@ class OpenImages(Format):
             lambda image: next(filter(None, (part.locate(image) for part in parts)), None),
             diagnose,
             negatives="verified" if any(decoder.verifies for decoder in files) else "unannotated",
-            caveat=_CAVEAT if classes else None,
-            cannot_prove_absence=_ONLY_BOXES if classes and not labels else None,
+            caveat=_CAVEAT if is_genuine else None,
+            cannot_prove_absence=_ONLY_BOXES if is_genuine and not labels else None,
             classes=tuple(dict.fromkeys(classes.values())) or None,
             class_names=classes,
             shared_names=shared_names(classes.values()),
@@ -114,8 +117,6 @@ def require_hierarchy(sources: Sequence[Source]) -> None:
                 f"{source.name}: `count` and `position` need --hierarchy. {cause}.\n"
                 "Pass --hierarchy bbox_labels_600_hierarchy.json, with the class descriptions in --categories."
             )
-        if source.format == "open-images":  # with names in place of codes, it may be another data set in this layout
-            log.warning("%s: %s. If these are its classes, pass --hierarchy.", source.name, cause)
 
 
 def _has_key_columns(file: Location) -> bool:
@@ -162,6 +163,7 @@ class _LabelsOrBoxes(Decoder):
         is_machine = [self._from_machine(pa.record_batch({"source": texts(each, "source")})).all() for each in blocks]
         if "imageid" in self.where_types:
             self.where_types["imageid"] = pa.string()
+        self.has_original_ids = bool(re.fullmatch("[0-9a-f]{16}", str(rows.first(("imageid",))).strip()))
         self.verifies = not self.has_boxes and not (is_machine and all(is_machine))
 
     def records(self, block: Block) -> dict[str, pa.Array]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from pope_spark.annotations.areas import ROTATION_FIELDS, is_rotated, large_enough
@@ -37,14 +38,9 @@ class Voc(Document):
         return _is_split_file(file.location) or (file.start.startswith("<") and "<annotation" in file.start)
 
     def parse(self, location: Location, files: Sequence[Location], options: ReadOptions) -> ParsedDocument:
-        notes = []
         if _is_split_file(location):
             files = _split_files(location)
-        elif len(files) > 1 and (splits := files[0].parent.parent / "ImageSets" / "Main").children():
-            notes.append(
-                f"every XML file was read, and some may mark only people; for one split, pass a list in {splits}"
-            )
-        return ParsedDocument(_records(files, options), notes=notes)
+        return ParsedDocument(_records(files, options))
 
 
 def _is_split_file(file: Location) -> bool:
@@ -52,14 +48,27 @@ def _is_split_file(file: Location) -> bool:
 
 
 def _split_files(split: Location) -> list[Location]:
-    folder = split.parent.parent.parent / "Annotations"
+    return [split.parent.parent.parent / "Annotations" / f"{image}.xml" for image in _listed_ids(split)]
+
+
+def _listed_ids(split: Location) -> list[str]:
     # A list for one class adds 1, 0 or -1 to each id.
-    ids = [re.sub(r"\s+-?[01]$", "", line) for _, line in numbered_lines(split)]
-    return [folder / f"{image}.xml" for image in dict.fromkeys(ids) if image]
+    ids = (re.sub(r"\s+-?[01]$", "", line) for _, line in numbered_lines(split))
+    return list(filter(None, dict.fromkeys(ids)))
+
+
+def _fully_annotated(folder: Location) -> set[str]:
+    """Return the ids in the lists for detection, which lie beside the folder of XML files."""
+    lists = (folder.parent / "ImageSets" / "Main").children()
+    return {image for file in lists if file.suffix == ".txt" and "_" not in file.name for image in _listed_ids(file)}
 
 
 def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record]:
+    """Yield each file's record. In the images that VOC has only for actions, any object but a person is unknown."""
     ids = ImageIdResolver("<filename>", options.ids_from, files)
+    fully_annotated = cache(_fully_annotated)
+    names: set[str] = set()
+    only_people = []
     for file in files:
         root = _parse(file, options.max_record_bytes)
         image = ids.of(file, _text(root, "filename"))
@@ -69,7 +78,14 @@ def _records(files: Sequence[Location], options: ReadOptions) -> Iterator[Record
             labels = [_label(root, thing, options) for thing in things]
         size = _text(root, "size/width"), _text(root, "size/height")
         instances = [_instance(thing, size) for thing in things] if wants_instances(options) else None
-        yield record_of(image, labels, instances=instances, size=size)
+        record = record_of(image, labels, instances=instances, size=size)
+        names.update(name for name, _ in labels)
+        has_actions = root.find("object/actions") is not None and {name for name, _ in labels} == {"person"}
+        if has_actions and file.name.partition(".")[0] not in fully_annotated(file.parent):
+            only_people.append(record)
+        else:
+            yield record
+    yield from (record._replace(unknown=sorted(names - {"person"}) or None) for record in only_people)
 
 
 def _instance(thing: Any, size: Sequence[str]) -> Instance:

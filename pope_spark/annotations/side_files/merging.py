@@ -36,6 +36,11 @@ def list_sources(given: Any, flag: str, column: str) -> list[Any]:
         return [given]
     if not any(map(_is_source, given)):
         if given and all(map(_exists_without_suffix, given)):
+            if column == "image":  # the images of a list that was not read would stay in
+                raise InputError(
+                    f"{flag}: is {_in_order(given)[0]!r} an id, or the file or folder of that name?\n"
+                    f'Pass a pathlib.Path to read it, or {{"image": [...]}} for ids.'
+                )
             log.warning(
                 "%s: %r is read as a value, although a file or folder has that name. To read it, pass a pathlib.Path.",
                 flag,

@@ -4,6 +4,7 @@ In every reader, `given` is a path, a value in memory, or a list of these, which
 rows. `limit` is the largest record in bytes. Bad content raises InputError.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -43,6 +44,7 @@ _LIMIT = ReadHints.max_record_bytes
 #: Open Images puts every class below this root code, which is not a class itself.
 _VIRTUAL_ROOT = "/m/0bl9f"
 _LONGEST_ID = 4096
+_PROSE = re.compile(r"(^|/)(readme|licen[cs]e|notice|notes)[^/]*$", re.IGNORECASE)
 
 
 def read_synonyms(given: Any, limit: int = _LIMIT) -> dict[str, str]:
@@ -165,9 +167,11 @@ def read_image_lists(
     given: Any, flag: str = "--exclude-images", limit: int = _LIMIT, *, may_be_empty: bool = False
 ) -> list[tuple[str, list[str]]]:
     """Return the name and the distinct image ids of each of an option's lists."""
-    lists = [(source_name(each, flag), _image_ids(each, flag, limit)) for each in list_sources(given, flag, "image")]
-    for name, ids in lists:
-        if not (ids or may_be_empty):
+    sources = list_sources(given, flag, "image")
+    lists = [(source_name(each, flag), _image_ids(each, flag, limit)) for each in sources]
+    for source, (name, ids) in zip(sources, lists, strict=True):
+        # A folder without ids is more likely the wrong folder than an empty list.
+        if not ids and (not may_be_empty or (is_path(source) and Location.parse(source).is_dir())):
             raise InputError(f"{name} lists no image. Put one id on each line.")
     return lists
 
@@ -218,7 +222,8 @@ def _question_rows(
             fields = resolve_label_field(rows, fields, label_field)
         if len(roles) == len(rows.columns) == 1:
             fields.setdefault(roles[0], (rows.columns[0],))
-        if "image" in fields and (is_named or not rows.name.endswith(".txt")):
+        is_prose = rows.name.endswith(".txt") and (len(roles) > 1 or _PROSE.search(rows.name))
+        if "image" in fields and (is_named or not is_prose):
             yield from rows.records(fields)
         elif is_named and rows.columns:
             raise InputError(f"{rows.name} has no column `image`. Its columns are: {', '.join(rows.columns):.200}")
