@@ -7,6 +7,7 @@ import numpy as np
 
 from pope_spark.scoring.bootstrap import MIN_IMAGES, Floats, interval
 from pope_spark.scoring.catalogue import model_label
+from pope_spark.scoring.store import Score
 
 _SEED_TAG = "seed"
 
@@ -36,7 +37,12 @@ class Candidate:
     values: dict[str, float]
     #: Each criterion in each resample of the images. All candidates of a section share the resamples.
     resamples: dict[str, Floats]
-    seeds: int = 1
+    #: The stored scores that it stands for.
+    scores: Sequence[Score] = ()
+
+    @property
+    def seeds(self) -> int:
+        return len(self.scores)
 
     @property
     def label(self) -> str:
@@ -95,4 +101,6 @@ def _mean(group: list[Candidate]) -> Candidate:
     first = group[0]
     values = {name: float(np.mean([each.values[name] for each in group])) for name in first.values}
     resamples = {name: np.mean([each.resamples[name] for each in group], axis=0) for name in first.resamples}
-    return Candidate(first.model, without_seed(first.tags), values, resamples, len(group))
+    return Candidate(
+        first.model, without_seed(first.tags), values, resamples, [score for each in group for score in each.scores]
+    )

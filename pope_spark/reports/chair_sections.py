@@ -30,19 +30,23 @@ def chair_sections(scores: list[StoredChairScore]) -> list[Section]:
 
 
 def _section(title: str, scores: Sequence[StoredChairScore]) -> Section:
-    results, each_seed, examples = {}, [], {}
-    for score in sorted(scores, key=lambda score: (score.result["chair_s"], score.model)):
-        name = model_label(score.model, score.tags)
+    results, each_seed, unranked, examples = {}, [], [], {}
+    for score in sorted(scores, key=lambda score: (score.missing > 0, score.result["chair_s"], score.model)):
+        name = model_label(score.model, score.tags) + (" (incomplete)" if score.missing else "")
         judgements = score.judgements()
         results[name], examples[name] = score.result, _examples(score.result, judgements)
-        each_seed.append(_candidate(score, judgements))
+        if score.missing:
+            unranked.append((name, f"{score.missing:,} without a caption"))
+        else:
+            each_seed.append(_candidate(score, judgements))
     first = next(iter(results.values()))
     criterion = Criterion(_CHAIR_S, lower_is_better=True, images=first["images"])
     candidates = best_first(mean_over_seeds(each_seed), criterion)
     companions = {_RECALL: percent, _LENGTH: _words}
-    best = best_model(candidates, criterion, companions)
+    best = best_model(candidates, criterion, companions, unranked)
+    coverage = [_coverage(candidates[:2])] if candidates else []
     topics = [
-        Topic(best.title, [*best.answers, _coverage(candidates[:2])], best.panels),
+        Topic(best.title, [*best.answers, *coverage], best.panels),
         *trends(candidates, [criterion, Criterion(_RECALL, lower_is_better=False, images=criterion.images)], _PLOTS),
         _mistakes(results, examples),
         Topic("All metrics", [], [_metrics(results)]),
@@ -65,7 +69,9 @@ def _candidate(score: StoredChairScore, judgements: Sequence[Judgement]) -> Cand
     }
     values = {name: np.nan if value is None else value for name, value in found.items()}
     resamples = resampled_metrics(judgements)
-    return Candidate(score.model, score.tags, values, {_CHAIR_S: resamples["chair_s"], _RECALL: resamples["recall"]})
+    return Candidate(
+        score.model, score.tags, values, {_CHAIR_S: resamples["chair_s"], _RECALL: resamples["recall"]}, [score]
+    )
 
 
 def _coverage(candidates: Sequence[Candidate]) -> str:

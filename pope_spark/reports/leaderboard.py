@@ -6,12 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from pope_spark.reports.candidates import Candidate, Criterion, Lead, lead_of, points
+from pope_spark.reports.flags import caveats, unparsed_answers
 from pope_spark.reports.parts import Cell, Panel, Row, Table, Topic, Whisker, percent, with_interval
 from pope_spark.reports.simultaneous import critical_value, from_each_earlier, standard_errors
 from pope_spark.scoring.bootstrap import MIN_IMAGES, interval
+from pope_spark.scoring.made_with import unlike_settings
 
 #: The metrics that stand beside the criterion, each with the function that formats it.
 Companions = Mapping[str, Callable[[float | None], str]]
+
+#: The marks that `table` uses too.
+_UNPARSED, _UNLIKE = "*", "\N{DOUBLE DAGGER}"
+_MARKS = {
+    _UNPARSED: "Some answers are unparsed.",
+    _UNLIKE: "Its answers and those of the best were made with unlike settings.",
+}
 
 
 def best_model(
@@ -20,8 +29,11 @@ def best_model(
     """Return the verdict and the leaderboard. `unranked` has the name of each score that is left out, and why."""
     leads = leads_of_the_best(ranked, criterion)
     rows: list[Row] = []
+    used_marks: set[str] = set()
     for candidate, comparison in zip(ranked, _comparison_cells(leads, criterion), strict=False):
         value = with_interval(candidate.value(criterion.name), interval(candidate.resamples[criterion.name]))
+        marks = _marks(candidate, ranked[0])
+        value, used_marks = replace(value, text=value.text + marks), used_marks | set(marks)
         others = [formatted(candidate.value(name)) for name, formatted in companions.items()]
         rows.append([candidate.label, value, *others, *comparison])
     rows += [[name, "-", *("-" for _ in companions), "", "", reason] for name, reason in unranked]
@@ -35,8 +47,16 @@ def best_model(
     )
     if any(lead.low > 0 and not lead.is_real for lead in leads) and not criterion.has_few_images:
         note += f" But among {len(ranked)} models some are clear by chance, and the verdicts allow for that."
+    note += "".join(f" {mark} {meaning}" for mark, meaning in _MARKS.items() if mark in used_marks)
     panel = Panel("Leaderboard", note, tables=[Table(header, rows)], wide=True)
-    return Topic("Which model is best?", [_verdict(ranked, leads, criterion)], [panel])
+    compared = [score for candidate in ranked[:2] for score in candidate.scores]
+    verdict = " ".join([_verdict(ranked, leads, criterion), *caveats(compared)])
+    return Topic("Which model is best?", [verdict], [panel])
+
+
+def _marks(candidate: Candidate, best: Candidate) -> str:
+    is_unlike = unlike_settings([*best.scores, *candidate.scores])
+    return (_UNPARSED if unparsed_answers(candidate.scores) else "") + (_UNLIKE if is_unlike else "")
 
 
 def leads_of_the_best(ranked: Sequence[Candidate], criterion: Criterion) -> list[Lead]:
@@ -64,10 +84,11 @@ def _verdict(ranked: Sequence[Candidate], leads: Sequence[Lead], criterion: Crit
     if not leads:
         return f"{best.label} has {value}. There is no other complete score to compare it with."
     second, lead = ranked[1].label, leads[0]
-    verdict = f"{best.label} is best, with {value}. It leads {second} by {lead}"
+    is_unlike = bool(unlike_settings([*best.scores, *ranked[1].scores]))
+    verdict = f"{best.label} {'scores' if is_unlike else 'is'} best, with {value}. It leads {second} by {lead}"
     if lead.size == 0:
         verdict = f"{best.label} and {second} tie, with {value}."
-    elif criterion.has_few_images:
+    elif criterion.has_few_images or is_unlike:
         verdict += "."
     elif lead.is_real:
         verdict += ", so the lead is real."

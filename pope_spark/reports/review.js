@@ -174,7 +174,7 @@ function draw() {
   element("#conflicts").textContent = conflicts().join(" ");
   element("#estimate").textContent = estimate(current).join("\n");
   const savedAt = Number(progress.get("saved at"));
-  element("#command").hidden = !savedAt;
+  element("#command").hidden = !savedAt || isUnsaved();
   element("#command code").textContent = `--corrections ${fileName(savedAt)}`;
   element("#warning").hidden = progress.isStored;
 }

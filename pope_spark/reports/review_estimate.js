@@ -28,7 +28,7 @@ function estimate(answers) {
   const lines = [judged.length ? `Random sample: ${wrongAmong(judged).join(" labels are wrong, ")}.` : "Random sample:"];
   for (const label of ["no", "yes"]) {
     const part = judged.filter((each) => each.was === label);
-    if (part.length) lines.push(`“${label}” labels: ${wrongAmong(part).join(", ")}.`);
+    if (part.length) lines.push(`“${label}” labels: ${wrongAmong(part).join(" wrong, ")}.`);
   }
   if (judged.length < sample.length) lines.push(`${sample.length - judged.length} unclear question(s) are left out.`);
   if (review.is_sample_corrected) {

@@ -15,7 +15,7 @@ from pope_spark.reports.trends import Plot, trends
 from pope_spark.scoring.bootstrap import MIN_IMAGES, Floats, resampled_counts
 from pope_spark.scoring.catalogue import by_question_set, current_scores, model_label, set_names
 from pope_spark.scoring.metrics import CELLS, confusion
-from pope_spark.scoring.parser_change import warn_of_parser_change
+from pope_spark.scoring.rescoring import with_current_verdicts
 from pope_spark.scoring.score_folder import StoredScore
 
 _MEAN_F1, _FALSE_YES_RATE, _MISS_RATE = "mean F1", "false-yes rate", "miss rate"
@@ -30,7 +30,7 @@ def score_sections(scores: list[StoredScore]) -> list[Section]:
 
 
 def _section(title: str, scores: list[StoredScore]) -> Section:
-    warn_of_parser_change(scores)
+    scores = with_current_verdicts(scores)
     named = {_name(score): score for score in sorted(scores, key=_rank)}
     images, small_strategies = _image_counts(scores[0])
     criterion = Criterion(_MEAN_F1, lower_is_better=False, images=images)
@@ -81,7 +81,9 @@ def _candidate(score: StoredScore) -> Candidate:
     cells, size = strategy * CELLS + score.outcome_arrays().cell, len(score.strategies) * CELLS
     values = _metrics(np.bincount(cells, minlength=size), score)
     resamples = _metrics(resampled_counts(image, cells, size), score)
-    return Candidate(score.model, score.tags, {name: float(value) for name, value in values.items()}, resamples)
+    return Candidate(
+        score.model, score.tags, {name: float(value) for name, value in values.items()}, resamples, [score]
+    )
 
 
 def _metrics(counts: Any, score: StoredScore) -> dict[str, Floats]:

@@ -6,7 +6,7 @@ checkpoints alone. The intervals of all comparisons, of all metrics, hold at onc
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Setbacks:
     #: The checkpoints that were worse only for a time, and the largest of their rises.
     passing: list[int]
     peak: Rise | None
+    #: The largest return from a brief dip to the level before it. The other fields disregard such dips.
+    rebound: Rise | None = None
 
 
 def find_setbacks(metrics: Mapping[str, Losses]) -> dict[str, Setbacks]:
@@ -57,7 +59,7 @@ def find_setbacks(metrics: Mapping[str, Losses]) -> dict[str, Setbacks]:
         for comparisons in kind(losses.resamples)
     )
     found = {name: _setbacks(losses, critical) for name, losses in metrics.items()}
-    return {name: setbacks for name, setbacks in found.items() if setbacks.lasting or setbacks.peak}
+    return {name: setbacks for name, setbacks in found.items() if setbacks.lasting or setbacks.peak or setbacks.rebound}
 
 
 def _from_each_stretch(rows: Floats) -> Iterator[Floats]:
@@ -84,13 +86,17 @@ class _Differences:
 
 
 def _setbacks(losses: Losses, critical: float) -> Setbacks:
-    """Return the setbacks. If there is a lasting one even without the lucky dips, the end of a dip is not its date."""
-    everything = list(range(len(losses.values)))
-    if dips := _lucky_dips(_Differences(from_each_earlier, losses, critical)):
-        setbacks = _setbacks_among([each for each in everything if each not in dips], losses, critical)
-        if setbacks.lasting:
-            return setbacks
-    return _setbacks_among(everything, losses, critical)
+    """Return the setbacks, apart from the lucky dips: the end of one would otherwise date every later decline."""
+    pairs = _Differences(from_each_earlier, losses, critical)
+    dips = _lucky_dips(pairs)
+    others = [each for each in range(len(losses.values)) if each not in dips]
+    rebounds = [
+        Rise([dip], [int(later)], pairs.sizes[dip, later], pairs.margins[dip, later])
+        for dip in sorted(dips)
+        for later in np.flatnonzero(pairs.is_worse[dip])[:1]
+    ]
+    rebound = max(rebounds, key=lambda rise: rise.size, default=None)
+    return replace(_setbacks_among(others, losses, critical), rebound=rebound)
 
 
 def _lucky_dips(pairs: _Differences) -> set[int]:

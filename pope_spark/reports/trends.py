@@ -8,6 +8,7 @@ import numpy as np
 from pope_spark.reports import charts
 from pope_spark.reports.candidates import Candidate, Criterion, best_first, points
 from pope_spark.reports.checkpoints import Series, checkpoint_series
+from pope_spark.reports.flags import caveats
 from pope_spark.reports.parts import Panel, Topic, percent
 from pope_spark.reports.setbacks import Losses, Rise, Setbacks, find_setbacks
 
@@ -42,7 +43,8 @@ def _verdicts(series: Series, criteria: Sequence[Criterion]) -> list[str]:
     found = find_setbacks(losses)
     if steady := [f"the {name}" for name in losses if name not in found]:
         opening += f" No checkpoint is clearly worse than an earlier one in {_listed(steady, 'or')}."
-    opening += f" This allows for all comparisons among the {len(series.members)} checkpoints."
+    opening += f" The verdicts allow for all comparisons among its {len(series.members)} checkpoints."
+    opening = " ".join([opening, *caveats([score for member in series.members for score in member.scores])])
     return [opening, *(_describe(series, each, found[each.name]) for each in criteria if each.name in found)]
 
 
@@ -76,6 +78,12 @@ def _describe(series: Series, criterion: Criterion, setbacks: Setbacks) -> str:
     if setbacks.peak:
         start = "It was also" if sentences else f"{subject} was"
         sentences.append(f"{start} worse for a time, at {_name(series, setbacks.passing)}: {figures(setbacks.peak)}.")
+    if setbacks.rebound:
+        start = "It" if sentences else subject
+        dip = _name(series, setbacks.rebound.before)
+        sentences.append(
+            f"{start} was better at {dip}, and then went back to its earlier level: {figures(setbacks.rebound)}."
+        )
     return " ".join(sentences)
 
 

@@ -19,9 +19,11 @@ def test_scores(tmp_path, show, cli):
     page = show(tmp_path / "r.html")
     assert [(row[0], row[1].split()[0]) for row in rows(panel(page, "Leaderboard"))] == [
         ("1.10", "100.0"),
-        (MODEL, "50.0"),
+        (MODEL, "50.0*"),
     ]
     assert "fewer than 30 images" in answers(page)[0]
+    assert "include 1 unparsed answer(s)" in answers(page)[0]
+    assert "* Some answers are unparsed." in panel(page, "Leaderboard").text_content()
     page.get_by_label("Model").select_option(label=MODEL)
     assert rows(page.locator(".objects")) == [[MARKED_UP, "1", "2", "50.0"]]
     page.get_by_label("Show").select_option("Unparsed answers")

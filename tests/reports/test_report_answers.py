@@ -46,6 +46,8 @@ def test_no_model_wins_by_its_luckiest_seed(tmp_path, show_report):
     store(tmp_path, "lucky", 0, 0, tag="seed=1")
     store(tmp_path, "lucky", 20, 20, tag="seed=2")
     store(tmp_path, "steady", 5, 5)
+    # A later, incomplete score does not displace the complete one.
+    score(**write_case(tmp_path, LABELS, ["yes"]), model="steady", scores=tmp_path / "scores", allow_missing=True)
     board = rows(panel(show_report(), "Leaderboard"))
     assert [(row[0], row[1].split()[0]) for row in board] == [("steady", "90.0"), ("lucky (mean of 2 seeds)", "80.0")]
 
@@ -157,18 +159,29 @@ def test_a_folder_with_only_chair_scores(tmp_path, show_report):
     records = [{"image": f"{n}.jpg", "objects": ["dog"]} for n in range(40)] + [{"image": "x.jpg", "objects": ["cat"]}]
     annotations = write_lines(tmp_path / "pets.jsonl", records)
     wordy = "\N{DOG FACE} <b>A dog</b> and two cats."
-    for model, texts in [("wordy", [wordy] * 20 + ["A dog."] * 20), ("terse", ["A dog."] * 30 + ["An animal."] * 10)]:
-        given = [{"image": f"{n}.jpg", "caption": text} for n, text in enumerate(texts)]
+    for model, limit, texts in [
+        ("wordy", 512, [wordy] * 20 + ["A dog."] * 20),
+        ("terse", 64, ["A dog."] * 30 + ["An animal."] * 10),
+        ("terse", 64, ["A dog."] + [""] * 39),
+        ("silent", 64, ["A dog."] + [""] * 39),
+    ]:
+        asked_with = {"model": model, "describe": True, "prompt": "Describe it.", "max_tokens": limit}
+        given = [{"image": f"{n}.jpg", "answer": text, "asked_with": asked_with} for n, text in enumerate(texts)]
         captions = write_lines(tmp_path / "captions.jsonl", given)
-        chair(captions=captions, annotations=annotations, model=model, scores=tmp_path / "scores")
+        chair(captions=captions, annotations=annotations, model=model, scores=tmp_path / "scores", allow_missing=True)
     page = show_report()
     assert page.locator("h2").all_text_contents() == ["Captions: pets"]
     assert [[row[0], row[1].split()[0], *row[2:4], row[-1]] for row in rows(panel(page, "Leaderboard"))] == [
         ["terse", "0.0", "75.0", "2.0 words", "best"],
-        ["wordy", "50.0", "100.0", "4.0 words", "behind"],
+        ["wordy", "50.0‡", "100.0", "4.0 words", "behind"],
+        ["silent (incomplete)", "-", "-", "-", "39 without a caption"],
     ]
     assert "It leads wordy by 50.0 points" in answers(page)[0]
+    assert answers(page)[0].endswith(
+        "). These scores were made with unlike settings, which may cause a difference: token limit 64 or 512."
+    )
+    assert page.locator("section .flag").all_text_contents() == ["1 of 3 scores incomplete", "unlike settings"]
     assert page.locator("blockquote span").all_text_contents() == [wordy]
     assert page.locator("mark").all_text_contents() == ["cats"]
     page.emulate_media(media="print")
-    assert page.get_by_text("The HTML file has all 2.").is_visible()
+    assert page.get_by_text("The HTML file has all 3.").is_visible()

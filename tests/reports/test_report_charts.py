@@ -14,7 +14,7 @@ LONG_NAME = "w" * 54
 SERIES = {
     "<b>jump</b>-step{}": {90: (24, 6), 200: (24, 6), 1000: (9, 27)},
     f"{LONG_NAME}-step{{}}": {step: (10, 4 + 2 * step) for step in range(1, 21)},
-    "dip step={}": {1: (10, 6), 2: (10, 70), 3: (10, 6), "4 rerun=1": (10, 30), "final": (10, 30)},
+    "dip step={}": {1: (20, 6), 2: (0, 90), 3: (20, 6), "4 rerun=1": (20, 30), "final": (20, 30)},
 }
 UNRELATED = ["llava-v1.5-7b", "llava-v1.6-7b", "m-int4", "m-int8", "m temperature=0", "m temperature=1"]
 
@@ -113,8 +113,9 @@ def test_a_steady_rise_is_dated_from_its_start(page):
 def test_a_lasting_jump_is_told_from_a_passing_one(page):
     verdict = said_of(page, "The false-yes rate of dip")
     assert "worse since step 4 rerun=1: 30.0 at step final against 6.0 at step 3" in verdict
-    assert "also worse for a time, at step 2: 70.0 at step 2 against 6.0 at step 1" in verdict
+    assert "also worse for a time, at step 2: 90.0 at step 2 against 6.0 at step 1" in verdict
     assert "worse since step 4 rerun=1" in said_of(page, "The mean F1 of dip")
+    assert "was better at step 2, and then went back to its earlier level" in said_of(page, "The miss rate of dip")
 
 
 def test_every_model_has_its_auroc_and_the_best_a_curve(page):

@@ -112,8 +112,8 @@ def test_a_build_is_sampled_without_any_score(show, sail, tmp_path):
     press(page, "y" * 11)
     assert page.inner_text("#estimate").splitlines() == [
         "Random sample: 6 of 12 labels are wrong, 50.0% (25.4% to 74.6%).",
-        "“no” labels: 6 of 6, 100.0% (61.0% to 100.0%).",
-        "“yes” labels: 0 of 6, 0.0% (0.0% to 39.0%).",
+        "“no” labels: 6 of 6 wrong, 100.0% (61.0% to 100.0%).",
+        "“yes” labels: 0 of 6 wrong, 0.0% (0.0% to 39.0%).",
     ]
 
 

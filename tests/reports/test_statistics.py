@@ -42,7 +42,7 @@ def test_equal_checkpoints_are_rarely_told_apart():
         ([6] * 5 + [27] + [6] * 5, None, [5]),
         ([6, 6, 40, 6, 6, 6, 15, 15, 15], 6, [2]),
         ([9, 9, 0, 9, 9, 9, 20, 20, 20], 6, []),
-        ([9, 9, 0, 9, 9, 9], 3, []),
+        ([9, 9, 0, 9, 9, 9], None, []),
         ([45, 30, 15, 5, 15, 30, 45], 4, []),
         ([6, 6, 15, 45, 15, 15], 2, [3]),
     ],
@@ -51,7 +51,7 @@ def test_a_setback_is_dated_and_its_interval_holds_the_truth(percents, since, pa
     random, rates = np.random.RandomState(2), np.array(percents) / 100
     found = [find_setbacks({"rate": simulated(rates, random)})["rate"] for _ in range(10)]
     assert sum((each.since, each.passing) == (since, passing) for each in found) >= 7
-    rises = [each.lasting or each.peak for each in found]
+    rises = [each.lasting or each.peak or each.rebound for each in found]
     assert sum(abs(rates[r.after].mean() - rates[r.before].mean() - r.size) <= r.margin for r in rises) >= 9
 
 
