@@ -31,6 +31,9 @@ function estimate(answers) {
     if (part.length) lines.push(`“${label}” labels: ${wrongAmong(part).join(" wrong, ")}.`);
   }
   if (judged.length < sample.length) lines.push(`${sample.length - judged.length} unclear question(s) are left out.`);
+  if (review.sampled_without_card) {
+    lines.push(`${review.sampled_without_card} question(s) about missing or turned images are left out.`);
+  }
   if (review.is_sample_corrected) {
     lines.push("Some sampled questions have only corrected scores, so this may understate the errors before the corrections.");
   }

@@ -106,6 +106,7 @@ def write_review_page(
             for key, label in sampled.items()
             if key in earlier.settled
         ],
+        "sampled_without_card": len(sampled.keys() - on_page - earlier.settled.keys()),
         "is_sample_corrected": any(question.get("original_label", "") is None for question in sample),
     }
     review["id"] = _page_id(cards, urls.values())

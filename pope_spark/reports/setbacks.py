@@ -43,9 +43,10 @@ class Setbacks:
     lasting: Rise | None
     #: The largest later step from which it never came back.
     further: Rise | None
-    #: The checkpoints that were worse only for a time, and the largest of their rises.
+    #: The other checkpoints that were worse, the largest of their rises, and whether each was clearly bettered later.
     passing: list[int]
     peak: Rise | None
+    has_recovered: bool
     #: The largest return from a brief dip to the level before it. The other fields disregard such dips.
     rebound: Rise | None = None
 
@@ -137,13 +138,16 @@ def _setbacks_among(checkpoints: list[int], losses: Losses, critical: float) -> 
         lasting = Rise(checkpoints[first:since], checkpoints[since:], means.sizes[shift], means.margins[shift])
 
     is_later_step = np.eye(len(places), k=1, dtype=bool) & (places > since)
-    is_passing = pairs.is_worse.any(axis=0) & ((places < since) | pairs.is_better[:, -1])
+    is_passing, is_bettered = pairs.is_worse.any(axis=0), pairs.is_better.any(axis=1)
+    if lasting:  # a checkpoint that was never bettered may well be the start of that decline
+        is_passing &= np.where(places < since, is_bettered, pairs.is_better[:, -1])
     return Setbacks(
         since=checkpoints[since] if lasting else None,
         lasting=lasting,
         further=largest_rise(stays_worse & is_later_step),
         passing=[checkpoints[place] for place in np.flatnonzero(is_passing)],
         peak=largest_rise(pairs.is_worse & is_passing),
+        has_recovered=bool(is_bettered[is_passing].all()),
     )
 
 

@@ -77,7 +77,8 @@ def _describe(series: Series, criterion: Criterion, setbacks: Setbacks) -> str:
         sentences.append(f"It has been worse still since {since}: {figures(setbacks.further)}.")
     if setbacks.peak:
         start = "It was also" if sentences else f"{subject} was"
-        sentences.append(f"{start} worse for a time, at {_name(series, setbacks.passing)}: {figures(setbacks.peak)}.")
+        how_long = " for a time," if setbacks.has_recovered else ""
+        sentences.append(f"{start} worse{how_long} at {_name(series, setbacks.passing)}: {figures(setbacks.peak)}.")
     if setbacks.rebound:
         start = "It" if sentences else subject
         dip = _name(series, setbacks.rebound.before)

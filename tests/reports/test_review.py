@@ -100,12 +100,12 @@ def test_the_page(review_options, show, tmp_path):
 
 
 def test_a_build_is_sampled_without_any_score(show, sail, tmp_path):
-    records = [{"image": f"{n}.png", "objects": ["dog" if n < 4 else "cat"]} for n in range(6)]
-    for record in records:
+    records = [{"image": f"{n}.png", "objects": ["dog" if n < 4 else "cat"]} for n in range(7)]
+    for record in records[:6]:
         Image.new("RGB", (8, 8)).save(tmp_path / record["image"])
     pope_spark.build(records, tmp_path / "tables", strategies="random,popular", pairs_per_image=1, spark=sail.spark)
     options = {"strategies": "popular", "sample": 50, "image_root": tmp_path, "output": tmp_path / "review.html"}
-    assert len(pope_spark.review(tables=tmp_path / "tables", **options)["sample"]) == 12
+    assert len(pope_spark.review(tables=tmp_path / "tables", **options)["sample"]) == 14
     page = show(options["output"])
     press(page, "y")
     assert page.inner_text("#estimate").startswith("11 of the 12 sampled cards remain.")
@@ -114,6 +114,7 @@ def test_a_build_is_sampled_without_any_score(show, sail, tmp_path):
         "Random sample: 6 of 12 labels are wrong, 50.0% (25.4% to 74.6%).",
         "“no” labels: 6 of 6 wrong, 100.0% (61.0% to 100.0%).",
         "“yes” labels: 0 of 6 wrong, 0.0% (0.0% to 39.0%).",
+        "2 question(s) about missing or turned images are left out.",
     ]
 
 

@@ -55,5 +55,11 @@ def test_a_setback_is_dated_and_its_interval_holds_the_truth(percents, since, pa
     assert sum(abs(rates[r.after].mean() - rates[r.before].mean() - r.size) <= r.margin for r in rises) >= 9
 
 
+def test_a_steady_rise_has_no_passing_setback():
+    random = np.random.RandomState(4)
+    found = [find_setbacks({"rate": simulated(np.linspace(0.05, 0.25, 12), random)})["rate"] for _ in range(10)]
+    assert all(each.since <= 6 and not each.passing for each in found)
+
+
 def test_steady_progress_has_no_setback():
     assert find_setbacks({"rate": simulated(np.linspace(0.4, 0.05, 10), np.random.RandomState(3))}) == {}
