@@ -115,7 +115,8 @@ EXPORT_FORMATS = {
     "sft": "sft.SftWriter",
     "parquet": "parquet.ParquetWriter",
     "huggingface": "hugging_face.HuggingFaceWriter",
-    "dpo": "dpo.DpoWriter",
+    "dpo": "trl.DpoWriter",
+    "trl-sft": "trl.TrlSftWriter",
 }
 
 #: The metrics that a table can show, each with its column's title.

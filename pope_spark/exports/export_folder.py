@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from importlib import import_module
@@ -12,16 +12,18 @@ import numpy as np
 import pyarrow as pa
 
 from pope_spark.exports.card import CARD_FILE, data_card
-from pope_spark.exports.destination import Staging, staged_output
+from pope_spark.exports.destination import Destination, Staging, staged_output
 from pope_spark.exports.disk_sort import KEY
+from pope_spark.exports.formats.parquet import questions_writer
 from pope_spark.exports.formats.writer import Writer
+from pope_spark.exports.image_files import ImageFiles
 from pope_spark.exports.ordering import OrderedProbes, ProbeBatch
 from pope_spark.exports.question_counts import QuestionCounts
 from pope_spark.exports.selection import Selection
-from pope_spark.files.location import Location
-from pope_spark.images.paths import ImagePaths
-from pope_spark.questions.manifest import QUESTIONS_FILE, questions_writer, write_manifest
+from pope_spark.files.json_writer import Column
+from pope_spark.questions.manifest import QUESTIONS_FILE, write_manifest
 from pope_spark.registry import EXPORT_FORMATS
+from pope_spark.results.export import HistoryStep
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
@@ -38,37 +40,41 @@ def writer_class(to: str) -> type[Writer]:
 
 
 def write_export(
-    run: Run, selection: Selection, to: str, dataset: str, image_paths: ImagePaths, output: Location
+    run: Run, history: Sequence[HistoryStep], selection: Selection, files: ImageFiles, destination: Destination
 ) -> dict[str, Any]:
-    """Write the probes that `selection` picks from `run` to `output`, and return the manifest's content.
+    """Write the probes that `selection` picks from `run`, and return the manifest's content.
 
-    `to` is the format, and `dataset` the name used in its file names. A failure while writing leaves `output` as it
-    was.
+    A failure while writing leaves the output as it was.
     """
     counts = QuestionCounts(selection.splits, selection.strategies)
-    with staged_output(output) as staging:
+    with staged_output(destination) as staging:
         folder, scratch = staging.folder, staging.scratch
         with ExitStack() as stack:
-            writer = writer_class(to)(run, dataset, folder, scratch, stack)
-            batches = stack.enter_context(closing(OrderedProbes(run, selection, scratch).batches()))
-            _write_all(_add_question_ids(batches, image_paths, counts, writer.restarts_ids_per_strategy), writer)
-            selection.require_questions(counts.total)
-            images_parent = scratch if writer.embeds_images else folder
-            writer.image_root = image_paths.unpack(images_parent / IMAGES_FOLDER)
+            writer = writer_class(destination.to)(run, destination.dataset, folder, scratch, stack)
+            probes = OrderedProbes(run, selection, files, scratch)
+            batches = stack.enter_context(closing(probes.batches()))
+
+            def paths_of(images: Column) -> Column:
+                with files.counting_missing(probes.filter):
+                    return files.paths.paths(images)
+
+            _write_all(_add_question_ids(batches, paths_of, counts, writer.restarts_ids_per_strategy), writer)
+            selection.check(counts.total)
+            with files.counting_missing(probes.filter):
+                writer.image_root = files.paths.unpack((scratch if writer.embeds_images else folder) / IMAGES_FOLDER)
             writer.finish([strategy for strategy in selection.strategies if counts.of_strategy(strategy)])
         layout: dict[str, Any] = {"files": dict(sorted(writer.question_files.items()))}
         if selection.run_splits:
             layout["file_splits"] = dict(sorted(writer.file_splits.items()))
-        return finish_export(staging, run, selection, counts, to, dataset, layout, writer.configs())
+        return finish_export(staging, history, selection, counts, destination, layout, writer.configs())
 
 
 def finish_export(
     staging: Staging,
-    run: Run,
+    history: Sequence[HistoryStep],
     selection: Selection,
     counts: QuestionCounts,
-    to: str,
-    dataset: str,
+    destination: Destination,
     layout: dict[str, Any],
     configs: list[dict[str, Any]],
 ) -> dict[str, Any]:
@@ -76,13 +82,14 @@ def finish_export(
 
     `layout` has the manifest's entries that describe the files.
     """
+    record = selection.record
     if configs:
-        (staging.folder / CARD_FILE).write_bytes(data_card(dataset, run.metadata, selection, counts, configs))
+        (staging.folder / CARD_FILE).write_bytes(data_card(destination.dataset, history, selection, counts, configs))
     metadata = {
-        "to": to,
-        "run": run.id,
-        "probes_fingerprint": run.metadata.probes_fingerprint,
-        "template": run.metadata.settings.template,
+        "to": destination.to,
+        "run": record.run_id,
+        "probes_fingerprint": record.probes_fingerprint,
+        "template": record.settings.template,
         "strategies": {name: rows for name in selection.strategies if (rows := counts.of_strategy(name))},
         **layout,
     }
@@ -90,9 +97,10 @@ def finish_export(
         metadata["splits"] = {name: rows for name in selection.splits if (rows := counts.of_split(name))}
     if "shard_rows" in layout:
         metadata["seed"] = selection.seed
-    if models := run.metadata.labelled_by:
+    if models := record.labelled_by:
         metadata["labelled_by"] = models
-    return write_manifest(staging.folder, metadata, staging.files())
+    metadata["checksums"] = staging.checksums()
+    return write_manifest(staging.folder, metadata, metadata["checksums"])
 
 
 def _write_all(batches: Iterable[ProbeBatch], writer: Writer) -> None:
@@ -115,7 +123,7 @@ def _write_all(batches: Iterable[ProbeBatch], writer: Writer) -> None:
 
 
 def _add_question_ids(
-    batches: Iterable[ProbeBatch], image_paths: ImagePaths, counts: QuestionCounts, restart_ids: bool
+    batches: Iterable[ProbeBatch], paths_of: Callable[[Column], Column], counts: QuestionCounts, restart_ids: bool
 ) -> Iterator[ProbeBatch]:
     """Add `question_id`, `row` and `image_path` to each non-empty batch, and count its questions in `counts`."""
     for strategy, probes in batches:
@@ -125,7 +133,9 @@ def _add_question_ids(
         added = {
             "question_id": positions + 1 + (counts.of_strategy(strategy) if restart_ids else counts.total),
             "row": positions + counts.of_strategy(strategy),
-            "image_path": image_paths.paths(probes["image"]),
+            "image_path": paths_of(probes["image"]),
         }
-        counts.add_batch(strategy, probes)
+        counts.add(
+            probes.select([name for name in ("split", "strategy", "object", "label") if name in probes.schema.names])
+        )
         yield strategy, pa.table(added | {name: probes[name] for name in probes.column_names if name != KEY})

@@ -6,6 +6,7 @@ matched groups are ordered by a seeded hash of the group.
 """
 
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.errors import InputError
+from pope_spark.execution.counters import COUNTER_SCHEMA, Counters, TaskCounters
 from pope_spark.exports.disk_sort import KEY, external_sort
-from pope_spark.exports.selection import Selection, group_hashes, order_keys, whole_groups, without_repeated_questions
+from pope_spark.exports.image_files import ImageFiles
+from pope_spark.exports.probe_filter import order_keys
+from pope_spark.exports.selection import Selection, group_hashes, whole_groups, without_repeated_questions
 from pope_spark.kernels.hashes import salted
 from pope_spark.registry import MATCHING, STRATEGIES
 from pope_spark.storage.run import Run, probe_batches
@@ -33,11 +37,12 @@ ProbeBatch = tuple[str, pa.Table]
 class OrderedProbes:
     """The probes that `selection` picks from `run`. Spill files go into `scratch`."""
 
-    def __init__(self, run: Run, selection: Selection, scratch: Path) -> None:
+    def __init__(self, run: Run, selection: Selection, files: ImageFiles, scratch: Path) -> None:
         self._run, self._selection, self._scratch = run, selection, scratch
         images = (batch for name in selection.strategies for batch in run.batches(PROBES.name, ["image"], name))
         found = selection.exclusions.find_on_driver(images) if selection.exclusions else None
-        self._filter = selection.probe_filter(found)
+        self.filter = selection.probe_filter(found, files)
+        self._counters = TaskCounters()
 
     def batches(self) -> Generator[ProbeBatch, None, None]:
         """Yield the probes in their final order. A batch may be empty."""
@@ -51,11 +56,15 @@ class OrderedProbes:
                 yield from ((strategy, batch) for batch in self._by_group(strategy))
             elif not selection.for_training:
                 yield from ((strategy, batch) for batch in self._by_image([strategy]))
+        selection.counters += Counters.of(self._counters.batches(COUNTER_SCHEMA))
 
-    def _read(self, strategies: Sequence[str], coded: Collection[str] = ()) -> Iterator[pa.Table]:
+    def _read(
+        self, strategies: Sequence[str], coded: Collection[str] = (), is_first_time: bool = True
+    ) -> Iterator[pa.Table]:
+        counters, columns = self._counters if is_first_time else TaskCounters(), self._selection.stored_schema.names
         for strategy in strategies:
             for batch in probe_batches(self._run, strategy, coded):
-                yield pa.table(self._filter.apply(batch.select(self._selection.stored_columns)))
+                yield pa.table(self.filter.apply(batch.select(columns), counters))
 
     def _with_image_keys(self, probes: Iterable[pa.Table]) -> Iterator[pa.Table]:
         return (part.append_column(KEY, pa.array(order_keys(part["image"], self._selection.seed))) for part in probes)
@@ -70,20 +79,25 @@ class OrderedProbes:
         probes = self._not_asked_per_image(strategy) if self._selection.may_repeat(strategy) else self._read([strategy])
         keyed = (part.append_column(KEY, pa.array(salted(group_hashes(part), salt))) for part in probes)
         ordered = external_sort(keyed, _PAIR_ORDER if size == 2 else _LARGER_GROUP_ORDER, self._scratch)
-        batches, limit = (self._narrowed(batch, whole_groups) for batch in ordered), self._selection.num_images
+        batches, limit = (
+            (self._narrowed(batch, whole_groups, "incomplete_group") for batch in ordered),
+            self._selection.num_images,
+        )
         return batches if limit is None else _first_groups(batches, size, limit)
 
     def _not_asked_per_image(self, strategy: str) -> Iterator[pa.Table]:
-        probes = self._with_image_keys(self._read([*self._selection.per_image, strategy]))
+        probes = self._with_image_keys(
+            chain(self._read(self._selection.per_image, is_first_time=False), self._read([strategy]))
+        )
         for batch in external_sort(probes, [], self._scratch):
-            new = self._narrowed(batch.drop_columns(KEY), without_repeated_questions)
+            new = self._narrowed(batch.drop_columns(KEY), without_repeated_questions, "repeated_question")
             yield new.filter(pc.equal(new["strategy"], strategy))
 
-    def _narrowed(self, probes: pa.Table, step: Callable[[pa.RecordBatch], pa.RecordBatch]) -> pa.Table:
+    def _narrowed(self, probes: pa.Table, step: Callable[[pa.RecordBatch], pa.RecordBatch], cause: str) -> pa.Table:
         """Apply a step of the selection to a partition of the sort, and count the probes that it drops."""
         (batch,) = probes.combine_chunks().to_batches()
         kept = step(batch)
-        self._selection.left_out += len(batch) - len(kept)
+        self._counters.add(cause, len(batch) - len(kept))
         return pa.table(kept)
 
 

@@ -32,6 +32,10 @@ class Prompts:
         tokens = pc.if_else(self._has(_IMAGE_TOKEN, questions), "", f"{_IMAGE_TOKEN}\n")
         return joined(tokens, self.with_instruction(questions))
 
+    def without_image_token(self, questions: pa.Table) -> Column:
+        """Return the questions with the instruction, for a chat template that adds the token itself."""
+        return pc.replace_substring_regex(self.with_instruction(questions), rf"{_IMAGE_TOKEN}\s*", "")
+
     def _has(self, text: str, questions: pa.Table) -> Column:
         strategies = pa.array([name for name, template in self.templates.items() if text in template], pa.string())
         by_strategy = pc.is_in(questions["strategy"], strategies)

@@ -1,38 +1,71 @@
-"""How many questions an export holds, by split, strategy and label."""
+"""How many questions an export holds, by split, strategy, object and label."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 #: Stands for the split of an export that has none.
 NO_SPLIT = ""
 TRAIN = "train"
+_KEYS = ["split", "strategy", "object"]
+_CELLS = pa.schema({**dict.fromkeys(_KEYS, pa.string()), "yes": pa.int64(), "no": pa.int64()})
 
 
 class QuestionCounts:
-    def __init__(self, splits: Iterable[str], strategies: Iterable[str]) -> None:
+    def __init__(self, splits: Sequence[str], strategies: Sequence[str]) -> None:
         """The arguments give the order of the results, which leave out whatever has no questions."""
-        self._cells = [(split, strategy) for split in splits for strategy in strategies]
-        self._labels: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._splits, self._strategies = splits, strategies
+        self._cells = _CELLS.empty_table()
 
-    def add(self, split: str, strategy: str, label: str, count: int) -> None:
-        self._labels[split, strategy][label] += count
-
-    def add_batch(self, strategy: str, questions: pa.Table) -> None:
-        columns = [name for name in ("split", "label") if name in questions.column_names]
-        for row in questions.group_by(columns, use_threads=False).aggregate([([], "count_all")]).to_pylist():
-            self.add(row.get("split", NO_SPLIT), strategy, row["label"], row["count_all"])
+    def add(self, questions: pa.Table) -> None:
+        """Count rows with a strategy, an object and a label. Each is one question, unless it has an `amount`."""
+        names = questions.column_names
+        amounts = questions["amount"] if "amount" in names else 1
+        columns = {name: questions[name] if name in names else pa.repeat(NO_SPLIT, len(questions)) for name in _KEYS}
+        columns |= {label: pc.if_else(pc.equal(questions["label"], label), amounts, 0) for label in ("yes", "no")}
+        self._cells = _summed(pa.concat_tables([self._cells, pa.table(columns, _CELLS)]), _KEYS)
 
     @property
     def total(self) -> int:
-        return sum(labels.total() for labels in self._labels.values())
-
-    def by_split_and_strategy(self) -> dict[tuple[str, str], Counter[str]]:
-        return {cell: self._labels[cell] for cell in self._cells if self._labels[cell].total()}
+        return self.labels().total()
 
     def of_split(self, split: str) -> int:
-        return sum(labels.total() for cell, labels in self._labels.items() if cell[0] == split)
+        return self.labels(split=split).total()
 
     def of_strategy(self, strategy: str) -> int:
-        return sum(labels.total() for cell, labels in self._labels.items() if cell[1] == strategy)
+        return self.labels(strategy=strategy).total()
+
+    def labels(self, **values: str) -> Counter[str]:
+        """Return how many questions with this `split` or `strategy` are a "yes", and how many a "no"."""
+        cells = self._with(values)
+        return Counter({label: pc.sum(cells[label]).as_py() or 0 for label in ("yes", "no")})
+
+    def by_split_and_strategy(self) -> dict[tuple[str, str], Counter[str]]:
+        cells = [(split, strategy) for split in self._splits for strategy in self._strategies]
+        return {cell: labels for cell in cells if (labels := self.labels(split=cell[0], strategy=cell[1])).total()}
+
+    def name_only_ceiling(self, **values: str) -> float:
+        """Return the accuracy of answering each of these questions with the commoner label of its object."""
+        names = _summed(self._with(values), ["object"])
+        return int(pc.sum(pc.max_element_wise(names["yes"], names["no"])).as_py()) / self.labels(**values).total()
+
+    def most_skewed_names(self, strategy: str, limit: int) -> list[dict[str, Any]]:
+        """Return the objects whose two labels differ most in number, as rows of `object`, `yes` and `no`."""
+        names = _summed(self._with({"strategy": strategy}), ["object"])
+        names = names.append_column("skew", pc.abs(pc.subtract(names["yes"], names["no"])))
+        skewed = names.filter(pc.field("skew") > 0).sort_by([("skew", "descending"), ("object", "ascending")])
+        return list(skewed.drop_columns("skew").slice(0, limit).to_pylist())
+
+    def _with(self, values: dict[str, str]) -> pa.Table:
+        cells = self._cells
+        for name, value in values.items():
+            cells = cells.filter(pc.equal(cells[name], value))
+        return cells
+
+
+def _summed(cells: pa.Table, keys: list[str]) -> pa.Table:
+    sums = cells.group_by(keys, use_threads=False).aggregate([("yes", "sum"), ("no", "sum")])
+    return sums.select([*keys, "yes_sum", "no_sum"]).rename_columns([*keys, "yes", "no"])

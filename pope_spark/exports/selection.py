@@ -5,8 +5,8 @@
 3. `whole_groups` needs all the probes of a group together, since a group is exported whole or not at all.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,43 +14,26 @@ import pyarrow as pa
 from pope_spark.arrays.batches import indices_in
 from pope_spark.arrays.ragged import Array
 from pope_spark.errors import InputError
+from pope_spark.execution.counters import Counters
 from pope_spark.exports.exclusions import images_to_exclude
+from pope_spark.exports.image_files import ImageFiles
+from pope_spark.exports.probe_filter import BENCHMARK_IMAGES, ProbeFilter, where
 from pope_spark.exports.question_counts import NO_SPLIT, TRAIN
-from pope_spark.files.json_writer import Column
-from pope_spark.kernels.hashes import U64, combined, salted, text_hashes
+from pope_spark.kernels.hashes import U64, combined, text_hashes
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.pipeline.image_lists import FoundImages, ImageLists
 from pope_spark.registry import ABOUT_EXISTENCE, MATCHING, PER_IMAGE, STRATEGIES
-from pope_spark.results import ExcludedImages
+from pope_spark.results.export import LEFT_OUT_CAUSES, ExcludedImages
 from pope_spark.storage.run_record import RunRecord
 from pope_spark.storage.tables import OPTIONAL_PROBE_COLUMNS, PROBES
 
-
-@dataclass(frozen=True)
-class ProbeFilter:
-    """The part of a `Selection` that needs only one probe at a time. It is cheap to send to every task."""
-
-    strategies: Sequence[str]
-    seed: int
-    excluded: ImageSet | None
-    split: str | None
-    #: Each image keeps its probes under only one of these strategies, which is drawn by the seed.
-    one_per_image: Sequence[str]
-    adds_train_split: bool
-
-    def apply(self, probes: pa.RecordBatch) -> pa.RecordBatch:
-        probes = _where(probes, indices_in(probes["strategy"], self.strategies) >= 0)
-        if self.excluded:
-            probes = _where(probes, ~self.excluded.has(probes["image"]))
-        if self.split:
-            probes = _where(probes, indices_in(probes["split"], [self.split]) >= 0)
-        if len(self.one_per_image) > 1:
-            numbers = indices_in(probes["strategy"], self.one_per_image)
-            drawn = salted(order_keys(probes["image"], self.seed), "strategy") % U64(len(self.one_per_image))
-            probes = _where(probes, (numbers < 0) | (numbers == drawn.astype(np.int64)))
-        if self.adds_train_split:
-            probes = probes.append_column("split", pa.repeat(TRAIN, len(probes)))
-        return probes
+_WAYS_ON = {
+    "excluded_image": "Loosen --exclude-images.",
+    "benchmark_image": "To train on POPE's images, give --keep-benchmark-images.",
+    "missing_file": "Check --image-root and --image-pattern.",
+    "turned_image": "Store the images as they were annotated, without an EXIF orientation.",
+    "not_in_sample": "Raise --num-images: a balanced pair or a matched group needs both of its images.",
+}
 
 
 @dataclass
@@ -66,13 +49,16 @@ class Selection:
     for_training: bool = False
     #: The one split of the run to export.
     split: str | None = None
-    #: The number of grouped probes that were dropped, because their group repeats a question or has an excluded image.
-    left_out: int = field(default=0, init=False)
+    keeps_benchmark_images: bool = False
+    #: The images that `remove` has taken out of the run's folder, perhaps after the run.
+    removed: ImageSet = field(default_factory=lambda: ImageSet({}))
+    #: What the steps have counted: the probes that they left out by cause, and `BENCHMARK_IMAGES`.
+    counters: Counters = field(default_factory=Counters.empty, init=False)
     excluded_images: ExcludedImages | None = field(default=None, init=False)
 
     @property
     def run_splits(self) -> Mapping[str, float]:
-        """The fractions of the build's `--splits`, if it had any."""
+        """The run's splits, if it has any, each with its fraction of the images."""
         return self.record.settings.splits
 
     @property
@@ -88,10 +74,20 @@ class Selection:
         return list(self.run_splits) or [TRAIN if self.for_training else NO_SPLIT]
 
     @property
-    def stored_columns(self) -> list[str]:
+    def stored_schema(self) -> pa.Schema:
         """The columns of `probes` that are exported."""
         unused = set(OPTIONAL_PROBE_COLUMNS).difference(self.record.optional_columns)
-        return [name for name in PROBES.schema.names if name not in unused]
+        return pa.schema(item for item in self.record.table(PROBES.name).schema if item.name not in unused)
+
+    @property
+    def drops_benchmark_images(self) -> bool:
+        """Whether POPE's images are left out. A curated run is exported whole, so `check` refuses it instead."""
+        return self.for_training and not self.keeps_benchmark_images and not self.record.is_curated
+
+    @property
+    def benchmark_images(self) -> int:
+        """How many of POPE's images the filter has met."""
+        return len(set(self.counters.rows(BENCHMARK_IMAGES)["key"].to_pylist()))
 
     @property
     def per_image(self) -> list[str]:
@@ -111,26 +107,55 @@ class Selection:
         has_rivals = self.keeps_one_strategy_per_image and bool(self.per_image)
         return has_rivals and declared.matches_images and declared.asks_existence
 
-    def probe_filter(self, found: FoundImages | None) -> ProbeFilter:
+    def probe_filter(self, found: FoundImages | None, files: ImageFiles) -> ProbeFilter:
         """Return the first step. `found` is what `exclusions` match under the chosen strategies, and is checked."""
-        excluded = None
+        images = {"removed_image": self.removed} if self.removed.hashes else {}
         if self.exclusions and found:
-            excluded, match = images_to_exclude(self.exclusions, found, self.record), self.exclusions.match
+            images["excluded_image"], match = (
+                images_to_exclude(self.exclusions, found, self.record),
+                self.exclusions.match,
+            )
             listed, matched = self.exclusions.images, ImageSet.of(found.ids, match)
             self.excluded_images = {"listed": len(listed.hashes[match]), "matched": len(matched.hashes[match])}
-        one_per_image = self.per_image if self.keeps_one_strategy_per_image else []
-        return ProbeFilter(self.strategies, self.seed, excluded, self.split, one_per_image, self.adds_train_split)
+        chosen = ProbeFilter(
+            strategies=self.strategies,
+            seed=self.seed,
+            split=self.split,
+            images=images,
+            drops_benchmark_images=self.drops_benchmark_images,
+            one_per_image=self.per_image if self.keeps_one_strategy_per_image else [],
+            adds_train_split=self.adds_train_split,
+        )
+        return replace(chosen, images=images | files.unusable(chosen))
 
-    def require_questions(self, count: int) -> None:
-        if not count and self.split:
+    def left_out_by_cause(self, exported: int) -> dict[str, int]:
+        """Return the numbers of the run's other probes, which add up with the `exported` ones to all."""
+        stored = self.record.probes
+        counts = {cause: self.counters.count(cause) for cause in LEFT_OUT_CAUSES}
+        counts["other_strategy"] = sum(count for name, count in stored.items() if name not in self.strategies)
+        if self.num_images is not None:
+            counts["not_in_sample"] = sum(stored.values()) - exported - sum(counts.values())
+        return {cause: count for cause, count in counts.items() if count}
+
+    def check(self, exported: int) -> None:
+        """After the last step, raise `InputError` if nothing is left, or if training data holds POPE's images."""
+        is_wanted = self.keeps_benchmark_images or self.record.curation.get("keep_benchmark_images")
+        if self.for_training and self.record.is_curated and self.benchmark_images and not is_wanted:
             raise InputError(
-                f"The split {self.split} has no question to export. Choose another, or build from more images."
+                f"The curated run {self.record.run_id} has {self.benchmark_images:,} COCO images of the POPE "
+                "benchmark, and a model that is trained on them cannot be tested on it.\n"
+                "Run `pope-spark curate` again, which leaves them out, or give --keep-benchmark-images."
             )
-        if not count:
+        if exported:
+            return
+        left_out = self.left_out_by_cause(0)
+        if self.split and left_out.keys() <= {"other_strategy", "other_split"}:
             raise InputError(
-                "No question is left to export. Loosen --exclude-images or --num-images: "
-                "a balanced pair or a matched group needs both of its images."
+                f"The split {self.split} has no question to export. Choose another --split, or build from more images."
             )
+        causes = "; ".join(f"{count:,} ({LEFT_OUT_CAUSES[cause]})" for cause, count in left_out.items())
+        ways_on = " ".join(advice for cause, advice in _WAYS_ON.items() if cause in left_out)
+        raise InputError(f"No question is left to export. Left out: {causes}.\n{ways_on}".strip())
 
 
 def without_repeated_questions(probes: pa.RecordBatch) -> pa.RecordBatch:
@@ -140,7 +165,7 @@ def without_repeated_questions(probes: pa.RecordBatch) -> pa.RecordBatch:
     questions = codes(probes["image"]) << 32 | codes(probes["object"])
     is_repeat = asks_existence & is_grouped
     is_repeat[is_repeat] = np.isin(questions[is_repeat], questions[asks_existence & ~is_grouped])
-    return _where(probes, ~is_repeat)
+    return where(probes, ~is_repeat)
 
 
 def whole_groups(probes: pa.RecordBatch) -> pa.RecordBatch:
@@ -152,12 +177,7 @@ def whole_groups(probes: pa.RecordBatch) -> pa.RecordBatch:
     _, numbers, sizes = np.unique(groups * len(MATCHING) + kinds[rows], return_inverse=True, return_counts=True)
     is_kept = np.ones(len(probes), bool)
     is_kept[rows] = sizes[numbers] == np.array([STRATEGIES[name].group_size for name in MATCHING])[kinds[rows]]
-    return _where(probes, is_kept)
-
-
-def order_keys(images: Column, seed: int) -> Array:
-    """Return the hash that orders each image."""
-    return salted(text_hashes(images), f"order {seed}")
+    return where(probes, is_kept)
 
 
 def group_hashes(probes: pa.RecordBatch | pa.Table) -> Array:
@@ -168,7 +188,3 @@ def group_hashes(probes: pa.RecordBatch | pa.Table) -> Array:
 def codes(column: pa.Array) -> Array:
     """Return each value's index in the column's dictionary, which is made if it has none."""
     return np.asarray(column.dictionary_encode().indices.to_numpy(), np.int64)
-
-
-def _where(probes: pa.RecordBatch, mask: Array) -> pa.RecordBatch:
-    return probes if mask.all() else probes.filter(pa.array(mask))

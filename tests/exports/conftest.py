@@ -2,6 +2,7 @@ import json
 import random
 
 import pytest
+from PIL import Image
 
 import pope_spark
 
@@ -57,4 +58,13 @@ def image_folder(scenes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("images")
     for image in scenes:
         (folder / f"{image}.jpg").touch()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pictures(scenes, tmp_path_factory):
+    """Return a folder of small images that all differ."""
+    folder = tmp_path_factory.mktemp("pictures")
+    for number, image in enumerate(scenes):
+        Image.new("L", (2, 2), number).save(folder / image, "PNG")
     return folder

@@ -12,6 +12,7 @@ import pytest
 
 import pope_spark
 from tests.questions.reading import contents, json_lines, manifest_rows, write_json_lines
+from tests.test_docs import ROOT, blocks
 
 INSTRUCTION = "\nAnswer the question using a single word or phrase."
 STRATEGIES = ["random", "popular", "adversarial", "balanced"]
@@ -108,7 +109,7 @@ def test_parquet_holds_every_probe_with_a_number(export, probes):
     rows = pq.read_table(export("parquet") / "coco_pope.parquet").to_pylist()
     assert [row.pop("question_id") for row in rows] == list(range(1, len(probes) + 1))
     assert all(row.pop("image_path") == row["image"] for row in rows)
-    unused = ("split", "context_score", "area", "template")
+    unused = ("split", "context_score", "area", "template", "subset")
     expected = [{name: value for name, value in row.items() if name not in unused} for row in probes]
     assert sorted(rows, key=str) == sorted(expected, key=str)
 
@@ -116,6 +117,7 @@ def test_parquet_holds_every_probe_with_a_number(export, probes):
 def test_the_manifest_names_the_run_and_the_question_files(export, tables):
     run = pope_spark.open_run(tables)
     manifest = json.loads((export("pope", strategies=["popular", "random"]) / "manifest/manifest.json").read_text())
+    assert sorted([*manifest.pop("checksums"), "manifest/manifest.json"]) == manifest["written"]
     assert manifest == {
         "format_version": 1,
         "to": "pope",
@@ -133,6 +135,13 @@ def test_the_manifest_names_the_run_and_the_question_files(export, tables):
             "manifest/questions.parquet",
         ],
     }
+
+
+def test_the_manuals_recipe_makes_llavas_training_file(export, tmp_path):
+    (recipe,) = [text for _, text in blocks(ROOT / "docs/reference/exports.md") if "llava-train.json" in text]
+    lines = json_lines(export("sft", "out/sft") / "train.jsonl")
+    subprocess.run(recipe.replace("python", sys.executable, 1), shell=True, cwd=tmp_path, check=True)
+    assert json.loads((tmp_path / "llava-train.json").read_text()) == lines
 
 
 def test_the_launcher_gives_a_harness_our_questions_as_its_own_pope(export, tmp_path):

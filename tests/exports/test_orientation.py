@@ -56,13 +56,6 @@ def samples(tmp_path):
     return [tmp_path / "plain.png", save_turned(image, tmp_path / "turned.png", 6), tmp_path / "deep.png"]
 
 
-@pytest.mark.parametrize("to", ["lmms-eval", "llava", "huggingface"])
-def test_export_names_a_turned_image(to, case, positions, tmp_path, caplog):
-    pope_spark.export(tables=positions, to=to, image_root=case / "pictures", output=tmp_path)
-    assert TURNED in caplog.text
-    assert ("shown upright" in caplog.text) == (to == "lmms-eval")
-
-
 def test_only_a_turned_image_is_doubtful(case):
     assert doubtful_images(["p0", "p1"], case / "pictures", "{image}.jpg") == {"p0"}
 

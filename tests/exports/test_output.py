@@ -1,7 +1,9 @@
 """What an export refuses, and what it leaves behind."""
 
 import pkgutil
+import shutil
 
+import pyarrow.parquet as pq
 import pytest
 from moto.server import ThreadedMotoServer
 from pyarrow.fs import S3FileSystem
@@ -63,8 +65,55 @@ def test_an_export_replaces_an_earlier_one_completely(export):
     folder = export("lmms-eval")
     (folder / "tasks" / "__pycache__").mkdir()
     (folder / "tasks" / "__pycache__" / "utils.pyc").touch()
-    assert contents(export("pope")) == contents(export("pope", "fresh"))
-    assert not (folder / "tasks").exists()
+    assert contents(export("lmms-eval", strategies="random")) == contents(
+        export("lmms-eval", "fresh", strategies="random")
+    )
+    assert not (folder / "tasks" / "__pycache__").exists()
+
+
+def test_an_export_of_another_format_is_replaced_only_on_request(export):
+    before = contents(export("sft"))
+    with pytest.raises(InputError, match=r"in the format sft, with 'train\.jsonl'\.\n.*overwrite"):
+        export("pope")
+    assert contents(export("sft")) == before
+    assert contents(export("pope", overwrite=True)) == contents(export("pope", "fresh"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("README.md", {}), ("train.jsonl", {}), ("data/train/part-00001.jsonl", {"shard_rows": 200})]
+)
+def test_an_edited_file_is_replaced_only_on_request(export, sail, name, options):
+    folder = export("sft", **options)
+    original = contents(folder)
+    (folder / name).write_bytes(original[name].replace(b"image", b"photo", 1))
+    edited = contents(folder)
+    with pytest.raises(InputError, match=f"{name} was changed after it was exported"):
+        export("sft", **options)
+    assert contents(folder) == edited
+    assert contents(export("sft", overwrite=True, **options)) == original
+
+
+def test_a_rewritten_parquet_file_counts_as_edited(export):
+    file = export("parquet") / "coco_pope.parquet"
+    pq.write_table(pq.read_table(file).slice(2), file)
+    with pytest.raises(InputError, match=r"coco_pope\.parquet was changed"):
+        export("parquet")
+
+
+def test_the_next_export_reclaims_a_killed_ones_folder_but_not_a_running_ones(export, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(destination, "_remove", lambda _: None)  # a killed process cleans nothing up
+        export("pope")
+        (killed,) = tmp_path.glob(".*")
+        export("pope", "other")
+    (of_other_output,) = set(tmp_path.glob(".*")) - {killed}
+    with destination.staged_output(
+        destination.Destination(Location.parse(tmp_path / "out"), "pope", "coco")
+    ) as running:
+        assert not killed.exists()
+        export("pope")
+        assert set(tmp_path.glob(".*")) == {of_other_output, running.scratch}
+        shutil.copytree(tmp_path / "out", running.folder, dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("name", ["answers.jsonl", "labels/notes.txt", ".git"])
@@ -73,7 +122,7 @@ def test_a_folder_that_holds_something_else_is_left_alone(export, name):
     (folder / name).write_text("mine")
     before = contents(folder)
     with pytest.raises(InputError, match=f"holds '{name}', which is not part of an export"):
-        export("llava", num_images=3)
+        export("llava", num_images=3, overwrite=True)
     assert contents(folder) == before
 
 
@@ -85,6 +134,8 @@ def test_a_file_or_a_build_folder_is_refused_as_output(export, tables, tmp_path)
         export("parquet", "out/below")
     with pytest.raises(InputError, match="not part of an export"):
         export("parquet", output=tables)
+    with pytest.raises(InputError, match="Delta table"):
+        export("parquet", output=tables / "probes" / "export")
 
 
 def test_a_failure_keeps_the_earlier_export(export, monkeypatch):
@@ -117,6 +168,9 @@ def bucket(monkeypatch):
 def test_an_object_store_follows_the_same_replacement_rules(export, bucket):
     remote = bucket / "team a"
     export("lmms-eval", output=str(remote))
+    with pytest.raises(InputError, match="in the format lmms-eval"):
+        export("llava", output=str(remote))
+    export("llava", output=str(remote), overwrite=True)
     export("llava", output=str(remote))
     uploaded = {file.path.removeprefix("/team a/"): file.open().read() for file in remote.walk()}
     assert uploaded == contents(export("llava"))
@@ -164,6 +218,6 @@ def test_no_submodule_hides_a_public_function():
 def test_tasks_write_shards_to_an_object_store(export, bucket, sail):
     remote = bucket / "shards"
     export("sft", output=str(remote), shard_rows=100)
-    export("parquet", output=str(remote), shard_rows=500)
+    export("parquet", output=str(remote), shard_rows=500, overwrite=True)
     uploaded = {file.path.removeprefix("/shards/"): file.open().read() for file in remote.walk()}
     assert uploaded == contents(export("parquet", shard_rows=500))

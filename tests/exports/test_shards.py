@@ -118,6 +118,36 @@ def test_score_reads_the_shards(export, probes):
         read_questions(folder)
 
 
+@pytest.mark.parametrize("to", ["dpo", "trl-sft"])
+def test_shards_with_images_hold_the_single_files_rows(export, pictures, monkeypatch, to):
+    def described(rows):
+        return Counter(str({**row, "question_id": None}) for row in rows)
+
+    monkeypatch.setattr("pope_spark.exports.shards.job.SHARED_BUCKET_ROWS_WITH_IMAGES", 300)
+    (single,) = shards_of(export(to, "single", image_root=pictures))
+    folder = export(to, image_root=pictures, shard_rows=150)
+    shards = shards_of(folder)
+    rows = [row for shard in shards for row in shard]
+    assert described(rows) == described(single)
+    assert max(map(len, shards)) <= 150
+    for row, question in zip(rows, read_questions(folder).to_arrow().to_pylist(), strict=True):
+        assert row["question_id"] == int(question["question_id"])
+        assert row["images"][0]["bytes"] == (pictures / question["image"]).read_bytes()
+    assert sum(a["images"] == b["images"] for a, b in pairwise(rows)) < len(rows) / 5
+
+
+def test_a_file_that_is_no_image_stops_the_tasks(export, image_folder):
+    with pytest.raises(InputError, match="is not an image"):
+        export("dpo", shard_rows=100, image_root=image_folder, image_pattern="{image}.jpg")
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_rows": 500}])
+def test_ids_are_stored_in_the_encoding_that_every_reader_knows(export, options):
+    for file in export("parquet", **options).rglob("*.parquet"):
+        ids = pq.read_metadata(file).row_group(0).column(0)
+        assert (ids.path_in_schema, set(ids.encodings) - {"RLE"}) == ("question_id", {"PLAIN"})
+
+
 def test_a_failure_in_the_tasks_leaves_the_earlier_export(export, image_folder, tmp_path):
     before = bytes_of(export("parquet"))
     with pytest.raises(InputError, match="60 of 60 image files are missing"):
@@ -143,7 +173,7 @@ def test_executors_that_do_not_see_the_output_are_refused(export, sail, tmp_path
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"to": "llava"}, "needs .*parquet.* or .*sft"),
+        ({"to": "llava"}, "needs .*parquet.*trl-sft.* or .*dpo"),
         ({"num_images": 5}, "curate --size"),
         ({"output": "catalog:main.pope"}, "only Spark can"),
         ({"output": "dbfs:/pope"}, "only Spark can"),

@@ -5,12 +5,13 @@ from collections import Counter
 
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image
 
 import pope_spark
 from pope_spark.errors import InputError
 from pope_spark.questions.reader import read_questions
+from pope_spark.registry import EXPORT_FORMATS
 from tests.exports.test_shards import lines_of, manifest_of, shards_of
+from tests.questions.reading import manifest_rows
 
 SPLITS = {"train": 0.5, "val": 0.25, "test": 0.25}
 INSTRUCTION = "Answer the question using a single word or phrase."
@@ -34,14 +35,6 @@ def curated(built, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def pictures(scenes, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pictures")
-    for image in scenes:
-        Image.new("RGB", (2, 2)).save(folder / image, "PNG")
-    return folder
-
-
 def probes_in(tables, split=None):
     return [row for row in pope_spark.open_run(tables).arrow("probes").to_pylist() if split in (None, row["split"])]
 
@@ -54,12 +47,13 @@ def keys_read_from(paths):
     return keys_of(read_questions(paths).to_arrow().to_pylist())
 
 
-@pytest.mark.parametrize("to", ["pope", "llava", "lmms-eval", "vlmevalkit", "parquet", "huggingface", "sft", "dpo"])
+@pytest.mark.parametrize("to", EXPORT_FORMATS)
 def test_any_format_exports_one_split_of_a_curated_run_whole(curated, pictures, tmp_path, to):
     result = pope_spark.export(curated, to, tmp_path / "out", split="val", image_root=pictures)
     expected = probes_in(curated, "val")
     assert result["splits"] == {"val": len(expected)}
     assert keys_read_from(tmp_path / "out") == keys_of(expected)
+    assert {row.pop("subset") for row in expected} == {None}
     stored = pq.read_table(tmp_path / "out/manifest/questions.parquet", columns=list(expected[0])).to_pylist()
     assert sorted(stored, key=str) == sorted(expected, key=str)
 
@@ -70,6 +64,7 @@ def test_any_format_exports_one_split_of_a_curated_run_whole(curated, pictures, 
         ("sft", {}, "{}.jsonl"),
         ("dpo", {}, "data/{}"),
         ("sft", {"shard_rows": 30}, "data/{}"),
+        ("trl-sft", {"shard_rows": 30}, "data/{}"),
         ("parquet", {"shard_rows": 30}, "data/{}"),
     ],
 )
@@ -81,7 +76,7 @@ def test_each_split_is_written_apart(curated, pictures, tmp_path, to, options, p
         files = sorted(place.iterdir()) if place.is_dir() else [place]
         written = lines_of(*files) if to == "sft" else [row for shard in shards_of(place, "*") for row in shard]
         assert len(written) == len(expected)
-        if to != "dpo":
+        if to in ("sft", "parquet"):
             assert Counter(row["image"] for row in written) == Counter(row["image"] for row in expected)
 
 
@@ -143,9 +138,47 @@ def test_the_card_describes_the_export(built, curated, tmp_path, options):
     assert str(tmp_path.parent) not in card
 
 
-def test_a_harness_export_warns_that_it_mixes_splits(built, tmp_path, cli):
-    outcome = cli("export", "--tables", built, "--to", "pope", "--output", tmp_path / "out")
-    assert "mixes the splits test, train, val" in outcome.err
+@pytest.mark.parametrize("to", ["pope", "llava", "lmms-eval", "vlmevalkit"])
+def test_a_harness_gets_the_test_split(built, tmp_path, cli, to):
+    outcome = cli("export", "--tables", built, "--to", to, "--output", tmp_path / "out")
+    assert "Exported only the split test. --split all" in outcome.out
+    assert keys_of(manifest_rows(tmp_path / "out")) == keys_of(probes_in(built, "test"))
+    assert pope_spark.export(built, to, tmp_path / "out", split="all")["split"] is None
+    assert keys_of(manifest_rows(tmp_path / "out")) == keys_of(probes_in(built))
+
+
+def test_without_a_test_split_a_harness_gets_validation_or_nothing(tables_with_splits, annotations, sail, tmp_path):
+    assert list(pope_spark.export(tables_with_splits, "llava", tmp_path / "out")["splits"]) == ["val"]
+    pope_spark.build(annotations, tmp_path / "tables", splits={"a": 0.5, "b": 0.5}, spark=sail.spark)
+    with pytest.raises(InputError, match="no test or validation split"):
+        pope_spark.export(tmp_path / "tables", "llava", tmp_path / "out")
+    assert list(pope_spark.export(tmp_path / "tables", "parquet", tmp_path / "all")["splits"]) == ["a", "b"]
+
+
+@pytest.mark.parametrize(("options", "path"), [({}, "{}.jsonl"), ({"shard_rows": 500}, "data/{}")])
+def test_llama_factory_is_told_of_each_split(curated, tmp_path, options, path):
+    pope_spark.export(curated, "sft", tmp_path / "out", dataset="toy", **options)
+    layout = {"formatting": "sharegpt", "columns": {"messages": "conversations", "images": "image"}}
+    assert json.loads((tmp_path / "out/dataset_info.json").read_text()) == {
+        f"toy_pope_{split}": {"file_name": path.format(split), **layout} for split in SPLITS
+    }
+
+
+@pytest.mark.parametrize(("to", "answer"), [("dpo", "chosen"), ("trl-sft", "completion")])
+def test_trl_gets_each_question_with_its_image_and_answer(curated, pictures, tmp_path, to, answer):
+    pope_spark.export(curated, to, tmp_path / "out", image_root=pictures)
+    questions = {row["question_id"]: row for row in manifest_rows(tmp_path / "out")}
+    rows = [row for shard in shards_of(tmp_path / "out") for row in shard]
+    assert len(rows) == len(probes_in(curated))
+    for row in rows:
+        question = questions[row["question_id"]]
+        text = question["question"].removeprefix("<image> ")  # the chat template adds the token
+        assert row["images"] == [{"bytes": (pictures / question["image"]).read_bytes(), "path": question["image"]}]
+        assert [part["text"] for part in row["prompt"][0]["content"]] == [
+            None,
+            text if INSTRUCTION in text else f"{text}\n{INSTRUCTION}",
+        ]
+        assert row[answer] == [{"role": "assistant", "content": [{"type": "text", "text": question["label"].title()}]}]
 
 
 def test_splits_that_the_run_lacks_are_refused(built, tables, tmp_path):

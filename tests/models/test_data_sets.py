@@ -63,6 +63,36 @@ def test_load_dataset_loads_each_strategy(dataset, tables, tmp_path):
         assert [row["image"].width - int(row["image_source"][-1]) for row in rows] == [40] * size
 
 
+@pytest.mark.parametrize("options", [{}, {"shard_rows": 3}])
+def test_a_step_of_the_sft_trainer(dataset, tables, small_model, tmp_path, options):
+    from datasets import load_dataset
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+    from trl import SFTConfig, SFTTrainer
+
+    (tmp_path / "images/train").mkdir(parents=True)
+    for number, row in enumerate(dataset):
+        row["image"].save(tmp_path / f"images/train/{number}", "PNG")
+    images = {"image_root": tmp_path / "images", "strategies": "random"}
+    pope_spark.export(tables, "trl-sft", tmp_path / "out", **images, **options)
+    rows = load_dataset(str(tmp_path / "out"), cache_dir=tmp_path / "cache")["train"]
+    model = AutoModelForImageTextToText.from_pretrained(small_model, dtype="float32")
+    model.model.vision_model.requires_grad_(False)
+    before, processor = model.lm_head.weight.clone(), AutoProcessor.from_pretrained(small_model)
+    settings = {"max_steps": 1, "per_device_train_batch_size": 1, "use_cpu": True, "bf16": False, "max_length": None}
+    trainer = SFTTrainer(
+        model,
+        args=SFTConfig(str(tmp_path / "run"), **settings, save_strategy="no", report_to="none"),
+        train_dataset=rows,
+        processing_class=processor,
+    )
+    batch = trainer.data_collator([rows[0]])
+    learned = processor.decode(batch["labels"][batch["labels"] >= 0], skip_special_tokens=True)
+    assert learned.strip() == rows[0]["completion"][0]["content"][0]["text"]
+    assert "pixel_values" in batch
+    assert math.isfinite(trainer.train().training_loss)
+    assert not before.equal(model.lm_head.weight)
+
+
 def test_a_step_of_the_dpo_trainer(dataset, tables, small_model, tmp_path):
     from datasets import load_dataset
     from transformers import AutoModelForImageTextToText, AutoProcessor

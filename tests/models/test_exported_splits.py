@@ -2,42 +2,45 @@
 
 from collections import Counter
 from operator import itemgetter
-from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import pope_spark
-from tests.exports.test_data_set_guide import GUIDE, guide_commands, write_inputs
-from tests.test_docs import blocks
 
 pytestmark = pytest.mark.models
+NAMES = ["dog", "cat", "kite", "cow", "bus", "cup", "fork", "bed"]
 
 
-def test_load_dataset_finds_every_split(cli, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("splits")
+    records = [{"image": f"{n}.jpg", "objects": [NAMES[n % 8], NAMES[(n + 3) % 8]]} for n in range(40)]
+    for record in records:
+        Image.new("RGB", (2, 2)).save(folder / record["image"])
+    pope_spark.build(records, folder / "tables", strategies="random", pairs_per_image=2, splits="train=0.7,test=0.3")
+    return folder
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
     import datasets
 
-    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    write_inputs()
-    for words in guide_commands()[:3]:
-        assert cli(*words).status == 0
-    probes = pope_spark.open_run("out/set").arrow("probes").to_pylist()
-    sizes = Counter(row["split"] for row in probes)
+    return lambda **options: datasets.load_dataset(str(tmp_path / "out"), **options)
 
-    names = {}
-    exec(dict(blocks(GUIDE))["python"], names)
-    assert names["splits"].num_rows == sizes
-    assert {row["image"] for row in names["train"]} == {row["image"] for row in probes if row["split"] == "train"}
 
-    for file in Path("coco").rglob("*.jpg"):
-        Image.new("RGB", (2, 2)).save(file)
-    for to in ("sft", "dpo", "huggingface"):
-        pope_spark.export("out/set", to, f"out/{to}", image_root="coco")
-        assert datasets.load_dataset(f"out/{to}").num_rows == sizes
+@pytest.mark.parametrize(
+    ("to", "shard_rows"), [("sft", None), ("dpo", None), ("huggingface", None), ("sft", 30), ("dpo", 30)]
+)
+def test_load_dataset_finds_every_split(folder, load, tmp_path, to, shard_rows):
+    pope_spark.export(folder / "tables", to, tmp_path / "out", image_root=folder, shard_rows=shard_rows)
+    assert load().num_rows == Counter(pope_spark.open_run(folder / "tables").arrow("probes")["split"].to_pylist())
 
-    pope_spark.export("out/set", "parquet", "out/shards", shard_rows=10)
-    loaded = [row for split in datasets.load_dataset("out/shards").values() for row in split]
-    columns = [name for name in probes[0] if name not in ("context_score", "area")]  # the build has no --difficulty
-    assert Counter(map(itemgetter(*columns), loaded)) == Counter(map(itemgetter(*columns), probes))
-    assert len(list(datasets.load_dataset("out/shards", split="train", streaming=True))) == sizes["train"]
+
+def test_load_dataset_reads_and_streams_parquet_shards(folder, load, tmp_path):
+    pope_spark.export(folder / "tables", "parquet", tmp_path / "out", shard_rows=10)
+    probes = pope_spark.open_run(folder / "tables").arrow("probes").to_pylist()
+    described = itemgetter("image", "object", "label", "question", "split", "slot")
+    assert Counter(described(row) for split in load().values() for row in split) == Counter(map(described, probes))
+    assert len(list(load(split="train", streaming=True))) == sum(row["split"] == "train" for row in probes)

@@ -11,6 +11,7 @@ from pope_spark.options.groups.reading import TextEncoding
 from pope_spark.options.groups.runs import TABLES_HELP, RunChoice
 from pope_spark.options.kinds import (
     RUN_FOLDER,
+    SWITCH,
     PathLike,
     RowsLike,
     TablesLike,
@@ -43,15 +44,30 @@ class ExportOptions(RunChoice, ImageFileOptions, ImageMatch, TextEncoding):
     exclude_images: RowsLike | None = option(
         side_file(), "a list of image ids, or a question file; these images are left out", default=None
     )
-    split: str | None = option(text("NAME"), "export only this split of a build with --splits", default=None)
+    keep_benchmark_images: bool = option(
+        SWITCH, "keep the COCO images of the POPE benchmark in training data", default=False
+    )
+    split: str | None = option(
+        text("NAME"),
+        "export only this split, or `all`; by default a harness gets the test split, and any other format all",
+        default=None,
+    )
+    skip_missing: bool = option(SWITCH, "leave out the pairs and groups whose image file is missing", default=False)
     shard_rows: int | None = option(
-        integer(1), "write `parquet` or `sft` on an engine, as shuffled shards of at most this many rows", default=None
+        integer(1),
+        "write `parquet` or training data on an engine, as shuffled shards of at most this many rows",
+        default=None,
+    )
+    overwrite: bool = option(
+        SWITCH, "replace an earlier export even if it was edited, or has another format", default=False
     )
 
     def problems(self) -> Iterator[str]:
+        if self.skip_missing and self.image_root is None:
+            yield "--skip-missing needs --image-root, where the files are looked for."
         if self.shard_rows is None:
             return
-        if self.to not in ("parquet", "sft"):
-            yield "--shard-rows needs --to parquet or --to sft."
+        if self.to not in ("parquet", "sft", "trl-sft", "dpo"):
+            yield "--shard-rows needs --to parquet, --to sft, --to trl-sft or --to dpo."
         if self.num_images is not None:
             yield "--shard-rows cannot take --num-images. For a smaller set, run `pope-spark curate --size N` first."

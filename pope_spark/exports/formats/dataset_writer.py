@@ -8,15 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pope_spark.exports.formats.writer import Writer
+from pope_spark.exports.formats.writer import RowContext, Writer
 from pope_spark.images.embedding import IMAGE_TYPE, embed_images
 
-_ROW_GROUP_ROWS, _TARGET_FILE_BYTES = 100, 500 << 20
+ROW_GROUP_ROWS, _TARGET_FILE_BYTES = 100, 500 << 20
 
 
 class Part(NamedTuple):
@@ -44,8 +44,9 @@ class DatasetWriter(Writer):
     embeds_images = True
     _spill_files: dict[Part, list[Path]] = field(default_factory=dict)
 
+    @classmethod
     @abstractmethod
-    def rows(self, questions: pa.Table, images: pa.Array) -> pa.Table:
+    def rows(cls, questions: pa.Table, images: pa.Array, context: RowContext) -> pa.Table:
         """Return one row group in the format's own columns. `images` has one image for each question."""
 
     @property
@@ -60,7 +61,7 @@ class DatasetWriter(Writer):
 
     def finish(self, strategies: list[str]) -> None:
         for part, files in self._spill_files.items():
-            row_groups = chain.from_iterable(map(self._row_groups, files))
+            row_groups = chain.from_iterable(self.row_groups(pq.read_table(file), self.context) for file in files)
             self._write_part(self.folder / part.folder, row_groups)
             self.question_files[part.folder] = part.strategy
             if part.strategy:
@@ -69,10 +70,11 @@ class DatasetWriter(Writer):
                 self.file_splits[part.folder] = part.split
         self.question_files["data"] = None
 
-    def _row_groups(self, file: Path) -> Iterator[pa.Table]:
-        for questions in map(pa.table, pq.read_table(file).to_batches(_ROW_GROUP_ROWS)):
-            images = embed_images(questions["image_path"].to_pylist(), self.image_root)
-            rows = self.rows(questions, images)
+    @classmethod
+    def row_groups(cls, questions: pa.Table, context: RowContext) -> Iterator[pa.Table]:
+        """Yield the questions in the format's own columns, with their images, in parts of `ROW_GROUP_ROWS`."""
+        for part in map(pa.table, questions.to_batches(ROW_GROUP_ROWS)):
+            rows = cls.rows(part, embed_images(part["image_path"].to_pylist(), context.image_root), context)
             features = {item.name: _feature(item.type) for item in rows.schema}
             yield rows.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})
 
@@ -81,12 +83,16 @@ class DatasetWriter(Writer):
         # Both loops consume the same iterator, so the outer one starts a new file when the inner one stops.
         for number, first in enumerate(groups):
             path = folder / f"part-{number:05d}.parquet"
-            # With a large dictionary page, a row group stores each image once for all its questions.
-            with pq.ParquetWriter(path, first.schema, dictionary_pagesize_limit=1 << 28) as file:
+            with parquet_writer(path, first.schema) as file:
                 for group in chain([first], groups):
                     file.write_table(group)
                     if path.stat().st_size >= _TARGET_FILE_BYTES:
                         break
+
+
+def parquet_writer(file: Path | BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+    # With a large dictionary page, a row group stores each image once for all its questions.
+    return pq.ParquetWriter(file, schema, dictionary_pagesize_limit=1 << 28)
 
 
 def _feature(data_type: pa.DataType) -> Any:
@@ -100,4 +106,4 @@ def _feature(data_type: pa.DataType) -> Any:
         return {item.name: _feature(item.type) for item in data_type}
     if isinstance(data_type, pa.ListType):
         return [_feature(data_type.value_type)]
-    return {"dtype": str(data_type), "_type": "Value"}
+    return {"dtype": str(data_type).removesuffix("[day]"), "_type": "Value"}

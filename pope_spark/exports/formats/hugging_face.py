@@ -5,12 +5,14 @@ from typing import Any
 import pyarrow as pa
 
 from pope_spark.exports.formats.dataset_writer import DatasetWriter, Part
-from pope_spark.exports.formats.writer import by_split, dataset_config
+from pope_spark.exports.formats.writer import RowContext, by_split, dataset_config
 
 _COLUMNS = ("question", "label", "strategy", "object", "anchor", "pair", "claim")
 
 
 class HuggingFaceWriter(DatasetWriter):
+    needs_image_root = True
+
     def write(self, strategy: str, questions: pa.Table) -> None:
         if "split" in questions.column_names:
             for split, part in by_split(questions):
@@ -18,9 +20,10 @@ class HuggingFaceWriter(DatasetWriter):
         else:
             self.spill(Part(strategy), questions)
 
-    def rows(self, questions: pa.Table, images: pa.Array) -> pa.Table:
+    @classmethod
+    def rows(cls, questions: pa.Table, images: pa.Array, context: RowContext) -> pa.Table:
         first = {"question_id": questions["question_id"], "image": images, "image_source": questions["image"]}
-        return pa.table(first | {name: questions[name] for name in _COLUMNS} | self.optional_columns(questions))
+        return pa.table(first | {name: questions[name] for name in (*_COLUMNS, *context.optional_names)})
 
     def configs(self) -> list[dict[str, Any]]:
         patterns: dict[str, dict[str, list[str]]] = {}

@@ -4,10 +4,10 @@ import json
 
 import pyarrow as pa
 
+from pope_spark.exports.formats.json_lines import write_json_lines
 from pope_spark.exports.formats.scripts import standalone_script
 from pope_spark.exports.formats.writer import Writer
 from pope_spark.exports.prompts import INSTRUCTION
-from pope_spark.files.json_writer import write_json_lines
 from pope_spark.registry import ABOUT_EXISTENCE
 
 _TASK = """\
@@ -45,19 +45,20 @@ _METRIC_NAMES = ("f1_score", "accuracy", "precision", "recall")
 
 
 class LmmsEvalWriter(Writer):
-    absolute_paths = opens_image_files = shows_upright = True
+    absolute_paths = opens_image_files = for_harness = True
 
     def write(self, strategy: str, questions: pa.Table) -> None:
         # A task appends one suffix to all its questions. Without one, those that lack the instruction get it here.
         texts = questions["question"] if self._suffix(strategy) else self.prompts.with_instruction(questions)
-        write_json_lines(
-            self.question_file(f"data/{strategy}.jsonl", strategy),
-            question_id=questions["question_id"],
-            image=questions["image_path"],
-            question=texts,
-            answer=questions["label"],
-            category=questions["strategy"],
-        )
+        fields = {
+            "question_id": questions["question_id"],
+            "image": questions["image_path"],
+            "question": texts,
+            "answer": questions["label"],
+            "category": questions["strategy"],
+        }
+        file = self.question_file(f"data/{strategy}.jsonl", strategy)
+        write_json_lines(file, fields | self.context.user_columns(questions))
 
     def finish(self, strategies: list[str]) -> None:
         group = f"{self.dataset}_pope"

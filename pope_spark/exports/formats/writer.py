@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +20,27 @@ from pope_spark.files.location import Location
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
+    from pope_spark.storage.run_record import RunRecord
+
+
+@dataclass(frozen=True)
+class RowContext:
+    """What a format needs besides the questions to make its rows. It can be sent to tasks."""
+
+    prompts: Prompts
+    #: The run's `optional_columns`.
+    optional_names: Sequence[str]
+    #: Those of them that describe an image: `subset`, and those of `--keep-columns`.
+    user_names: Sequence[str]
+    image_root: Location | None
+
+    @classmethod
+    def of(cls, record: RunRecord, image_root: Location | None) -> RowContext:
+        user_names = [*(["subset"] if record.subsets else []), *record.kept_columns.names]
+        return cls(Prompts.of(record.settings), record.optional_columns, user_names, image_root)
+
+    def user_columns(self, questions: pa.Table) -> dict[str, Column]:
+        return {name: questions[name] for name in self.user_names}
 
 
 @dataclass
@@ -36,12 +57,15 @@ class Writer(ABC):
     absolute_paths: ClassVar[bool] = False
     #: Whether the harness can open only local image files, and has no flag of its own for their folder.
     opens_image_files: ClassVar[bool] = False
-    #: Whether the export has a loader of its own, which applies the EXIF orientation as `ask` does.
-    shows_upright: ClassVar[bool] = False
     #: Whether this is training data, which asks each (image, object) once.
     for_training: ClassVar[bool] = False
     #: Whether the exported files contain the images' bytes.
     embeds_images: ClassVar[bool] = False
+    needs_image_root: ClassVar[bool] = False
+    #: Whether a harness would score all its questions as one benchmark, so that by default it gets the test split.
+    for_harness: ClassVar[bool] = False
+    #: The extension of what `write_shard` writes. It is empty if the shards are the manifest's own tables.
+    shard_suffix: ClassVar[str] = ""
 
     run: Run
     dataset: str
@@ -71,12 +95,26 @@ class Writer(ABC):
         """After `finish`, return the `configs` of the data card, or nothing if the format has no card."""
         return []
 
+    @classmethod
+    def write_shard(cls, file: BinaryIO, questions: Iterable[pa.Table], context: RowContext) -> None:
+        """In a task, write the questions of one shard. Only a format with a `shard_suffix` has this."""
+        raise NotImplementedError
+
+    @classmethod
+    def index_files(cls, dataset: str, paths: Mapping[str, str]) -> dict[str, bytes]:
+        """Return the files that tell a trainer of each split's file or folder of shards, which `paths` has."""
+        return {}
+
+    @property
+    def context(self) -> RowContext:
+        return RowContext.of(self.run.metadata, self.image_root)
+
     @cached_property
     def prompts(self) -> Prompts:
         return Prompts.of(self.run.metadata.settings)
 
     def optional_columns(self, questions: pa.Table) -> dict[str, Column]:
-        """Return those of `split`, `context_score`, `area` and `template` that the run has."""
+        """Return those of `split`, `context_score`, `area`, `template` and the user's columns that the run has."""
         return {name: questions[name] for name in self.run.metadata.optional_columns}
 
     def file(self, name: str) -> BinaryIO:

@@ -16,26 +16,30 @@ from pope_spark.arrays.batches import Batches, batch_of, indices_in, with_schema
 from pope_spark.arrays.parquet import dictionary_encoded
 from pope_spark.arrays.ragged import Array
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_batch
-from pope_spark.exports.selection import ProbeFilter, codes, group_hashes, whole_groups, without_repeated_questions
+from pope_spark.exports.probe_filter import ProbeFilter
+from pope_spark.exports.selection import group_hashes, whole_groups, without_repeated_questions
 from pope_spark.kernels.hashes import U64, salted
 from pope_spark.registry import MATCHING
+from pope_spark.storage.tables import PROBES
 
 #: The column by which rows are repartitioned.
-BUCKET = "bucket"
-LEFT_OUT = "left out"
+BUCKET = "_bucket"
+BUCKET_SIZES = "bucket sizes"
 #: The columns that `count_questions` reads.
 COUNTED_COLUMNS = (BUCKET, "strategy", "object", "pair", "label")
 
 
 def questions_of(strategy: str, label: str) -> str:
-    """Return the name of the counter that has these questions for each bucket."""
+    """Return the name of the counter that has these questions by the split's number (`key`) and by object (`text`)."""
     return f"questions {strategy} {label}"
 
 
 def shuffled_schema(probes: pa.Schema) -> pa.Schema:
-    """Return the columns of the rows in a shuffle. All text but the image id repeats, and so stays encoded."""
-    repetitive = [item.name for item in probes if item.type == pa.string() and item.name != "image"]
-    return dictionary_encoded(probes, repetitive).append(pa.field(BUCKET, pa.int64()))
+    """Return the columns of the rows in a shuffle. Our own text repeats, but for the image id, and so stays encoded."""
+    repetitive = [item.name for item in probes if item.type == pa.string() and item.name in PROBES.schema.names]
+    return dictionary_encoded(probes, [name for name in repetitive if name != "image"]).append(
+        pa.field(BUCKET, pa.int64())
+    )
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,9 @@ class Buckets:
         number = self.splits.index(split)
         return range(sum(self.counts[:number]), sum(self.counts[: number + 1]))
 
+    def split_number(self, bucket: int) -> int:
+        return int(np.searchsorted(np.cumsum(self.counts), bucket, "right"))
+
     def of(self, probes: pa.RecordBatch) -> Array:
         """Return each probe's bucket, which is drawn by its group if it has one, and otherwise by its image."""
         hashes = _image_hashes(probes["image"], self.seed)
@@ -71,10 +78,12 @@ def choose_probes(
     batches: Batches, chosen: ProbeFilter, buckets: Buckets | None, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
     """Yield the chosen probes with their bucket. Without `buckets`, that column holds a hash of the image instead."""
+    counters = TaskCounters()
     for batch in batches:
-        if len(probes := chosen.apply(batch)):
+        if len(probes := chosen.apply(batch, counters)):
             keys = _image_hashes(probes["image"], chosen.seed) if buckets is None else buckets.of(probes)
             yield with_schema(probes.append_column(BUCKET, pa.array(keys)), schema)
+    yield from counters.batches(schema)
 
 
 def drop_repeats(batches: Batches, buckets: Buckets, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -86,24 +95,26 @@ def drop_repeats(batches: Batches, buckets: Buckets, schema: pa.Schema) -> Itera
     columns = dict(zip(probes.schema.names, probes.columns, strict=True))
     yield batch_of(schema, columns | {BUCKET: buckets.of(probes)})
     counters = TaskCounters()
-    counters.add(LEFT_OUT, len(read) - len(probes))
+    counters.add("repeated_question", len(read) - len(probes))
     yield from counters.batches(schema)
 
 
-def count_questions(batches: Batches) -> Iterator[pa.RecordBatch]:
+def count_questions(batches: Batches, buckets: Buckets) -> Iterator[pa.RecordBatch]:
     """Read one bucket, and count the questions that it will write."""
     probes = gathered(batches)
     if probes is None:
         return
-    questions, bucket = whole_groups(probes), np.array([probes[BUCKET][0].as_py()])
-    strategies = questions["strategy"]
-    cells = 2 * codes(strategies) + indices_in(questions["label"], ["no", "yes"])
-    counts = np.bincount(cells, minlength=2 * len(strategies.dictionary)).reshape(-1, 2)
-    for strategy, by_label in zip(strategies.dictionary.to_pylist(), counts, strict=True):
-        for label, count in zip(("no", "yes"), by_label, strict=True):
-            yield counter_batch(COUNTER_SCHEMA, questions_of(strategy, label), bucket, pa.array([""]), count[None])
+    questions, bucket = whole_groups(probes), probes[BUCKET][0].as_py()
+    keys = ["strategy", "label", "object"]
+    cells = pa.table(questions).group_by(keys, use_threads=False).aggregate([([], "count_all")])
+    strategies, labels, objects = (cells[name].combine_chunks().cast(pa.string()) for name in keys)
+    names = list(map(questions_of, strategies.to_pylist(), labels.to_pylist()))
+    splits = np.full(len(cells), buckets.split_number(bucket))
+    amounts = cells["count_all"].to_numpy()
+    yield batch_of(COUNTER_SCHEMA, {"counter": names, "key": splits, "text": objects, "amount": amounts})
+    yield counter_batch(COUNTER_SCHEMA, BUCKET_SIZES, np.array([bucket]), pa.array([""]), np.array([len(questions)]))
     counters = TaskCounters()
-    counters.add(LEFT_OUT, len(probes) - len(questions))
+    counters.add("incomplete_group", len(probes) - len(questions))
     yield from counters.batches(COUNTER_SCHEMA)
 
 

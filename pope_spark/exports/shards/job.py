@@ -6,7 +6,7 @@ attempts that succeeded.
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,80 +21,90 @@ from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.execution.file_context import FileExecutionContext
 from pope_spark.execution.stages import showing_stages
 from pope_spark.execution.task_directory import TaskDirectory, WrittenFile
-from pope_spark.exports.destination import Staging, staged_output
-from pope_spark.exports.export_folder import finish_export
-from pope_spark.exports.formats.writer import dataset_config
-from pope_spark.exports.prompts import Prompts
+from pope_spark.exports.destination import Destination, Staging, staged_output
+from pope_spark.exports.export_folder import finish_export, writer_class
+from pope_spark.exports.formats.writer import RowContext, dataset_config
+from pope_spark.exports.image_files import ImageFiles
+from pope_spark.exports.probe_filter import ProbeFilter
 from pope_spark.exports.question_counts import NO_SPLIT, TRAIN, QuestionCounts
 from pope_spark.exports.selection import Selection
 from pope_spark.exports.shards import buckets as kernels
 from pope_spark.exports.shards.buckets import BUCKET, Buckets
-from pope_spark.exports.shards.shard_writer import MISSING_IMAGES, ShardWriter
+from pope_spark.exports.shards.shard_writer import BAD_IMAGES, QUESTION_TABLES, ShardWriter
 from pope_spark.files.location import Location
-from pope_spark.images.paths import ImagePaths
 from pope_spark.options.groups.engine import EngineOptions
 from pope_spark.progress import stage
 from pope_spark.questions.manifest import MANIFEST_FOLDER
+from pope_spark.results.export import HistoryStep
 from pope_spark.storage.run import Run, dataset_of
 from pope_spark.storage.tables import PROBES
 
 #: A task holds one bucket in memory, so no bucket is planned larger than the first number, whatever the shards' size.
 #: Smaller shards share a bucket of about the second, which keeps the shuffle's partitions few.
 LARGEST_BUCKET_ROWS, SHARED_BUCKET_ROWS = 1_000_000, 500_000
+#: Copying images is slow, so even a small set needs enough buckets for all the cores.
+SHARED_BUCKET_ROWS_WITH_IMAGES = 10_000
 #: Buckets are drawn by hash and differ in size. With this much room, hardly any overflows into one more shard.
 _BUCKET_FILL = 0.97
 
 
 def write_shards(
     run: Run,
+    history: Sequence[HistoryStep],
     selection: Selection,
-    to: str,
-    dataset: str,
-    image_paths: ImagePaths,
-    output: Location,
+    files: ImageFiles,
+    destination: Destination,
     shard_rows: int,
     engine_options: EngineOptions,
 ) -> dict[str, Any]:
-    """Like `export_folder.write_export`, but in shards of at most `shard_rows` rows. `to` is `parquet` or `sft`."""
+    """Like `export_folder.write_export`, but in shards of at most `shard_rows` rows."""
+    output, writer_type = destination.output, writer_class(destination.to)
     if output.scheme.needs_spark:
         raise InputError(
             f"--output {output}: only Spark can open this storage, and shards are written by the tasks' Python.\n"
             "Choose s3://, or a folder that the driver and the executors have mounted."
         )
-    buckets = _plan_buckets(run, selection, shard_rows)
-    prompts = Prompts.of(run.metadata.settings) if to == "sft" else None
-    with staged_output(output) as staging:
+    shared_rows = SHARED_BUCKET_ROWS_WITH_IMAGES if writer_type.embeds_images else SHARED_BUCKET_ROWS
+    buckets = _plan_buckets(run, selection, shard_rows * max(1, shared_rows // shard_rows))
+    context = RowContext.of(run.metadata, files.paths.root)
+    with staged_output(destination) as staging:
         # The engine stops first, so that no task is still writing when its folder is removed.
         with _execution(run, staging, output, engine_options) as (execution, directory):
             with stage("Shuffling the questions"):
-                shuffled = _shuffle(run, selection, buckets, execution)
+                by_strategy = (dataset_of(run, PROBES.name, execution, name) for name in selection.strategies)
+                found = selection.exclusions.find(by_strategy) if selection.exclusions else None
+                chosen = selection.probe_filter(found, files)
+                shuffled = _shuffle(run, selection, chosen, buckets, execution)
                 counts, sizes = _count(shuffled, selection, buckets)
-            selection.require_questions(counts.total)
+            selection.check(counts.total)
             first_ids = np.cumsum([1, *sizes]).tolist()
             with stage("Writing the shards"):
-                writer = ShardWriter(directory, shard_rows, selection.seed, first_ids, image_paths, prompts)
+                writer = ShardWriter(
+                    directory, shard_rows, selection.seed, first_ids, files.paths, writer_type, context
+                )
                 written = shuffled.map_batches(writer, COUNTER_SCHEMA).sum_counters()
-        if written.count(MISSING_IMAGES):
-            raise InputError(written.example(MISSING_IMAGES))
+            with files.counting_missing(chosen):
+                if written.count(BAD_IMAGES):
+                    raise InputError(written.example(BAD_IMAGES))
 
-        splits = [split for split in buckets.splits if counts.of_split(split)]
-        ends = {split: first_ids[buckets.of_split(split).stop] for split in splits}
-        question_tables = _name_shards(directory.reported(written), ends, to, staging)
-        suffix = "jsonl" if to == "sft" else "parquet"
-        patterns = {split or TRAIN: f"{_folder('data', split)}/*.{suffix}" for split in splits}
+        folders = {split: _folder("data", split) for split in buckets.splits if counts.of_split(split)}
+        ends = {split: first_ids[buckets.of_split(split).stop] for split in folders}
         layout = {
-            "files": dict.fromkeys(["data", *(_folder("data", split) for split in splits)]),
-            "file_splits": {_folder("data", split): split for split in splits if split != NO_SPLIT},
+            "files": dict.fromkeys(["data", *folders.values()]),
+            "file_splits": {folder: split for split, folder in folders.items() if split != NO_SPLIT},
             "shard_rows": shard_rows,
-            "question_tables": question_tables,
+            "question_tables": _name_shards(directory.reported(written), ends, bool(writer_type.shard_suffix), staging),
         }
-        configs = [dataset_config("default", patterns)]
-        return finish_export(staging, run, selection, counts, to, dataset, layout, configs)
+        for name, content in writer_type.index_files(destination.dataset, folders).items():
+            (staging.folder / name).write_bytes(content)
+        suffix = writer_type.shard_suffix or ".parquet"
+        configs = [dataset_config("default", {split or TRAIN: f"{path}/*{suffix}" for split, path in folders.items()})]
+        return finish_export(staging, history, selection, counts, destination, layout, configs)
 
 
-def _plan_buckets(run: Run, selection: Selection, shard_rows: int) -> Buckets:
+def _plan_buckets(run: Run, selection: Selection, bucket_rows: int) -> Buckets:
     """Give each split enough buckets for its expected size. Nothing here may depend on the engine."""
-    capacity = min(shard_rows * max(1, SHARED_BUCKET_ROWS // shard_rows), LARGEST_BUCKET_ROWS)
+    capacity = min(bucket_rows, LARGEST_BUCKET_ROWS)
     rows = _expected_rows(run, selection)
     expected = [rows * selection.run_splits.get(split, 1) / capacity for split in selection.splits]
     counts = [1 if each <= 1 else math.ceil(each / _BUCKET_FILL) for each in expected]
@@ -127,16 +137,15 @@ def _execution(
         yield execution, TaskDirectory.at(folder / "shards", marker)
 
 
-def _shuffle(run: Run, selection: Selection, buckets: Buckets, execution: FileExecutionContext) -> ArrowDataset:
+def _shuffle(
+    run: Run, selection: Selection, chosen: ProbeFilter, buckets: Buckets, execution: FileExecutionContext
+) -> ArrowDataset:
     """Return the chosen probes with one bucket in each partition. Some of their groups may still be incomplete."""
-    stored = [PROBES.schema.field(name) for name in selection.stored_columns]
     assigned = [pa.field("split", pa.string())] if selection.adds_train_split else []
-    schema = pa.schema([*kernels.shuffled_schema(pa.schema([*stored, *assigned])), *COUNTER_SCHEMA])
-    by_strategy = (dataset_of(run, PROBES.name, execution, strategy) for strategy in selection.strategies)
-    chosen = selection.probe_filter(selection.exclusions.find(by_strategy) if selection.exclusions else None)
+    schema = pa.schema([*kernels.shuffled_schema(pa.schema([*selection.stored_schema, *assigned])), *COUNTER_SCHEMA])
     may_repeat = any(map(selection.may_repeat, selection.strategies))
 
-    probes = dataset_of(run, PROBES.name, execution).select(*selection.stored_columns)
+    probes = dataset_of(run, PROBES.name, execution).select(*selection.stored_schema.names)
     probes = probes.map_batches(
         kernels.choose_probes, schema, chosen=chosen, buckets=None if may_repeat else buckets, schema=schema
     )
@@ -146,27 +155,32 @@ def _shuffle(run: Run, selection: Selection, buckets: Buckets, execution: FileEx
         probes, counters = execution.repartition(probes, BUCKET, partitions)
         probes = probes.map_batches(kernels.drop_repeats, schema, buckets=buckets, schema=schema)
     shuffled, more_counters = execution.repartition(probes, BUCKET, len(buckets))
-    selection.left_out += (counters + more_counters).count(kernels.LEFT_OUT)
+    selection.counters += counters + more_counters
     return shuffled
 
 
 def _count(shuffled: ArrowDataset, selection: Selection, buckets: Buckets) -> tuple[QuestionCounts, Array]:
     """Return the counts of the export, and the number of questions in each bucket."""
     narrow = shuffled.select(*kernels.COUNTED_COLUMNS)
-    counters = narrow.map_batches(kernels.count_questions, COUNTER_SCHEMA).sum_counters()
-    selection.left_out += counters.count(kernels.LEFT_OUT)
-    counts, sizes = QuestionCounts(selection.splits, selection.strategies), np.zeros(len(buckets), np.int64)
+    counters = narrow.map_batches(kernels.count_questions, COUNTER_SCHEMA, buckets=buckets).sum_counters()
+    selection.counters += counters
+    counts = QuestionCounts(selection.splits, selection.strategies)
     for strategy in selection.strategies:
         for label in ("yes", "no"):
-            by_bucket = counters.by_id(kernels.questions_of(strategy, label), len(buckets))
-            sizes += by_bucket
-            for split in buckets.splits:
-                counts.add(split, strategy, label, int(by_bucket[buckets.of_split(split)].sum()))
-    return counts, sizes
+            rows = counters.rows(kernels.questions_of(strategy, label))
+            cells = {
+                "split": pa.array(buckets.splits).take(rows["key"]),
+                "object": rows["text"],
+                "amount": rows["amount"],
+            }
+            counts.add(
+                pa.table(cells | {"strategy": pa.repeat(strategy, len(rows)), "label": pa.repeat(label, len(rows))})
+            )
+    return counts, counters.by_id(kernels.BUCKET_SIZES, len(buckets))
 
 
-def _name_shards(files: list[WrittenFile], ends: dict[str, int], to: str, staging: Staging) -> list[str]:
-    """Give the tasks' files their names in the export, and return those of the Parquet files in order.
+def _name_shards(files: list[WrittenFile], ends: dict[str, int], has_own_layout: bool, staging: Staging) -> list[str]:
+    """Give the tasks' files their names in the export, and return those of the tables of questions in order.
 
     `ends` has the first question id after each split.
     """
@@ -174,12 +188,13 @@ def _name_shards(files: list[WrittenFile], ends: dict[str, int], to: str, stagin
     question_tables = []
     for file in sorted(files, key=lambda file: file.key):
         split, suffix = next(split for split, end in ends.items() if file.key < end), file.location.suffix
-        # Beside conversations, the Parquet files are the manifest's. Otherwise the shards serve as that too.
-        folder = _folder(MANIFEST_FOLDER if to == "sft" and suffix == ".parquet" else "data", split)
+        is_question_table = file.location.parent.name == QUESTION_TABLES
+        # Beside a format's own layout, the tables are the manifest's. Otherwise they are the shards too.
+        folder = _folder(MANIFEST_FOLDER if is_question_table and has_own_layout else "data", split)
         name = f"{folder}/part-{numbers[folder]:05d}{suffix}"
         numbers[folder] += 1
-        staging.add(file.location, name)
-        if suffix == ".parquet":
+        staging.add(file.location, name, file.size_bytes)
+        if is_question_table:
             question_tables.append(name)
     return question_tables
 

@@ -14,18 +14,22 @@ from pope_spark.arrays.batches import Batches, for_engine
 from pope_spark.errors import InputError
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters
 from pope_spark.execution.task_directory import TaskDirectory
-from pope_spark.exports.formats.sft import conversation_lines
-from pope_spark.exports.prompts import Prompts
+from pope_spark.exports.earlier_export import checksum
+from pope_spark.exports.formats.dataset_writer import ROW_GROUP_ROWS
+from pope_spark.exports.formats.writer import RowContext, Writer
+from pope_spark.exports.probe_filter import order_keys
 from pope_spark.exports.selection import whole_groups
 from pope_spark.exports.shards.buckets import BUCKET, gathered
-from pope_spark.files.json_writer import write_texts
 from pope_spark.images.paths import ImagePaths
 from pope_spark.kernels.hashes import column_hashes, salted
 
-MISSING_IMAGES = "missing images"
+#: The counter of what is wrong with an image file.
+BAD_IMAGES = "bad images"
+#: The subfolder of the tasks' folder for the manifest's tables.
+QUESTION_TABLES = "questions"
 #: These tell any two probes of a run apart.
 _KEY_COLUMNS = ("image", "strategy", "object", "anchor", "claim")
-_CONVERSATION_COLUMNS = ("question_id", "image_path", "strategy", "question", "label", "template")
+_TRAINING_COLUMNS = ("question_id", "image_path", "strategy", "question", "label", "template")
 
 
 def shard_bounds(rows: int, shard_rows: int) -> list[tuple[int, int]]:
@@ -36,9 +40,9 @@ def shard_bounds(rows: int, shard_rows: int) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class ShardWriter:
-    """Writes a Parquet file for each shard, and with `prompts` also a file of JSON lines.
+    """Writes each shard as a table of questions, and beside it in the format's own layout if it has one.
 
-    Each file is reported with the id of its first question as the key.
+    Each file is reported with the id of its first question as the key, and its checksum in place of its size.
     """
 
     directory: TaskDirectory
@@ -47,56 +51,66 @@ class ShardWriter:
     #: The id of each bucket's first question.
     first_ids: Sequence[int]
     image_paths: ImagePaths
-    prompts: Prompts | None
+    writer_type: type[Writer]
+    context: RowContext
 
     def __call__(self, batches: Batches) -> Iterator[pa.RecordBatch]:
         probes = gathered(batches)
         if probes is None:
             return
+        try:
+            yield from self._write_bucket(probes)
+        except InputError as error:  # the engine would retry the task, and then bury the message
+            counters = TaskCounters()
+            counters.add_examples(BAD_IMAGES, pa.array([str(error)]))
+            yield from counters.batches(COUNTER_SCHEMA)
+
+    def _write_bucket(self, probes: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         first_id = self.first_ids[probes[BUCKET][0].as_py()]
         probes = whole_groups(probes.drop_columns(BUCKET))
         images = probes["image"].dictionary_encode()
         probes = probes.set_column(probes.schema.get_field_index("image"), "image", images)
-        try:
-            paths = self.image_paths.paths(images.dictionary)
-        except InputError as error:  # the engine would retry the task, and then bury the message
-            counters = TaskCounters()
-            counters.add_examples(MISSING_IMAGES, pa.array([str(error)]))
-            yield from counters.batches(COUNTER_SCHEMA)
-            return
+        paths = self.image_paths.paths(images.dictionary)
         probes = probes.add_column(0, "image_path", pa.DictionaryArray.from_arrays(images.indices, paths))
 
         hashes = np.zeros(len(probes), np.uint64)
         for name in _KEY_COLUMNS:
             if probes[name].null_count < len(probes):
                 hashes += column_hashes(probes[name], name)
-        order = np.argsort(salted(hashes, f"shuffle {self.seed}"))
+        hashes = salted(hashes, f"shuffle {self.seed}")
+        order = np.argsort(hashes)
+        if self.writer_type.embeds_images:
+            # A row group stores an image once for all its questions, so those stay together, and mix only within it.
+            order = np.lexsort((hashes, order_keys(images, self.seed)))
         for start, stop in shard_bounds(len(probes), self.shard_rows):
-            rows = pa.array(order[start:stop])
+            shard = order[start:stop]
+            if self.writer_type.embeds_images:
+                shard = shard[np.lexsort((hashes[shard], np.arange(len(shard)) // ROW_GROUP_ROWS))]
+            rows = pa.array(shard)
             columns = {name: _shard_column(probes[name], rows) for name in probes.schema.names}
             yield from self._write(pa.table({"question_id": np.arange(start, stop) + first_id} | columns))
 
     def _write(self, questions: pa.Table) -> Iterator[pa.RecordBatch]:
         key = questions["question_id"][0].as_py()
-        file = self.directory.new_file(".parquet")
+        file = self.directory.new_file(".parquet", QUESTION_TABLES)
         with file.create() as sink:
             pq.write_table(
                 questions,
                 sink,
                 use_dictionary=questions.column_names[1:],
                 dictionary_pagesize_limit=1 << 28,
-                column_encoding={"question_id": "DELTA_BINARY_PACKED"},
                 write_statistics=["question_id"],
                 store_schema=False,  # so that readers see plain strings
             )
-        yield self.directory.report(file, [key], [0])
-        if self.prompts:
-            file = self.directory.new_file(".jsonl")
+        yield self.directory.report(file, [key], [checksum(file)])
+        if self.writer_type.shard_suffix:
+            file = self.directory.new_file(self.writer_type.shard_suffix)
+            names = [name for name in _TRAINING_COLUMNS if name in questions.column_names]
+            used = questions.select([*names, *self.context.user_names])
             with file.create() as sink:
-                used = questions.select([name for name in _CONVERSATION_COLUMNS if name in questions.column_names])
-                for part in for_engine(used.to_batches(), _decoded(used.schema)):
-                    write_texts(sink, conversation_lines(pa.table(part), self.prompts))
-            yield self.directory.report(file, [key], [0])
+                parts = for_engine(used.to_batches(), _decoded(used.schema))
+                self.writer_type.write_shard(sink, map(pa.table, parts), self.context)
+            yield self.directory.report(file, [key], [checksum(file)])
 
 
 def _decoded(schema: pa.Schema) -> pa.Schema:
