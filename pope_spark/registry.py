@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 #: The staged columns that a strategy or an option can ask for. `kernels/staged_columns.py` says what each holds.
-BOXES = "boxes"
+BOXES, PARTS, SPLITS, SPLIT_KEYS, SIZES = "boxes", "parts", "splits", "split_keys", "sizes"
 
 
 @dataclass(frozen=True)
@@ -136,3 +136,13 @@ METRIC_TITLES = {
 
 #: The numbers that `--by` cuts into thirds.
 MEASURES = ("frequency", "context_score", "area")
+
+#: The columns of our tables, exports and stored scores, which the user's own columns must not be named like.
+OUR_COLUMNS = frozenset(
+    """
+    image strategy slot object label question anchor fallback batch pair context claim split context_score area template
+    subset objects unfit absent unknown_objects instances question_id id index text answer category file_name images
+    image_path conversations messages prompt completion chosen rejected frequency verdict correct row
+    image_source counter key amount
+    """.split()  # noqa: SIM905 (a list would take forty lines)
+)

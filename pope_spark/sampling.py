@@ -24,6 +24,7 @@ from pope_spark.rules.names import clean_image_id, name_key
 from pope_spark.rules.pairs import Rankings, count_pairs
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.vocabulary import Frequencies, count_frequencies, read_images
+from pope_spark.rules.word_forms import form_groups
 
 __all__ = ["cooccurrence_rankings", "normalize_records", "object_frequencies", "select_negative"]
 
@@ -71,7 +72,8 @@ def select_negative(
     left.
 
     - `frequencies` and `rankings` are the results of `object_frequencies` and `cooccurrence_rankings`.
-    - `objects` are the image's objects, and `history` is what has been asked about it. Neither is picked.
+    - `objects` are the image's objects, and `history` is what has been asked about it. Neither is picked, and nor is
+      a word form of an object, such as its plural.
     - `strategy` is "random", "popular" or "adversarial".
     - `anchor` is the present object that `adversarial` looks up in `rankings`. It is never picked.
     - `seed`, `image` (an id) and `slot` (the number of the yes/no pair in the image) decide the draw of `random`.
@@ -81,7 +83,9 @@ def select_negative(
         raise InputError("`objects`, `history` and `absent` are lists of names, not one name.")
     vocabulary = {name_key(name): name for name in frequencies}
     keys = set(vocabulary) if absent is None else set(vocabulary) & set(map(name_key, absent))
-    keys -= set(map(name_key, [*objects, *history, anchor]))
+    present = set(map(name_key, [*objects, anchor]))
+    forms = [key for group in form_groups([*vocabulary, *present]) if present.intersection(group) for key in group]
+    keys -= present.union(forms, map(name_key, history))
     shown_anchor = None if anchor is None else vocabulary.get(name_key(anchor), anchor)
     eligible = {vocabulary[key] for key in keys}
     return pick_negative(frequencies, rankings, eligible, strategy, shown_anchor, seed, clean_image_id(image), slot)

@@ -11,6 +11,7 @@ PACKAGE = Path(__file__).resolve().parent.parent / "pope_spark"
 LAYERS = [
     "version",
     "errors",
+    "extras",
     "external_errors",
     "progress",
     "results",
@@ -49,7 +50,7 @@ def imports_of(layer):
                 yield from ([*node.module.split("."), alias.name] for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", LAYERS[3:])
+@pytest.mark.parametrize("layer", LAYERS[4:])
 def test_imports_go_down(layer):
     used = {parts[1] for parts in imports_of(layer) if parts[0] == "pope_spark" and len(parts) > 1}
     assert used <= set(LAYERS[: LAYERS.index(layer) + 1])

@@ -24,6 +24,14 @@ SHARED_IDS = "shared ids"
 REPEATED_IDS = "repeats"
 #: The instances that have no box and are not crowds.
 INSTANCES_WITHOUT_BOX = "instances without a box"
+#: The rows that `--where` did not select, and that only make names unknown.
+LEFT_OUT_ROWS = "left-out rows"
+#: The images with an id like those of Roboflow's augmented copies.
+COPIES = "copies"
+#: The images that have two values where they may have one, with an example.
+CONFLICTING_IMAGES = "conflicting images"
+#: Each row holds a set of values as its key, their hashes as its text, and its number of images.
+COMBINATIONS = "combinations"
 #: The integers in the optional staged columns.
 STAGED_VALUES = "staged values"
 
@@ -31,6 +39,14 @@ STAGED_VALUES = "staged values"
 
 #: The images that were counted.
 IMAGES = "images"
+#: By part: the images that were counted, and those of them that are not blank.
+IMAGES_BY_PART, LABELLED_BY_PART = "images by part", "labelled by part"
+#: The images in which nothing is or may be present.
+BLANK_IMAGES = "blank images"
+#: The images that list a verified absence.
+IMAGES_WITH_ABSENCES = "images with absences"
+#: The names that an image's annotations call unknown, and not present.
+UNKNOWN_LABELS = "unknown"
 #: By object id: the images in which the object is present.
 PRESENT = "present"
 #: By object id: the images from which the object is verified absent.
@@ -91,6 +107,16 @@ def usable_in(column: str) -> str:
 def digest_of(column: str) -> str:
     """Return the name of a staged column's digest. The annotations' fingerprint does not cover such columns."""
     return f"digest {column}"
+
+
+def values_of(column: str) -> str:
+    """Return the name of the rows that hold a hash in a staged column as their key, and its value as their text."""
+    return f"values {column}"
+
+
+def conflicts_in(kept_column: str) -> str:
+    """Return the name under which the images with two values of one of the user's columns are counted."""
+    return f"conflicts {kept_column}"
 
 
 def probes_of(strategy: str) -> str:

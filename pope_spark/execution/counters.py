@@ -6,7 +6,9 @@ counted once. Spark's accumulators promise neither, and Spark Connect has none. 
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import chain, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,6 +51,7 @@ class TaskCounters:
         self._vectors: dict[str, Array] = {}
         self._digests: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
+        self._texts: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
 
     def add(self, name: str, amount: int | np.integer) -> None:
         self._amounts[name] += int(amount)
@@ -72,10 +75,18 @@ class TaskCounters:
             smallest = pc.min(texts).as_py()
             self._examples[name] = min(smallest, self._examples.get(name, smallest))
 
+    def add_texts(self, name: str, texts: Mapping[int, str], limit: int, amounts: Iterable[int] = ()) -> None:
+        """Report a text, and perhaps an amount, for each key. Further keys are ignored once there are `limit`."""
+        known = self._texts[name]
+        for item, amount in zip(texts.items(), chain(amounts, repeat(0)), strict=False):
+            if item in known or len(known) < limit:
+                known[item] += amount
+
     def batches(self, schema: pa.Schema) -> list[pa.RecordBatch]:
         """Return the counts as rows of `schema`, whose data columns are null."""
         rows = [(name, 0, "", amount) for name, amount in self._amounts.items()]
         rows += [(name, 0, text, 0) for name, text in self._examples.items()]
+        rows += [(name, *item, amount) for name, known in self._texts.items() for item, amount in known.items()]
         for name, digest in self._digests.items():
             # A digest goes in two halves, keyed by their shift, so that the engine's sum cannot overflow.
             rows += [(name, shift, "", (digest >> shift) & 0xFFFF_FFFF) for shift in (0, 32)]

@@ -117,23 +117,24 @@ def route_images(
         for is_no, contexts in ((True, best_clues[:, 0]), (False, best_clues[:, 1])):
             # The "no" row takes every question but the one about the best clue, which goes to the second row.
             asked_here = asked.where(is_best != is_no)
+            may_be_no = np.full(len(images), is_no) & (matcher.verified | ~images.is_blank)
             columns = {
                 "shard": _shards(images.hashes, contexts, matcher),
                 "image": images.ids,
                 "hash": images.staged["hash"],
                 "size": images.present.lengths,
-                "is_no": np.full(len(images), is_no),
+                "is_no": may_be_no,
                 "clues": clues.to_arrow(pa.int32()),
                 "asked": asked_here.to_arrow(pa.int32()),
             }
             if is_no:
                 columns["listed"] = (images.absent if matcher.verified else images.barred).to_arrow(pa.int32())
-            yield batch_of(SHARD_CANDIDATES, columns).filter((asked_here.lengths > 0) | is_no)
+            yield batch_of(SHARD_CANDIDATES, columns).filter((asked_here.lengths > 0) | may_be_no)
 
 
 def match_shards(batches: Batches, matcher: Matcher) -> Iterator[pa.RecordBatch]:
     """Read `SHARD_CANDIDATES` rows, and yield `MATCHES`. A task holds all the rows of its shards in memory."""
-    if held := list(batches):
+    if held := list(filter(len, batches)):
         roles = pa.Table.from_batches(held)
         for shard in pc.unique(roles["shard"]):
             yield from _match_shard(roles.filter(pc.equal(roles["shard"], shard)), matcher).to_batches()

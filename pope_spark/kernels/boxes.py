@@ -13,7 +13,7 @@ from pope_spark.execution import counter_names
 from pope_spark.execution.counters import TaskCounters
 from pope_spark.kernels.hashes import combined
 from pope_spark.kernels.image_hashes import image_hashes
-from pope_spark.kernels.label_codes import FIT, STATE_BITS, EncodedColumn, LabelEncoder
+from pope_spark.kernels.label_codes import FIT, TOO_LONG, EncodedColumn, LabelEncoder
 from pope_spark.rules.instances import GRID, SIDES
 
 #: The sides are fractions of the image's width or height, or null. `crowd` marks whatever is not one certain instance.
@@ -59,7 +59,7 @@ def stage_boxes(lists: pa.Array, images: pa.Array, encoder: LabelEncoder, counte
     """Encode a column of `INSTANCES`, and count the `INSTANCES_WITHOUT_BOX`."""
     instances = lists.flatten()
     codes = Ragged.from_lengths(list_lengths(lists), encoder.encode(instances.field("object"), FIT))
-    is_named = codes.values & STATE_BITS != 0
+    is_named = codes.values > TOO_LONG
     codes, boxes = codes.where(is_named), pack_boxes(instances)[is_named]
     counters.add(counter_names.INSTANCES_WITHOUT_BOX, np.count_nonzero(boxes & (NO_BOX | CROWD) == NO_BOX))
     return EncodedColumn(

@@ -11,7 +11,8 @@ import pyarrow as pa
 from pope_spark.arrays.batches import Batches, batch_of
 from pope_spark.arrays.ragged import Ragged
 from pope_spark.kernels.boxes import CROWD, sides_of
-from pope_spark.kernels.instances import corrected_objects, seen_objects, staged_instances
+from pope_spark.kernels.instances import doubted_objects, listed_objects, staged_instances
+from pope_spark.kernels.label_codes import FIT, UNFIT
 from pope_spark.kernels.labels import read_images
 from pope_spark.kernels.name_index import NameIndex
 from pope_spark.rules.claims import COUNT_CLAIMS
@@ -46,14 +47,15 @@ def find_wrong_claims(batches: Batches, name_index: NameIndex, objects: Mapping[
         for packed_box, *sides in np.stack([packed_boxes, *sides_of(packed_boxes)], 1).tolist():
             boxes.append(None if packed_box >= CROWD else Box(*sides))
         instances = list(zip(names.values.tolist(), boxes, strict=True))
-        sets = (images.askable, seen_objects(images.staged, name_index), corrected_objects(images.staged, name_index))
-        askable, seen, corrected = (each.to_arrow(pa.int64()).to_pylist() for each in sets)
+        listed = listed_objects(images, name_index, FIT, UNFIT)
+        sets = (images.askable, listed, doubted_objects(images, listed, name_index))
+        askable, seen, doubted = (each.to_arrow(pa.int64()).to_pylist() for each in sets)
         probes, is_wrong = images.staged.select(WRONG_CLAIMS.names), images.is_bad.copy()
         for row, probe in enumerate(probes.to_pylist()):
             asked = [objects.get(name_key(probe[role]), -1) for role in ("object", "anchor")]
             image_instances = instances[names.offsets[row] : names.offsets[row + 1]]
             countable = countable_boxes(
-                image_instances, set(asked) & set(askable[row]), seen[row], corrected[row], above, below
+                image_instances, set(asked) & set(askable[row]), seen[row], doubted[row], above, below
             )
             answer = _answer(probe["claim"], *(countable.get(name, []) for name in asked))
             is_wrong[row] |= answer is None or answer != probe["label"]

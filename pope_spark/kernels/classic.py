@@ -20,8 +20,9 @@ from pope_spark.execution import counter_names
 from pope_spark.execution.counters import TaskCounters, with_counters
 from pope_spark.kernels import classic_slots
 from pope_spark.kernels.classic_slots import EligibleNegatives, Order, Rankings
-from pope_spark.kernels.difficulty import DIFFICULTY, FLOATS, areas_of, largest_areas
+from pope_spark.kernels.difficulty import FLOATS, areas_of, largest_areas
 from pope_spark.kernels.hashes import U64, fallback_hashes, mix, number_hashes
+from pope_spark.kernels.image_columns import DESCRIPTION, ImageColumns, repeated
 from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.image_selection import Selection
 from pope_spark.kernels.labels import Images, read_images
@@ -62,7 +63,6 @@ QUESTIONS = pa.schema(
     | dict.fromkeys(("object", "label", "question", "anchor"), pa.string())
     | {"fallback": pa.bool_()}
 )
-QUESTIONS_WITH_DIFFICULTY = pa.schema([*QUESTIONS, *DIFFICULTY])
 #: The `reason` of an image that found no negative in the top of a ranking, but may find one further down.
 PENDING = "pending"
 #: A value in the second pass's column `partners` is `(slot * RANK_RANGE + rank) * number of objects + object`.
@@ -85,13 +85,16 @@ class Sampler:
     asked_hashes: Array
     anchor_hashes: Array
     difficulty: bool
-    #: The optional columns of the staged rows.
-    staged_columns: Sequence[str]
+    #: The optional fields of the staged rows.
+    staged_fields: Sequence[pa.Field]
+    image_columns: ImageColumns
+    #: For each subset, whether an image with too few possible negatives is skipped under any `--on-exhausted`.
+    is_excused: Array
 
     @property
     def schema(self) -> pa.Schema:
-        carried = [(name, list_of(pa.int64())) for name in self.staged_columns]
-        return pa.schema([*carried, *(PICKS_WITH_SCENES if self.difficulty else PICKS)])
+        described = [(DESCRIPTION, pa.struct(self.image_columns.fields))] if self.image_columns.fields else []
+        return pa.schema([*self.staged_fields, *described, *(PICKS_WITH_SCENES if self.difficulty else PICKS)])
 
 
 def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]:
@@ -111,7 +114,8 @@ def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]
         by_name = EligibleNegatives(images, sampler.by_name, selection.verified)
         is_exhausted = by_name.counts < slot_counts
         slot_counts[is_exhausted] = 0
-        counters.add_examples(counter_names.EXHAUSTED_IMAGES, images.ids.filter(is_exhausted))
+        is_fault = is_exhausted & ~sampler.is_excused[images.subsets]
+        counters.add_examples(counter_names.EXHAUSTED_IMAGES, images.ids.filter(is_fault))
         for reason, is_skipped in (
             (BAD_ROW, images.is_bad),
             (TOO_FEW_OBJECTS, is_allowed & lacks_objects),
@@ -126,24 +130,24 @@ def pick_objects(batches: Batches, sampler: Sampler) -> Iterator[pa.RecordBatch]
     yield from counters.batches(sampler.schema)
 
 
-def list_scenes(batches: Batches, strategies: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    """Read those columns of `PICKS_WITH_SCENES` that `SCENES` has too, and yield the `SCENES` of the probed images."""
+def list_scenes(batches: Batches, strategies: Sequence[str], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Read the picks, and yield the probed images in `schema`, which is `SCENES` with any `DESCRIPTION`."""
     for batch in batches:
         if batch["reason"].null_count < len(batch):
             batch = batch.filter(batch["reason"].is_null())
         picks = np.stack([batch[name].flatten().to_numpy() for name in ("positives", *strategies)], axis=1)
         asked = Ragged.from_lengths(list_lengths(batch["positives"]) * picks.shape[1], picks.ravel())
         added = {"hash": image_hashes(batch["image"]), "asked": asked.to_arrow(pa.int32())}
-        yield batch_of(SCENES, {name: batch[name] for name in batch.schema.names} | added)
+        yield batch_of(schema, {name: batch[name] for name in batch.schema.names} | added)
 
 
 def write_questions(
-    batches: Batches, strategies: Sequence[str], names: pa.Array, questions: pa.Array
+    batches: Batches, strategies: Sequence[str], names: pa.Array, questions: pa.Array, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """Read `PICKS` rows, and yield `QUESTIONS`: for each strategy and slot, the "yes" probe and then the "no".
+    """Read `PICKS` rows, and yield `schema`: for each strategy and slot, the "yes" probe and then the "no".
 
-    `names` and `questions` are indexed by object id. Skipped and pending images give no rows. Scored `SCENES` give
-    `QUESTIONS_WITH_DIFFICULTY`.
+    `names` and `questions` are indexed by object id. Skipped and pending images give no rows. `schema` is `QUESTIONS`,
+    with `DIFFICULTY` for scored `SCENES`, and with the fields of any `DESCRIPTION`.
     """
     for batch in regrouped(batches, scale=6):
         if batch["reason"].null_count < len(batch):
@@ -158,9 +162,9 @@ def write_questions(
                 "label": coded(np.arange(len(anchors), dtype=np.int32) & 1, pa.array(["yes", "no"])),
                 "anchor": coded(anchors, names),
             }
-            schema = QUESTIONS
+            if DESCRIPTION in picks.schema.names:
+                common_columns |= repeated(picks[DESCRIPTION], np.repeat(positives.rows, 2))
             if "scores" in picks.schema.names:
-                schema = QUESTIONS_WITH_DIFFICULTY
                 scores = picks["scores"].flatten().to_numpy().reshape(-1, 1 + len(strategies))
                 areas = np.full(len(anchors), np.nan)
                 areas[::2] = picks["areas"].flatten().to_numpy()
@@ -176,7 +180,7 @@ def write_questions(
                     "fallback": fallback,
                     "strategy": constant(strategy, len(asked)),
                 }
-                if schema is QUESTIONS_WITH_DIFFICULTY:
+                if "scores" in picks.schema.names:
                     strategy_columns["context_score"] = scores.take([0, number], axis=1).ravel()
                 yield batch_of(schema, common_columns | strategy_columns)
 
@@ -221,6 +225,8 @@ def _pick(
         areas = areas_of(images.present, areas, np.flatnonzero(is_done)[slots.rows], slots.values)
         lists["areas"] = slots.with_values(pa.array(areas))
         lists["present"] = images.present.to_arrow(pa.int32()).filter(is_done)
+    if sampler.image_columns.fields:
+        lists[DESCRIPTION] = sampler.image_columns.of(images.staged).filter(is_done)
     yield batch_of(sampler.schema, {"image": images.ids.filter(is_done), **lists})
 
 
@@ -244,7 +250,7 @@ def _pending(images: Images, positives: Array, sampler: Sampler) -> pa.RecordBat
     anchors = Ragged.from_lengths(is_filled.sum(axis=1), positives[is_filled])
     columns = {"image": images.ids, "reason": pa.repeat(PENDING, len(images)), "labels": images.staged["labels"]}
     columns["positives"] = anchors.to_arrow(pa.int32())
-    columns |= {name: images.staged[name] for name in sampler.staged_columns}
+    columns |= {item.name: images.staged[item.name] for item in sampler.staged_fields}
     if sampler.selection.verified:
         return batch_of(sampler.schema, {**columns, "absences": images.absent.to_arrow(pa.int32())})
     return batch_of(sampler.schema, {**columns, "depth": images.barred.lengths + anchors.lengths})

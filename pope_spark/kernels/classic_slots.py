@@ -25,13 +25,15 @@ class Order:
     objects: Array
     #: Each object's place in `objects`, or -1.
     places: Array
+    #: Subset i has the places from `starts[i]` to just before `starts[i + 1]`.
+    starts: Array
 
     @classmethod
-    def of(cls, objects: Array, size: int) -> Order:
-        """Build the order from a list of object ids, all of which are below `size`."""
-        places = np.full(size, -1)
+    def of(cls, objects: Array, subsets: Array, subset_count: int) -> Order:
+        """Build the order from object ids that are sorted by subset. `subsets` has the subset of every object."""
+        places = np.full(len(subsets), -1)
         places[objects] = np.arange(len(objects))
-        return cls(objects, places)
+        return cls(objects, places, np.searchsorted(subsets[objects], np.arange(subset_count + 1)))
 
 
 class EligibleNegatives:
@@ -47,11 +49,12 @@ class EligibleNegatives:
         listed = images.absent if verified else images.barred
         unchanged = np.array_equal(order.places, np.arange(listed.width))
         self._listed = listed if unchanged else listed.renumbered(order.places, len(order.objects))
-        self.counts = self._listed.lengths if verified else len(order.objects) - self._listed.lengths
+        self._starts = order.starts[images.subsets]
+        self.counts = self._listed.lengths if verified else np.diff(order.starts)[images.subsets] - self._listed.lengths
 
     def nth(self, rows: Array, n: Array | int) -> Array:
         """Return the n-th possible negative, counting from 0, of each of these images."""
-        places = self._listed.nth(rows, n) if self._verified else self._listed.nth_missing(rows, n)
+        places = self._listed.nth(rows, n) if self._verified else self._listed.nth_missing(rows, n + self._starts[rows])
         return np.asarray(self._order.objects[places])
 
 

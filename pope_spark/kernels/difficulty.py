@@ -52,18 +52,18 @@ _NEVER = 2**50
 class Logarithms:
     """The parts of a term that do not depend on the pair, in `LOG_UNIT`s."""
 
-    #: ln N.
-    images: int
+    #: ln N of each object's subset.
+    images: Array
     #: ln n, by object id. It is `_NEVER` for an object that the statistics lack.
     objects: Array
 
     @classmethod
-    def of(cls, images: int, frequencies: Array) -> "Logarithms":
-        return cls(log_units(images), np.where(frequencies > 0, _logs(np.maximum(frequencies, 1)), _NEVER))
+    def of(cls, images: Array, frequencies: Array) -> "Logarithms":
+        return cls(_logs(np.maximum(images, 1)), np.where(frequencies > 0, _logs(np.maximum(frequencies, 1)), _NEVER))
 
     def terms(self, asked: Array, others: Array, together: Array) -> Array:
         """Return the score's term for each two objects, given ln(n(a, o) + 1) as `together`. The arrays broadcast."""
-        units = together + (self.images - self.objects[asked]) - self.objects[others]
+        units = together + (self.images[asked] - self.objects[asked]) - self.objects[others]
         return np.asarray(units * ((units > ROUNDING_UNITS) & (asked != others)))
 
 

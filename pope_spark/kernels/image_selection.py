@@ -1,7 +1,7 @@
 """Decides which images of a batch get probes, as `rules/image_selection.py` does."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,17 +9,17 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.batches import Batches, batch_of
 from pope_spark.arrays.ragged import Array, is_among
-from pope_spark.kernels.hashes import U64, draws, unsigned
+from pope_spark.kernels.hashes import U64, draws
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.labels import Images, read_images
 from pope_spark.kernels.name_index import NameIndex
-from pope_spark.kernels.splits import split_numbers
+from pope_spark.kernels.splits import Splitter
 from pope_spark.rules.draws import Purpose
 from pope_spark.rules.names import image_key
 from pope_spark.rules.settings import Settings
 
 #: `random_key` is the image's random sort key. `--num-images` chooses the images with the lowest.
-RANDOM_KEYS = pa.schema({"image": pa.string(), "random_key": pa.int64()})
+RANDOM_KEYS = pa.schema({"image": pa.string(), "subset": pa.int32(), "random_key": pa.int64()})
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,14 @@ class Selection:
     match_images: str
     #: For each object id, whether it can be a negative. It is None until the vocabulary is known.
     in_statistics: Array | None = None
-    #: Under `--num-images`, the (random key, id) of the last image that is chosen.
-    last_chosen: tuple[int, str] | None = None
+    #: Under `--num-images`, the random key and the id of the last image that is chosen in each subset.
+    last_chosen: tuple[Array, pa.Array] | None = None
     #: In a replacement under `--num-images`, the sorted hashes of the images that earlier runs chose.
     chosen_earlier: Array | None = None
-    #: `--splits`, and the one of them to which `candidates` keeps, if any.
-    splits: Mapping[str, float] = field(default_factory=dict)
+    splitter: Splitter | None = None
+    #: The split and the subset to which `candidates` keeps, if any.
     split: str | None = None
+    subset: int | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "Selection":
@@ -53,7 +54,6 @@ class Selection:
             verified=settings.verified,
             excluded=pa.array(keys, pa.string()),
             match_images=settings.match_images,
-            splits=settings.splits,
         )
 
     def is_excluded(self, images: Images) -> Array:
@@ -89,7 +89,7 @@ class Selection:
             return np.asarray(chosen & is_among(images.hashes.view(np.int64), self.chosen_earlier))
         if self.last_chosen is None:
             return chosen
-        last_key, last_image = self.last_chosen
+        last_key, last_image = (each.take(images.subsets) for each in self.last_chosen)
         random_keys = self.random_keys(images)
         wins_tie = (random_keys == last_key) & _mask(pc.less_equal(images.ids, last_image))
         return np.asarray(chosen & ((random_keys < last_key) | wins_tie))
@@ -104,7 +104,9 @@ def counted_images(batches: Batches, name_index: NameIndex, scope: Selection | N
 def draw_random_keys(batches: Batches, name_index: NameIndex, selection: Selection) -> Iterator[pa.RecordBatch]:
     """Read staged rows, and yield a `RANDOM_KEYS` row for each image that qualifies."""
     for images in counted_images(batches, name_index, selection):
-        yield batch_of(RANDOM_KEYS, {"image": images.ids, "random_key": selection.random_keys(images)})
+        yield batch_of(
+            RANDOM_KEYS, {"image": images.ids, "subset": images.subsets, "random_key": selection.random_keys(images)}
+        )
 
 
 def _mask(flags: pa.Array) -> Array:
@@ -116,8 +118,10 @@ def candidates(batches: Batches, name_index: NameIndex, selection: Selection) ->
 
     These are `rules.probes.SamplingContext.candidates`: all allowed images, or the chosen ones under `--num-images`.
     """
-    if selection.split:
-        number = sorted(selection.splits).index(selection.split)
-        batches = (each.filter(split_numbers(unsigned(each["hash"]), selection.splits) == number) for each in batches)
+    if (splitter := selection.splitter) and selection.split:
+        number = splitter.names.index(selection.split)
+        batches = (each.filter(splitter.numbers(each) == number) for each in batches)
+    if selection.subset is not None:
+        batches = (each.filter(name_index.subset_numbers(each) == selection.subset) for each in batches)
     for images in read_images(batches, name_index):
         yield images.where(selection.is_chosen(images) if selection.last_chosen else selection.is_allowed(images))

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.ragged import Array, Ragged, is_among, run_starts, sorted_unique
 from pope_spark.kernels.boxes import CROWD, sides_of
-from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS
-from pope_spark.kernels.labels import Images, corrections_of, look_up_codes, relatives
+from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, UNFIT, UNKNOWN
+from pope_spark.kernels.labels import Images, corrections_in, corrections_of, look_up_codes, objects_of, relatives
 from pope_spark.kernels.matched_groups import Entries
 from pope_spark.kernels.name_index import NameIndex
 from pope_spark.registry import BOXES
@@ -31,37 +31,42 @@ def staged_instances(staged: pa.RecordBatch, name_index: NameIndex) -> tuple[Rag
     """Return the object ids of each image's instances, and their packed boxes as a parallel flat array."""
     staged_values = Ragged.from_arrow(staged[BOXES])
     entries = pc.index_in(pa.array(staged_values.values[::2], pa.int64()), name_index.codes).to_numpy()
-    return Ragged(staged_values.offsets // 2, name_index.objects[entries], name_index.size), staged_values.values[1::2]
+    objects = objects_of(Ragged(staged_values.offsets // 2, entries), name_index.subset_numbers(staged), name_index)
+    return objects, staged_values.values[1::2]
 
 
-def seen_objects(staged: pa.RecordBatch, name_index: NameIndex) -> Ragged:
-    """Return each image's objects that the annotations call present, before any correction or trimming."""
-    entries = look_up_codes(staged, name_index)
-    is_seen = name_index.codes.to_numpy()[entries.values] & STATE_BITS != ABSENT
-    return Ragged(entries.offsets, name_index.objects[entries.values], name_index.size).where(is_seen)
+def listed_objects(images: Images, name_index: NameIndex, *states: int) -> Ragged:
+    """Return each image's objects that the annotations give one of these states, before any correction or trimming."""
+    entries = look_up_codes(images.staged, name_index)
+    has_state = np.isin(name_index.codes.to_numpy() & STATE_BITS, states)[entries.values]
+    return objects_of(entries, images.subsets, name_index).where(has_state)
 
 
-def corrected_objects(staged: pa.RecordBatch, name_index: NameIndex) -> Ragged:
-    """Return each image's objects whose label `--corrections` changes, as `rules.corrections.changed_objects` does."""
-    rows, places = corrections_of(staged, name_index)
-    corrections = name_index.corrections.take(places)
-    corrected = Ragged.from_rows(rows[corrections.rows], corrections.values >> 2, len(staged), name_index.size)
-    if not len(corrected.values):
-        return corrected
-    is_seen = is_among(corrected.keys, sorted_unique(seen_objects(staged, name_index).keys))
-    return corrected.where(corrections.values & STATE_BITS != np.where(is_seen, FIT, ABSENT))
+def doubted_objects(images: Images, seen: Ragged, name_index: NameIndex) -> Ragged:
+    """Return each image's objects that may have further instances, as `rules.labels.with_boxes` finds them."""
+    if name_index.is_plain:
+        return seen.where(np.zeros(len(seen.values), bool))
+    corrected, states = corrections_in(images.staged, images.subsets, name_index)
+    changed = corrected.keys[states != np.where(is_among(corrected.keys, sorted_unique(seen.keys)), FIT, ABSENT)]
+    unknown = listed_objects(images, name_index, UNKNOWN).keys
+    doubted = [changed, unknown, relatives(np.concatenate([seen.keys, unknown]), name_index.doubts)]
+    return Ragged.from_keys(sorted_unique(np.concatenate(doubted)), len(images), name_index.size)
 
 
 def without_refuted(entries: Entries, images: Images, name_index: NameIndex) -> Entries:
     """Leave out the entries that a correction of a claim contradicts."""
     rows, places = corrections_of(images.staged, name_index)
-    refuted = {row: name_index.refuted[place] for row, place in zip(rows.tolist(), places.tolist(), strict=True)}
-    if not any(refuted.values()):
+    refuted = set()
+    for row, place in zip(rows.tolist(), places.tolist(), strict=True):
+        for name, anchor, value in name_index.refuted[place]:
+            ids = name_index.in_subsets(images.subsets, np.array([row, row]), np.array([name, anchor])).tolist()
+            refuted.add((row, ids[0], -1 if anchor < 0 else ids[1], value))
+    if not refuted:
         return entries
     is_kept = np.ones(len(entries.rows), bool)
+    columns = entries.rows, entries.objects, entries.anchors, entries.values
     for index in np.flatnonzero(np.isin(entries.rows, rows)):
-        entry = (int(entries.objects[index]), int(entries.anchors[index]), int(entries.values[index]))
-        is_kept[index] = entry not in refuted[int(entries.rows[index])]
+        is_kept[index] = tuple(int(column[index]) for column in columns) not in refuted
     return Entries(*(column[is_kept] for column in entries))
 
 
@@ -71,11 +76,11 @@ def countable_objects(images: Images, name_index: NameIndex, most: int) -> Count
     objects, boxes = staged_instances(images.staged, name_index)
     left, top, right, bottom = sides_of(boxes)
     keys, with_instances = objects.keys, sorted_unique(objects.keys)
-    seen = seen_objects(images.staged, name_index).keys
-    corrected = corrected_objects(images.staged, name_index).keys
+    listed = listed_objects(images, name_index, FIT, UNFIT)
+    seen, doubted = listed.keys, doubted_objects(images, listed, name_index).keys
     is_doubtful = (boxes >= CROWD) | ~is_large(right - left, bottom - top)
-    doubtful = np.concatenate([keys[is_doubtful], seen[~is_among(seen, with_instances)], corrected])
-    below = relatives(np.concatenate([with_instances, corrected]), name_index.descendants)
+    doubtful = np.concatenate([keys[is_doubtful], seen[~is_among(seen, with_instances)], doubted])
+    below = relatives(np.concatenate([with_instances, doubted]), name_index.descendants)
     doubtful = sorted_unique(np.concatenate([doubtful, relatives(doubtful, name_index.ancestors), below]))
     if len(name_index.ancestors.values):  # a puppy's box is also a dog's
         above = name_index.ancestors.take(objects.values)

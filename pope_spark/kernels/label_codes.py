@@ -1,8 +1,8 @@
 """Label codes: the 64-bit numbers that stand for names in the staged rows.
 
 A code is a hash of the name, so tasks agree on it without coordinating. Its two low bits hold the label's *state*:
-`FIT`, `UNFIT` or `ABSENT`. Each task reports the names behind its codes, and the driver builds the `NameIndex` from
-those.
+`FIT`, `UNFIT`, `ABSENT` or `UNKNOWN`. Each task reports the names behind its codes, and the driver builds the
+`NameIndex` from those.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,10 +18,11 @@ from pope_spark.execution.counters import counter_batch
 from pope_spark.rules.draws import text_hash
 from pope_spark.rules.names import clean_name
 
-#: The states of a label, for the input lists `objects`, `unfit` and `absent`, and the mask that selects a code's state.
-FIT, UNFIT, ABSENT = 1, 2, 3
+#: The states of a label, for the records' lists `unknown`, `objects`, `unfit` and `absent`, and their mask in a code.
+UNKNOWN, FIT, UNFIT, ABSENT = 0, 1, 2, 3
 STATE_BITS = 3
-_BLANK, TOO_LONG = 0, 4  # no real code has a state of 0
+#: These stand for no name. Every real code is above them.
+_BLANK, TOO_LONG = 0, 4
 #: The names that a task caches for each state, before it starts afresh.
 _MAX_CACHED_NAMES = 250_000
 

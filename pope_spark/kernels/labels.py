@@ -14,8 +14,8 @@ from pope_spark.arrays.batches import Batches, regrouped
 from pope_spark.arrays.ragged import Array, Ragged, is_among, sorted_unique
 from pope_spark.kernels.hashes import unsigned
 from pope_spark.kernels.image_ids import image_keys
-from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS
-from pope_spark.kernels.name_index import UNKNOWN, NameIndex
+from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, UNFIT, UNKNOWN
+from pope_spark.kernels.name_index import NameIndex
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,16 @@ class Images:
     staged: pa.RecordBatch
     #: Whether the image is skipped, because it has a bad row or too many objects. Its sets are filled all the same.
     is_bad: Array
+    #: `rules.labels.Image.is_blank`.
+    is_blank: Array
+    #: The number of the image's subset.
+    subsets: Array
     askable: Ragged
     present: Ragged
     barred: Ragged
     absent: Ragged
+    #: The names that some row of the annotations calls unknown, even if another row has them present.
+    unknown: Ragged
     #: `askable` in listed order, under `--positives first`, and otherwise the same as `askable`.
     listed: Ragged
 
@@ -48,8 +54,9 @@ class Images:
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
-        sets = [self.askable, self.present, self.barred, self.absent, self.listed]
-        return Images(self.staged.take(rows), self.is_bad[rows], *_map_once(lambda each: each.take(rows), sets))
+        sets = [self.askable, self.present, self.barred, self.absent, self.unknown, self.listed]
+        flags = self.is_bad[rows], self.is_blank[rows], self.subsets[rows]
+        return Images(self.staged.take(rows), *flags, *_map_once(lambda each: each.take(rows), sets))
 
 
 def read_images(batches: Batches, name_index: NameIndex) -> Iterator[Images]:
@@ -60,24 +67,43 @@ def read_images(batches: Batches, name_index: NameIndex) -> Iterator[Images]:
     """
     is_plain = name_index.is_plain
     # A hierarchy can turn one label into hundreds, so the batches are smaller with one.
-    scale = 1 / 16 if len(name_index.ancestors.values) else 1
+    scale = 1 / 16 if name_index.most_relatives > 4 else 1
     # Each batch builds a hash table of all the label codes, so the batches grow with the vocabulary.
     for batch in regrouped(batches, max(scale, len(name_index.codes) / 50_000)):
-        entries = look_up_codes(batch, name_index)
-        listed = Ragged(entries.offsets, name_index.objects[entries.values], name_index.size)
+        entries, subsets = look_up_codes(batch, name_index), name_index.subset_numbers(batch)
+        listed = objects_of(entries, subsets, name_index)
         if is_plain:
             askable = present = barred = listed.sorted_sets()
-            absent = listed.where(np.zeros(len(listed.values), bool))
+            absent = unknown = listed.where(np.zeros(len(listed.values), bool))
             mentions = listed.keys
         else:
-            *keys, mentions = _resolve_labels(batch, entries, listed, name_index)
-            askable, present, barred, absent = (Ragged.from_keys(each, len(listed), name_index.size) for each in keys)
+            *keys, mentions = _resolve_labels(entries, listed, corrections_in(batch, subsets, name_index), name_index)
+            askable, present, barred, absent, unknown = (
+                Ragged.from_keys(each, len(listed), name_index.size) for each in keys
+            )
         in_order = _in_listed_order(askable, mentions) if name_index.keeps_order else askable
 
         is_bad = present.lengths > name_index.max_objects
         is_bad |= batch["problem"].is_valid().to_numpy(zero_copy_only=False)
-        sets = [askable, present, barred, absent, in_order]
-        yield Images(batch, is_bad, *_map_once(lambda each: _trimmed(each, name_index.kept), sets))
+        sets = _map_once(
+            lambda each: _trimmed(each, name_index.kept), [askable, present, barred, absent, unknown, in_order]
+        )
+        yield Images(batch, is_bad, barred.lengths == 0, subsets, *sets)
+
+
+def objects_of(entries: Ragged, subsets: Array, name_index: NameIndex) -> Ragged:
+    """Turn each row's indices in `name_index.codes` into object ids. `subsets` has each row's subset."""
+    names = name_index.objects[entries.values]
+    ids = name_index.in_subsets(subsets, entries.rows, names) if name_index.subsets else names
+    return Ragged(entries.offsets, ids, name_index.size)
+
+
+def corrections_in(batch: pa.RecordBatch, subsets: Array, name_index: NameIndex) -> tuple[Ragged, Array]:
+    """Return each row's corrected objects, and their states as a parallel flat array."""
+    rows, places = corrections_of(batch, name_index)
+    found = name_index.corrections.take(places)
+    ids = name_index.in_subsets(subsets, rows[found.rows], found.values >> 2)
+    return Ragged.from_rows(rows[found.rows], ids, len(batch), name_index.size), found.values & STATE_BITS
 
 
 def look_up_codes(batch: pa.RecordBatch, name_index: NameIndex) -> Ragged:
@@ -94,39 +120,41 @@ def corrections_of(batch: pa.RecordBatch, name_index: NameIndex) -> tuple[Array,
     return np.flatnonzero(places.is_valid().to_numpy(zero_copy_only=False)), places.drop_null().to_numpy()
 
 
-def _resolve_labels(batch: pa.RecordBatch, entries: Ragged, listed: Ragged, name_index: NameIndex) -> list[Array]:
+def _resolve_labels(
+    entries: Ragged, listed: Ragged, corrections: tuple[Ragged, Array], name_index: NameIndex
+) -> list[Array]:
     """Follow `rules.labels.resolve_labels` line by line, for a whole batch.
 
-    Return the askable, present, barred and absent sets, each as a sorted array of `row * size + object`. A fifth array
-    has such keys in the order in which the objects were listed.
+    Return the askable, present, barred, absent and unknown sets, each as a sorted array of `row * size + object`. A
+    last array has such keys in the order in which the objects were listed.
     """
     states = name_index.codes.to_numpy()[entries.values] & STATE_BITS
     classes = entries.rows * len(name_index.codes) + name_index.classes[entries.values]
     is_disputed = is_among(classes, sorted_unique(classes[states == ABSENT]))
     fit = sorted_unique(listed.keys[(states == FIT) & ~is_disputed])
-    present = sorted_unique(listed.keys[states != ABSENT])
-    absent = _minus(sorted_unique(listed.keys[states == ABSENT]), present)
+    present = sorted_unique(listed.keys[(states == FIT) | (states == UNFIT)])
+    unsure = sorted_unique(listed.keys[states == UNKNOWN])
+    absent = _minus(_minus(sorted_unique(listed.keys[states == ABSENT]), present), unsure)
 
-    rows, places = corrections_of(batch, name_index)
-    corrections = name_index.corrections.take(places)
-    corrected = rows[corrections.rows] * name_index.size + (corrections.values >> 2)
-    yes, no, unknown = (
-        np.sort(corrected[corrections.values & STATE_BITS == state]) for state in (FIT, ABSENT, UNKNOWN)
-    )
+    corrected, corrected_states = corrections[0].keys, corrections[1]
+    yes, no, unknown = (np.sort(corrected[corrected_states == state]) for state in (FIT, ABSENT, UNKNOWN))
     overridden = np.sort(corrected)
     fit = _union(_minus(fit, overridden), yes)
     present = _union(_minus(present, overridden), yes)
     absent = _union(_minus(absent, overridden), no)
-    possible = _union(present, unknown)
+    unsure = _minus(unsure, overridden)
+    possible = _union(_union(present, unsure), unknown)
 
     above = relatives(possible, name_index.ancestors)
     contradicted = absent[is_among(absent, above)]
     fit = _minus(fit, _minus(relatives(contradicted, name_index.descendants), yes))
     absent = _minus(absent, contradicted)
     absent = _union(absent, relatives(absent, name_index.descendants))
+    absent = _minus(absent, relatives(possible, name_index.forms))
     barred = _union(_union(possible, above), _minus(relatives(possible, name_index.descendants), absent))
     barred = _union(barred, relatives(possible, name_index.leftovers))
-    return [fit, present, barred, absent, np.concatenate([listed.keys[states == FIT], corrected])]
+    barred = _union(barred, relatives(possible, name_index.doubts))
+    return [fit, present, barred, absent, unsure, np.concatenate([listed.keys[states == FIT], corrected])]
 
 
 def _map_once(change: Callable[[Ragged], Ragged], sets: list[Ragged]) -> list[Ragged]:
@@ -149,7 +177,7 @@ def _in_listed_order(askable: Ragged, mentions: Array) -> Ragged:
 
 
 def relatives(keys: Array, related: Ragged) -> Array:
-    """Return the ancestors, descendants or leftover classes of each image's objects, whichever `related` lists.
+    """Return what `related` lists for each image's objects, such as their ancestors.
 
     `keys` are `row * size + object`, and so is the sorted result.
     """

@@ -110,8 +110,13 @@ def count_and_rank_pairs(batches: Batches, size: int, tasks: int) -> Iterator[pa
         yield _chunked(own_anchors[numbers], _ranked(own_anchors[numbers], sums), CHUNKS)
 
 
-def name_pairs(batches: Batches, names: pa.Array, max_rank: int | None) -> Iterator[pa.RecordBatch]:
-    """Read ranked `CHUNKS`, and yield `NAMED_PAIRS`, the rows of the `cooccurrence` table, down to `max_rank`."""
+def name_pairs(
+    batches: Batches, names: pa.Array, subsets: pa.Array | None, max_rank: int | None
+) -> Iterator[pa.RecordBatch]:
+    """Read ranked `CHUNKS`, and yield `NAMED_PAIRS`, the rows of the `cooccurrence` table, down to `max_rank`.
+
+    `subsets` has each object's subset as a dictionary array, if there are any. It fills a last column `subset`.
+    """
     for batch in regrouped(batches, scale=8):
         for span in spans(batch["objects"].value_lengths().to_numpy(), 2 * CODED_ROWS):
             chunks = batch[span]
@@ -126,13 +131,34 @@ def name_pairs(batches: Batches, names: pa.Array, max_rank: int | None) -> Itera
                     "rank": ranks,
                 },
             )
+            if subsets is not None:
+                named = named.append_column("subset", subsets.take(named["anchor"].indices))
             yield named if max_rank is None else named.filter(ranks <= max_rank)
 
 
+def stored_ids(stored: pa.RecordBatch, column: str, names: pa.Array) -> pa.Array:
+    """Return the index in `names` of each stored object. Where rows have a subset, `names` are `qualified` by it."""
+    texts = stored[column]
+    if stored["subset"].null_count < len(stored):
+        texts = qualified(stored["subset"].cast(pa.string()), texts.cast(pa.string()))
+    return pc.index_in(texts, names)
+
+
+def qualified(subsets: pa.Array, names: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(subsets, names, "\n")
+
+
+def rank_named_pairs(batches: Batches, anchors: pa.Array, objects: pa.Array) -> Iterator[pa.RecordBatch]:
+    """Read rows of `cooccurrence`, and yield `RANKED_IDS`. A name that `anchors` or `objects` lacks becomes null."""
+    for batch in regrouped(batches):
+        ids = {"anchor": stored_ids(batch, "anchor", anchors), "object": stored_ids(batch, "object", objects)}
+        yield batch_of(RANKED_IDS, ids | {"rank": batch["rank"]})
+
+
 def chunk_named_pairs(batches: Batches, names: pa.Array) -> Iterator[pa.RecordBatch]:
-    """Read `NAMED_PAIRS`, and yield them as `CHUNKS` of any length, without `start`. Pairs with other names go."""
+    """Read rows of `cooccurrence`, and yield `CHUNKS` of any length, without `start`. Pairs with other names go."""
     for batch in regrouped(batches, scale=8):
-        ids = {column: pc.index_in(batch[column], names) for column in ("anchor", "object")}
+        ids = {column: stored_ids(batch, column, names) for column in ("anchor", "object")}
         known = pa.record_batch(ids | {"image_count": batch["image_count"]}).drop_null()
         anchors = known["anchor"].to_numpy()
         starts = np.flatnonzero(run_starts(anchors))

@@ -30,6 +30,8 @@ class ImageSet:
     hashes: Mapping[str, Array]
     #: Sorted marks from `mark_pairs`. A matched pair or group spans two images, and is removed as a whole.
     pairs: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    #: Sorted marks from `mark_slots`, for single pairs of an image that stays.
+    slots: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     @classmethod
     def of(cls, ids: Iterable[str], match: str) -> ImageSet:
@@ -44,10 +46,12 @@ class ImageSet:
         return np.asarray(found[encoded.indices.fill_null(len(found) - 1).to_numpy()])
 
     def covers(self, rows: pa.RecordBatch) -> Array:
-        """Return which rows belong to an image of the set, or to one of its matched pairs or groups."""
+        """Return which rows belong to an image of the set, or to one of its matched groups or slots."""
         is_covered = self.has(rows["image"])
         if len(self.pairs) and "pair" in rows.schema.names and rows["pair"].null_count < len(rows):
             is_covered |= is_among(_pair_marks(rows), self.pairs)
+        if len(self.slots):
+            is_covered |= is_among(_slot_marks(rows), self.slots)
         return is_covered
 
 
@@ -82,6 +86,20 @@ def mark_pairs(batches: Batches, images: ImageSet) -> Iterator[pa.RecordBatch]:
         yield batch_of(MARKS, {"hash": image_hashes(batch["image"]), "mark": marks})
 
 
+def mark_slots(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """Read probes, and yield a `MARKS` row for each, whose mark is a hash of its image, `strategy` and `slot`."""
+    for batch in filter(len, batches):
+        yield batch_of(MARKS, {"hash": image_hashes(batch["image"]), "mark": _slot_marks(batch)})
+
+
+def sample_images(batches: Batches, stride: int) -> Iterator[pa.RecordBatch]:
+    """Read rows with a column `image`, and yield `MARKS` rows for about one image in `stride`, by their hash."""
+    for batch in filter(len, batches):
+        hashes = image_hashes(pc.unique(batch["image"]).cast(pa.string()))
+        hashes = hashes[hashes % stride == 0]
+        yield batch_of(MARKS, {"hash": hashes, "mark": np.zeros_like(hashes)})
+
+
 def mark_content(batches: Batches) -> Iterator[pa.RecordBatch]:
     """Read probes, and yield `MARKS` rows. An image's marks add up to the digest of its probes, modulo 2^64."""
     for batch in filter(len, batches):
@@ -109,3 +127,8 @@ def _pair_marks(rows: pa.RecordBatch) -> Array:
     pairs = rows["pair"].fill_null(-1).to_numpy()
     marks = combined(text_hashes(rows["object"]) + text_hashes(rows["strategy"]), pairs.astype(np.uint64))
     return np.where(pairs < 0, 0, marks.view(np.int64))
+
+
+def _slot_marks(rows: pa.RecordBatch) -> Array:
+    slots = rows["slot"].fill_null(-1).to_numpy().astype(np.uint64)
+    return combined(image_hashes(rows["image"]).view(np.uint64) + text_hashes(rows["strategy"]), slots).view(np.int64)

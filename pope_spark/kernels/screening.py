@@ -67,7 +67,8 @@ def label_assertions(batches: Batches, name_index: NameIndex, verified: bool) ->
     for batch in read_images(batches, name_index):
         images = batch.where(~batch.is_bad)
         hashes = images.hashes.view(np.int64)
-        one_per_image = Ragged(np.arange(len(images) + 1), np.zeros(len(images), int))
+        is_annotated = verified | ~images.is_blank
+        one_per_image = Ragged.from_lengths(is_annotated.astype(int), np.zeros(np.count_nonzero(is_annotated), int))
         deciding = images.absent if verified else images.barred
         for kind, objects in ((_ASKABLE, images.askable), (_DECIDES_NO, deciding), (_ANNOTATED, one_per_image)):
             yield _assertions(hashes, Ragged(objects.offsets, objects.values.astype(np.int64) | kind << 60))

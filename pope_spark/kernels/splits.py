@@ -1,33 +1,58 @@
-"""The splits of `rules/splits.py` for a batch of images or probes."""
+"""The splits of `rules/splits.py` for a batch of images."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pope_spark.arrays.batches import Batches, batch_of, coded
-from pope_spark.arrays.ragged import Array
+from pope_spark.arrays.batches import Batches
+from pope_spark.arrays.ragged import Array, Ragged
 from pope_spark.execution import counter_names
-from pope_spark.execution.counters import TaskCounters
-from pope_spark.kernels.hashes import U64, draws
+from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters
+from pope_spark.kernels.hashes import U64, draws, unsigned
 from pope_spark.kernels.image_hashes import image_hashes
+from pope_spark.kernels.value_columns import PartIndex
+from pope_spark.registry import SPLIT_KEYS
 from pope_spark.rules.draws import Purpose
-from pope_spark.rules.splits import SPLIT_SEED, split_bounds
-
-#: A probe whose `split` is not the one of its image, which is `expected`.
-WRONG_SPLITS = pa.schema(dict.fromkeys(("strategy", "image", "object", "split", "expected"), pa.string()))
+from pope_spark.rules.splits import COPY_PATTERN, SPLIT_SEED, split_bounds
 
 
-def split_numbers(hashes: Array, splits: Mapping[str, float]) -> Array:
-    """Return each image's split as an index into the sorted names, given the unsigned hashes of the ids."""
-    return np.searchsorted(np.array(split_bounds(splits), U64), draws(SPLIT_SEED, hashes, Purpose.SPLIT), "right")
+@dataclass(frozen=True)
+class Splitter:
+    """Finds each staged image's split, as `rules.splits.split_of_image` does."""
+
+    fractions: Mapping[str, float]
+    joins_copies: bool = False
+    #: The input's own splits, if they are used.
+    own: PartIndex | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self.fractions)
+
+    def numbers(self, staged: pa.RecordBatch) -> Array:
+        """Return each image's split as an index into `names`."""
+        if self.own:
+            return self.own.numbers(staged)
+        keys = unsigned(staged["hash"])
+        if self.joins_copies:
+            keys = image_hashes(pc.replace_substring_regex(staged["image"], COPY_PATTERN, r"\1")).view(U64)
+        if SPLIT_KEYS in staged.schema.names:
+            values = Ragged.from_arrow(staged[SPLIT_KEYS])
+            keys, rows = keys.copy(), np.flatnonzero(values.lengths)
+            keys[rows] = values.nth(rows, 0).view(U64)
+        bounds = np.array(split_bounds(self.fractions), U64)
+        return np.searchsorted(bounds, draws(SPLIT_SEED, keys, Purpose.SPLIT), "right")
 
 
-def add_splits(batches: Batches, splits: Mapping[str, float]) -> Iterator[pa.RecordBatch]:
-    """Read probes, and yield them with the column `split` at the end."""
+def count_copies(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """Read the column `image`, and count the `COPIES`."""
+    counters = TaskCounters()
     for batch in batches:
-        yield batch.append_column("split", _splits_of(batch["image"], splits))
+        counters.add(counter_names.COPIES, pc.match_substring(batch["image"], ".rf.").true_count)
+    yield from counters.batches(COUNTER_SCHEMA)
 
 
 def count_by_split(probes: pa.RecordBatch, counters: TaskCounters) -> None:
@@ -38,22 +63,8 @@ def count_by_split(probes: pa.RecordBatch, counters: TaskCounters) -> None:
         counters.add(counter_names.probes_in(name), count)
 
 
-def find_wrong_splits(batches: Batches, splits: Mapping[str, float]) -> Iterator[pa.RecordBatch]:
-    """Read stored probes, and yield the `WRONG_SPLITS`."""
-    for batch in batches:
-        expected = _splits_of(batch["image"], splits)
-        is_wrong = pc.not_equal(batch["split"].cast(pa.string()), expected.dictionary_decode()).fill_null(True)
-        if is_wrong.true_count:
-            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            yield batch_of(WRONG_SPLITS, columns | {"expected": expected}).filter(is_wrong)
-
-
 def continue_numbers(batches: Batches, starts: Array) -> Iterator[pa.RecordBatch]:
-    """Add to each row's `pair` the number at which its `object`, an id, starts in this split."""
+    """Add to each row's `pair` the number at which its `object`, an id, starts in this split and subset."""
     for batch in batches:
         numbers = batch["pair"].to_numpy() + starts[batch["object"].to_numpy()]
         yield batch.set_column(batch.schema.get_field_index("pair"), "pair", pa.array(numbers, batch["pair"].type))
-
-
-def _splits_of(images: pa.Array, splits: Mapping[str, float]) -> pa.Array:
-    return coded(split_numbers(image_hashes(images).view(U64), splits), pa.array(sorted(splits)))

@@ -5,6 +5,7 @@ Each is a list of 64-bit integers. The lists of an image's rows are joined, in n
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 
@@ -13,7 +14,12 @@ from pope_spark.execution import counter_names
 from pope_spark.execution.counters import TaskCounters
 from pope_spark.kernels.boxes import INSTANCES, stage_boxes
 from pope_spark.kernels.label_codes import EncodedColumn, LabelEncoder
-from pope_spark.registry import BOXES
+from pope_spark.kernels.value_columns import PART, stage_sizes, stage_values
+from pope_spark.registry import BOXES, PARTS, SIZES, SPLIT_KEYS, SPLITS
+
+_TEXTS = pa.list_(pa.string())
+#: The records and the staged rows also have this struct, under `--keep-columns`. An image has one value of each field.
+KEPT = "kept"
 
 
 @dataclass(frozen=True)
@@ -24,8 +30,8 @@ class StagedColumn:
     source: pa.Field
     #: Takes that column, the image ids, the encoder of names, and the task's counters.
     encode: Callable[[pa.Array, pa.Array, LabelEncoder, TaskCounters], EncodedColumn]
-    #: What an input that is of no use to it lacks, and what to do, worded to follow "a.json has no ...".
-    lacking: str
+    #: If a strategy needs it: what an input lacks, and what to do, worded to follow "a.json has no ...".
+    lacking: str = ""
 
     def staged(
         self, records: pa.RecordBatch, images: pa.Array, encoder: LabelEncoder, counters: TaskCounters
@@ -51,9 +57,18 @@ STAGED_COLUMNS = {
             "For a table with a column of boxes, say what their numbers are with --box-format. "
             "For a table of `ingest` without them, run that again.",
         ),
+        StagedColumn(PARTS, PART, partial(stage_values, reported_as=PARTS)),
+        StagedColumn(SPLITS, pa.field("split", _TEXTS), partial(stage_values, reported_as=SPLITS)),
+        StagedColumn(SPLIT_KEYS, pa.field("split_key", _TEXTS), stage_values),
+        StagedColumn(SIZES, pa.field("size", pa.list_(pa.float64())), stage_sizes),
     )
 }
 
 
 def staged_columns_in(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if name in STAGED_COLUMNS]
+
+
+def optional_fields(schema: pa.Schema) -> list[pa.Field]:
+    """Return the fields of staged rows that not every job has."""
+    return [item for item in schema if item.name in (*STAGED_COLUMNS, KEPT)]

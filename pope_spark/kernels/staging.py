@@ -3,7 +3,7 @@
 If `count_repeats` then finds an image with several rows, `merge_images` merges them.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +15,12 @@ from pope_spark.execution import counter_names
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, with_counters
 from pope_spark.kernels.image_hashes import NULL_HASH, image_hashes
 from pope_spark.kernels.image_ids import image_keys
-from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, TOO_LONG, UNFIT, LabelEncoder
-from pope_spark.kernels.staged_columns import STAGED_COLUMNS, staged_columns_in
+from pope_spark.kernels.kept_columns import kept_digests, merged_kept
+from pope_spark.kernels.label_codes import ABSENT, FIT, TOO_LONG, UNFIT, UNKNOWN, LabelEncoder
+from pope_spark.kernels.staged_columns import KEPT, STAGED_COLUMNS, staged_columns_in
 
 #: A staged row. `labels` holds the image's label codes, and `problem` says why the row is bad, or is null. `rows` is
-#: the number of input rows that went into it, `source` the number of their `--input`, and `hash` the hash of `image`.
+#: the number of selected input rows behind it, `source` the number of their `--input`, and `hash` the hash of `image`.
 STAGED = with_counters(
     image=pa.string(),
     labels=list_of(pa.int64()),
@@ -30,12 +31,14 @@ STAGED = with_counters(
 )
 NO_ID = "has no image id"
 
-_STATES = {"objects": FIT, "unfit": UNFIT, "absent": ABSENT}
+_STATES = {"objects": FIT, "unfit": UNFIT, "absent": ABSENT, "unknown": UNKNOWN}
 
 
-def staged_schema(columns: Iterable[str]) -> pa.Schema:
-    """Return the schema of staged rows that have these of the `STAGED_COLUMNS`."""
-    return pa.schema([*((name, list_of(pa.int64())) for name in sorted(columns)), *STAGED])
+def staged_schema(records: pa.Schema) -> pa.Schema:
+    """Return the schema of the staged rows that are made from these records."""
+    columns = [name for name, column in STAGED_COLUMNS.items() if column.source.name in records.names]
+    kept = [records.field(KEPT)] if KEPT in records.names else []
+    return pa.schema([*((name, list_of(pa.int64())) for name in columns), *kept, *STAGED])
 
 
 def stage_records(
@@ -47,7 +50,8 @@ def stage_records(
     sources of staged columns. `class_names` maps a dataset's class ids to names, if the lists hold ids. A bad
     row is kept, with its `problem`.
 
-    It counts `INPUT_ROWS`, `STAGED_ROWS`, `LABELS`, `BAD_ROWS` and `SPLIT_IMAGES`, and reports the `NAMES`.
+    It counts `INPUT_ROWS`, `STAGED_ROWS`, `LABELS`, `BAD_ROWS`, `SPLIT_IMAGES` and `LEFT_OUT_ROWS`, and reports the
+    `NAMES`.
     """
     counters = TaskCounters()
     encoder = LabelEncoder(class_names, max_name_length)
@@ -64,24 +68,30 @@ def stage_records(
         if no_id.true_count:
             problems = pc.coalesce(problems, pc.if_else(no_id, NO_ID, None))
             images = pc.if_else(no_id, None, images)
-        labels = labels.where(labels.values & STATE_BITS != 0)
+        labels = labels.where(labels.values > TOO_LONG)
         lists = {"labels": labels}
         for name in staged_columns_in(schema):
             lists[name] = STAGED_COLUMNS[name].staged(batch, images, encoder, counters)
 
-        counters.add(counter_names.INPUT_ROWS, len(images))
-        counters.add(counter_names.LABELS, len(labels.values))
         rows = np.ones(len(images), np.int32)
+        if "left_out" in batch.schema.names:
+            rows -= batch["left_out"].fill_null(False).to_numpy(zero_copy_only=False)
+        counters.add(counter_names.INPUT_ROWS, rows.sum())
+        counters.add(counter_names.LEFT_OUT_ROWS, len(rows) - rows.sum())
+        counters.add(counter_names.LABELS, len(labels.values))
+        kept = {KEPT: batch[KEPT]} if KEPT in batch.schema.names else {}
+        if kept:
+            counters.add_digests(counter_names.digest_of(KEPT), kept_digests(images, kept[KEPT]))
         if problems.null_count < len(images):
             described = pc.binary_join_element_wise(images.fill_null(""), problems, "\n")
             counters.add_examples(counter_names.BAD_ROWS, described.drop_null())
-        else:
-            images, lists, rows = _join_neighbours(images, lists)
+        elif not kept:
+            images, lists, rows = _join_neighbours(images, lists, rows)
             problems = problems[: len(images)]
         counters.add(counter_names.STAGED_ROWS, len(images))
         counters.add_examples(counter_names.SPLIT_IMAGES, images.filter(rows > 1))
 
-        columns = {"image": images, "problem": problems, "rows": rows}
+        columns = {"image": images, "problem": problems, "rows": rows, **kept}
         columns |= {name: each.to_arrow(pa.int64()) for name, each in lists.items()}
         yield batch_of(
             schema, {**columns, "source": np.full(len(images), source, np.int32), "hash": image_hashes(images)}
@@ -101,6 +111,8 @@ def count_repeats(batches: Batches) -> Iterator[pa.RecordBatch]:
 
 def merge_images(batches: Batches, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     """Read staged rows, and yield one staged row for each image. Rows without an id pass through.
+
+    An image of which `--where` selected no row is dropped.
 
     A task must get all the rows of its images, and holds them in memory. It counts `SPLIT_IMAGES` and `SHARED_IDS`.
     """
@@ -137,7 +149,9 @@ def _merged(partition: pa.Table, schema: pa.Schema) -> list[pa.RecordBatch]:
         columns["problem"] = (
             least_problems["problem_min"].take(pc.index_in(images, least_problems["image"])).combine_chunks()
         )
-    return [batch_of(schema, columns), *counters.batches(schema)]
+    if KEPT in schema.names:
+        columns[KEPT] = merged_kept(partition[KEPT].combine_chunks(), owners, images, counters)
+    return [batch_of(schema, columns).filter(rows > 0), *counters.batches(schema)]
 
 
 def _label_codes(batch: pa.RecordBatch, encoder: LabelEncoder) -> Ragged:
@@ -157,7 +171,9 @@ def _label_codes(batch: pa.RecordBatch, encoder: LabelEncoder) -> Ragged:
     return Ragged.from_rows(rows, np.concatenate([part.values for part in filled])[order], batch.num_rows)
 
 
-def _join_neighbours(images: pa.Array, lists: dict[str, Ragged]) -> tuple[pa.Array, dict[str, Ragged], Array]:
+def _join_neighbours(
+    images: pa.Array, lists: dict[str, Ragged], rows: Array
+) -> tuple[pa.Array, dict[str, Ragged], Array]:
     """Join consecutive rows of the same image, and return the ids, the lists and the rows behind each.
 
     A table with a row for each object usually lists an image's rows together, so this shrinks or avoids the shuffle.
@@ -167,4 +183,4 @@ def _join_neighbours(images: pa.Array, lists: dict[str, Ragged]) -> tuple[pa.Arr
     if len(starts) < len(images):
         images = images.take(starts)
         lists = {name: Ragged(each.offsets[bounds], each.values) for name, each in lists.items()}
-    return images, lists, np.diff(bounds).astype(np.int32)
+    return images, lists, np.add.reduceat(rows, starts, dtype=np.int32)

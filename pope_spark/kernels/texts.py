@@ -10,27 +10,28 @@ from pope_spark.arrays.batches import Batches, batch_of, regrouped
 from pope_spark.arrays.ragged import Array, Ragged, list_of
 from pope_spark.execution import counter_names
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters
-from pope_spark.kernels.boxes import INSTANCES, unpack_instances
+from pope_spark.kernels.boxes import unpack_instances
 from pope_spark.kernels.hashes import column_hashes, fallback_hashes, float_hashes, mix, number_hashes
+from pope_spark.kernels.image_columns import ImageColumns, repeated
 from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.kernels.instances import staged_instances
+from pope_spark.kernels.kept_columns import value_hashes
 from pope_spark.kernels.labels import read_images
 from pope_spark.kernels.name_index import NameIndex
 from pope_spark.kernels.splits import count_by_split
 from pope_spark.registry import BOXES
 from pope_spark.rules.image_selection import BAD_ROW
 
-ANNOTATIONS = pa.schema(
-    {"image": pa.string()}
-    | dict.fromkeys(("objects", "unfit", "absent"), list_of(pa.string()))
-    | {"instances": INSTANCES}
-)
 LABEL_SETS = pa.schema({"image": pa.string()} | dict.fromkeys(("askable", "barred", "absent"), list_of(pa.int32())))
 SKIPPED_IMAGES = pa.schema({"image": pa.string(), "reason": pa.string()})
+_TEXT_COLUMNS = ("strategy", "object", "label", "question", "anchor", "context", "claim", "split", "template", "subset")
+_OTHER_COLUMNS = ("image", "slot", "pair", "fallback", "batch")
 
 
-def name_annotations(batches: Batches, name_index: NameIndex, names: pa.Array) -> Iterator[pa.RecordBatch]:
-    """Read staged rows, and yield each good image's resolved labels by name, as `ANNOTATIONS`.
+def name_annotations(
+    batches: Batches, name_index: NameIndex, names: pa.Array, columns: ImageColumns, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """Read staged rows, and yield each good image's resolved labels by name, and its `columns`, in `schema`.
 
     `names` is indexed by object id. `instances` is null unless the rows have the column `boxes`.
     """
@@ -40,7 +41,7 @@ def name_annotations(batches: Batches, name_index: NameIndex, names: pa.Array) -
         was_merged = images.staged["rows"].to_numpy()[images.askable.rows] > 1
         objects = Ragged(images.askable.offsets, np.where(was_merged, images.askable.values, images.listed.values))
         unfit = images.present.where(~images.askable.contains(images.present.rows, images.present.values))
-        lists = {"objects": objects, "unfit": unfit, "absent": images.absent}
+        lists = {"objects": objects, "unfit": unfit, "absent": images.absent, "unknown_objects": images.unknown}
         named = {column: ids.with_values(names.take(ids.values)) for column, ids in lists.items()}
         if BOXES in images.staged.schema.names:
             instance_objects, boxes = staged_instances(images.staged, name_index)
@@ -48,7 +49,9 @@ def name_annotations(batches: Batches, name_index: NameIndex, names: pa.Array) -
             ordered = Ragged(instance_objects.offsets, order).where(instance_objects.values[order] < len(names))
             instances = unpack_instances(names.take(instance_objects.values[ordered.values]), boxes[ordered.values])
             named["instances"] = ordered.with_values(instances)
-        yield batch_of(ANNOTATIONS, {"image": images.ids, **named})
+        if columns.fields:
+            named |= repeated(columns.of(images.staged), np.arange(len(images)))
+        yield batch_of(schema, {"image": images.ids, **named})
 
 
 def list_labels(batches: Batches, name_index: NameIndex) -> Iterator[pa.RecordBatch]:
@@ -104,23 +107,13 @@ def probe_digests(rows: pa.RecordBatch) -> Array:
     """Return each probe's digest, as `kernels/hashes.py` defines it. A missing optional column counts as null."""
     columns = [name for name in rows.schema.names if rows[name].null_count < len(rows)]
     sums = image_hashes(rows["image"]).view(np.uint64)
-    for column in (
-        "strategy",
-        "object",
-        "label",
-        "question",
-        "anchor",
-        "context",
-        "claim",
-        "split",
-        "template",
-        "subset",
-    ):
-        if column in columns:
+    for column in columns:
+        if column in _TEXT_COLUMNS:
             sums += column_hashes(rows[column], column)
-    for column in ("context_score", "area"):
-        if column in columns:
+        elif column in ("context_score", "area"):
             sums += float_hashes(rows[column], column)
+        elif column not in _OTHER_COLUMNS:  # one of the user's
+            sums += value_hashes(rows[column], column)
     numbered = [rows[name].cast(pa.int64()) for name in ("slot", "pair") if name in rows.schema.names]
     numbers = pc.coalesce(*numbered, -1).to_numpy()
     fallback = rows["fallback"].cast(pa.int64()).fill_null(2**32).to_numpy()

@@ -167,4 +167,5 @@ SESSION = Kind("a SparkSession", _session, "")
 RUN_FOLDER = Kind(
     "a path or a run", lambda value: value if hasattr(value, "record") else os.fspath(value), "DIR", is_path=True
 )
+MAX_CHANGE = number("a fraction from 0 to 1, such as 0.1", 1, or_equal=True)
 FRACTION = number("a fraction from 0 to below 1, such as 0.01", 1)

@@ -3,6 +3,7 @@
 `rules/balanced.py` states the rule.
 """
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -81,15 +82,18 @@ def sample(context: SamplingContext) -> Sample:
 
 def _pairs_of_all_splits(context: SamplingContext) -> tuple[DataFrame, Array, int]:
     """Return the rows of `_matched_pairs`, their number for each object, and how many of them are fallbacks."""
-    parts, per_object, fallbacks = [], np.zeros(len(context.vocabulary.names), np.int64), 0
-    for within in context.by_split():
-        pairs = _matched_pairs(within)
+    vocabulary = context.vocabulary
+    parts, per_object, fallbacks = [], np.zeros(len(vocabulary.names), np.int64), 0
+    for split in context.by_split():
+        pairs = union(map(_matched_pairs, split.by_subset()))
         by_object = pairs.to_spark().groupBy("object")
         summary = to_arrow(by_object.agg(F.count("*").alias("pairs"), F.count_if("fallback").alias("fallbacks")))
-        if per_object.any():
-            pairs = pairs.map_batches(continue_numbers, pairs.schema, starts=per_object.copy())
+        counts = np.zeros_like(per_object)
+        counts[summary["object"].to_numpy()] = summary["pairs"].to_numpy()
+        if (starts := vocabulary.first_numbers(counts, per_object)).any():
+            pairs = pairs.map_batches(continue_numbers, pairs.schema, starts=starts)
         parts.append(pairs)
-        per_object[summary["object"].to_numpy()] += summary["pairs"].to_numpy()
+        per_object += counts
         fallbacks += sum(summary["fallbacks"].to_pylist())
     return union(parts).to_spark(), per_object, fallbacks
 
@@ -109,7 +113,7 @@ def _matched_pairs(context: SamplingContext) -> ArrowDataset:
         name_hashes=hash_texts(vocabulary.names),
         clue_ranks=np.argsort(np.lexsort((counts, -strengths))),
         parts=np.array([shard_count(2 * count) for count in counts.tolist()], np.int64),
-        thresholds=np.where(vocabulary.in_statistics, thresholds, -1),
+        thresholds=np.where(vocabulary.may_be_negative, thresholds, -1),
     )
     roles = context.rows.map_batches(route_images, SHARD_CANDIDATES, matcher=matcher, **reading)
     by_shard, _ = execution.repartition(roles, "shard", matcher.shards)
@@ -152,7 +156,9 @@ def _numbered(matches: DataFrame, most: int) -> DataFrame:
 
 
 def _coverage(per_object: Array, vocabulary: Vocabulary, wanted: int | None) -> dict[str, Any]:
-    pairs = {vocabulary.names[number]: int(per_object[number]) for number in vocabulary.by_frequency}
+    pairs: Counter[str] = Counter()
+    for number in vocabulary.by_frequency:
+        pairs[vocabulary.names[number]] += int(per_object[number])
     short = {name: count for name, count in pairs.items() if count < (wanted or 1)}
     without = sum(not count for count in short.values())
     return {

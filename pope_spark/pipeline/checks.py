@@ -1,6 +1,6 @@
 """Checks on stored probes, as plain queries whose rows are the faults. They share no code with the sampler."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -8,12 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from pope_spark.arrays.spark_bridge import to_arrow, to_frame
-from pope_spark.execution import counter_names
-from pope_spark.execution.counters import COUNTER_SCHEMA
-from pope_spark.execution.dataset import ArrowDataset, from_spark
+from pope_spark.execution.dataset import from_spark
 from pope_spark.kernels.claim_checks import WRONG_CLAIMS, find_wrong_claims
-from pope_spark.kernels.splits import WRONG_SPLITS, find_wrong_splits
-from pope_spark.kernels.texts import LABEL_SETS, digest_probes, list_labels
+from pope_spark.kernels.texts import LABEL_SETS, list_labels
 from pope_spark.pipeline.vocabulary import NameCounts
 from pope_spark.registry import BOXES, MATCHING
 from pope_spark.rules.names import name_key
@@ -27,25 +24,33 @@ class Finding:
     examples: list[dict[str, object]]
 
 
-def probes_digest(probes: ArrowDataset) -> int:
-    """Return the sum of the probes' hashes, which is what a run stores as its fingerprint."""
-    return probes.map_batches(digest_probes, COUNTER_SCHEMA).sum_counters().digest(counter_names.PROBE_DIGEST)
+def wrong_labels(
+    probes: DataFrame,
+    rows: DataFrame,
+    name_counts: NameCounts,
+    verified: bool,
+    how: str = "left",
+    columns: Sequence[str] = (),
+) -> DataFrame:
+    """Return the probes whose label the staged `rows` do not prove, with these further `columns`.
 
-
-def wrong_labels(probes: DataFrame, rows: DataFrame, name_counts: NameCounts, verified: bool) -> DataFrame:
-    """Return the probes whose label the staged `rows` contradict, and those of images that `rows` lacks."""
+    Under an inner join, that leaves out those of the images that `rows` lacks or has as bad.
+    """
     numbers = name_counts.ids_by_key()
     names = to_arrow(probes.select("object").distinct())["object"].cast(pa.string())
     ids = pa.array([numbers.get(name_key(name), -1) for name in names.to_pylist()], pa.int32())
-    asked = probes.select("strategy", "image", "object", "label")
+    columns = ["strategy", "image", "object", "label", *columns]
+    asked = probes.select(*columns)
     asked = asked.join(to_frame(probes.sparkSession, pa.table({"object": names, "id": ids})), "object", how="left")
     labels = from_spark(rows).map_batches(list_labels, LABEL_SETS, name_index=name_counts.name_index).to_spark()
 
     is_there = F.array_contains("askable", F.col("id"))
-    is_absent = F.array_contains("absent", F.col("id")) if verified else ~F.array_contains("barred", F.col("id"))
+    is_absent = F.array_contains("absent", F.col("id"))
+    if not verified:
+        is_absent |= (F.size("barred") > 0) & ~F.array_contains("barred", F.col("id"))
     is_right = F.when(F.col("label") == "yes", is_there).when(F.col("label") == "no", is_absent)
-    judged = asked.join(labels, "image", how="left")
-    return judged.where(~F.coalesce(is_right, F.lit(False))).select("strategy", "image", "object", "label")
+    judged = asked.join(labels, "image", how=how)
+    return judged.where(~F.coalesce(is_right, F.lit(False))).select(*columns)
 
 
 def repeated_questions(probes: DataFrame) -> DataFrame:
@@ -90,10 +95,14 @@ def broken_groups(probes: DataFrame) -> DataFrame:
     return counted.where(~F.coalesce("is_whole", F.lit(False))).drop("is_whole")
 
 
-def wrong_splits(probes: ArrowDataset, splits: Mapping[str, float]) -> DataFrame:
-    """Return the probes whose `split` is not the one that their image's id gives."""
-    stored = probes.select("strategy", "image", "object", "split")
-    return stored.map_batches(find_wrong_splits, WRONG_SPLITS, splits=splits).to_spark()
+def wrong_descriptions(probes: DataFrame, images: DataFrame, name: str) -> DataFrame:
+    """Return the images whose probes do not have the value that `images` gives them in the column `name`."""
+    column = F.col("`{}`".format(name.replace("`", "``")))
+    stored = probes.select("image", column.alias("stored")).distinct()
+    judged = stored.join(images.select("image", column.alias("expected")), "image", how="inner")
+    wrong = judged.where(~F.col("stored").eqNullSafe(F.col("expected")))
+    texts = (F.col(each).cast("string").alias(each) for each in ("stored", "expected"))
+    return wrong.select("image", F.lit(name).alias("column"), *texts)
 
 
 def groups_across_splits(probes: DataFrame) -> DataFrame:

@@ -1,6 +1,7 @@
 """The strategies `random`, `popular` and `adversarial`, which probe each image on its own. See `rules/classic.py`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,6 @@ from pope_spark.execution.dataset import ArrowDataset, from_spark, union
 from pope_spark.kernels.classic import (
     PENDING,
     QUESTIONS,
-    QUESTIONS_WITH_DIFFICULTY,
     RANK_RANGE,
     SCENES,
     Sampler,
@@ -24,8 +24,10 @@ from pope_spark.kernels.classic import (
     write_questions,
 )
 from pope_spark.kernels.classic_slots import Order, Rankings
-from pope_spark.kernels.hashes import hash_texts
-from pope_spark.kernels.staged_columns import STAGED_COLUMNS, staged_columns_in
+from pope_spark.kernels.difficulty import DIFFICULTY
+from pope_spark.kernels.hashes import column_hashes, hash_texts
+from pope_spark.kernels.image_columns import DESCRIPTION
+from pope_spark.kernels.staged_columns import KEPT, STAGED_COLUMNS, optional_fields
 from pope_spark.kernels.texts import SKIPPED_IMAGES
 from pope_spark.pipeline.difficulty import scored
 from pope_spark.pipeline.pairs import Cooccurrence, top_rankings
@@ -45,20 +47,29 @@ def sample(context: SamplingContext) -> Sample:
         strategy: ProbeCounts(
             count=2 * int(yeses.sum()),
             fallbacks=counters.count(counter_names.FALLBACKS) if strategy == "adversarial" else 0,
-            guessable=int(np.maximum(yeses, counters.by_id(strategy, size)).sum()),
+            guessable=int(np.maximum(*map(vocabulary.by_name, (yeses, counters.by_id(strategy, size)))).sum()),
         )
         for strategy in settings.classic
     }
     texts = {"names": vocabulary.name_array(), "questions": pa.array(context.questions, pa.string())}
     columns = ["image", "reason", "positives", *settings.classic, "fallback"]
     columns += ["present", "areas"] if settings.difficulty else []
-    schema, filled = QUESTIONS, [part.select(*columns) for part in picks]
+    described = [item for item in picks[0].schema if item.name == DESCRIPTION]
+    columns += [item.name for item in described]
+    schema = pa.schema([*QUESTIONS, *context.image_columns.fields])
+    filled = [part.select(*columns) for part in picks]
     digest: int | None = counters.digest(counter_names.PROBE_DIGEST)
     if settings.difficulty:
-        scenes = union(part.map_batches(list_scenes, SCENES, strategies=settings.classic) for part in filled)
+        listed = pa.schema([*SCENES, *described])
+        scenes = union(
+            part.map_batches(list_scenes, listed, strategies=settings.classic, schema=listed) for part in filled
+        )
         asked_counts = sum((counters.by_id(strategy, size) for strategy in settings.classic), yeses)
-        schema, filled, digest = QUESTIONS_WITH_DIFFICULTY, [scored(context, scenes, asked_counts)], None
-    probes = [part.map_batches(write_questions, schema, strategies=settings.classic, **texts) for part in filled]
+        schema, filled, digest = pa.schema([*schema, *DIFFICULTY]), [scored(context, scenes, asked_counts)], None
+    probes = [
+        part.map_batches(write_questions, schema, strategies=settings.classic, schema=schema, **texts)
+        for part in filled
+    ]
     reasons = {reason: counters.count(reason) for reason in (TOO_FEW_OBJECTS, TOO_FEW_NEGATIVES, BAD_ROW)}
     skipped = []
     if any(reasons.values()):
@@ -76,26 +87,35 @@ def _pick_objects(context: SamplingContext) -> tuple[list[ArrowDataset], Counter
     settings, vocabulary, cooccurrence = context.settings, context.vocabulary, context.cooccurrence
     size = len(vocabulary.names)
     no_rankings = Rankings(Ragged.from_lengths(np.zeros(size, int), np.zeros(0, int), size), cooccurrence.is_truncated)
+    by_frequency, subsets = vocabulary.by_frequency, vocabulary.subset_array()
+    order = partial(Order.of, subsets=vocabulary.subset_numbers, subset_count=len(vocabulary.subsets))
+    asked_hashes = hash_texts(vocabulary.names, "object") + hash_texts(context.questions, "question")
+    # A combination of values is often tiny, and names that were withheld are no fault of the options.
+    is_excused = np.array([subset.is_combination for subset in vocabulary.subsets])
+    is_excused[vocabulary.subset_numbers[vocabulary.is_withheld]] = True
     sampler = Sampler(
         vocabulary.name_index,
         context.selection,
         settings.classic,
-        Order.of(np.flatnonzero(vocabulary.in_statistics), size),
-        Order.of(vocabulary.by_frequency, size),
+        order(np.flatnonzero(vocabulary.may_be_negative)),
+        order(by_frequency[~vocabulary.is_withheld[by_frequency]]),
         top_rankings(cooccurrence, size) if "adversarial" in settings.classic else no_rankings,
-        hash_texts(vocabulary.names, "object") + hash_texts(context.questions, "question"),
+        asked_hashes if subsets is None else asked_hashes + column_hashes(subsets, "subset"),
         hash_texts(vocabulary.names, "anchor"),
         settings.difficulty,
-        staged_columns_in(context.rows.schema),
+        optional_fields(context.rows.schema),
+        context.image_columns,
+        is_excused,
     )
     picks, counters = _run_sampler(context, context.rows, sampler)
     exhausted = counters.count(counter_names.EXHAUSTED_IMAGES)
     if exhausted and settings.on_exhausted == "fail" and not settings.verified:
+        names = f"{len(sampler.by_name.objects):,} names" if subsets is None else "names of its subset"
         raise ImageError(
             context.rows,
             counters.example(counter_names.EXHAUSTED_IMAGES),
-            f"leaves too few of the {len(sampler.by_name.objects):,} names to be its negatives ({exhausted:,} images "
-            "in all).\nLower --pairs-per-image, or use --on-exhausted skip to leave such images out.",
+            f"leaves too few of the {names} to be its negatives ({exhausted:,} images in all).\n"
+            "Lower --pairs-per-image, or use --on-exhausted skip to leave such images out.",
         )
     if not counters.count(counter_names.PENDING_IMAGES):
         return [picks], counters
@@ -132,6 +152,6 @@ def _with_partners(pending: DataFrame, cooccurrence: Cooccurrence, size: int, ve
         )
     packed = (F.col("slot").cast("long") * RANK_RANGE + F.col("rank")) * size + F.col("object")
     partners = found.groupBy("image").agg(F.collect_list(packed).alias("partners"))
-    carried = [name for name in ("image", "labels", *STAGED_COLUMNS) if name in pending.columns]
+    carried = [name for name in ("image", "labels", *STAGED_COLUMNS, KEPT) if name in pending.columns]
     staged = pending.select(*carried, F.lit(None).cast("string").alias("problem"))
     return staged.join(partners, "image", how="left").withColumn("hash", F.xxhash64("image"))

@@ -29,14 +29,14 @@ def scored(context: SamplingContext, scenes: ArrowDataset, asked_counts: Array) 
     execution, vocabulary = context.execution, context.vocabulary
     size, chunks = len(vocabulary.names), context.cooccurrence.chunks
     frequencies = vocabulary.frequencies * vocabulary.in_statistics
-    logarithms = Logarithms.of(vocabulary.images, frequencies)
+    logarithms = Logarithms.of(vocabulary.images[vocabulary.subset_numbers], frequencies)
     kept = [item for item in scenes.schema if item.name != "present"]
     schema = pa.schema([*kept, ("scores", FLOATS)])
     if size**2 <= MAX_SENT_TERMS:
         terms = difficulty.all_terms(chunks.to_arrow(), logarithms)
         return execution.checkpoint(scenes.map_batches(difficulty.score_scenes, schema, terms=terms))
 
-    per_image = ceil(frequencies.sum() / vocabulary.images) + 1
+    per_image = ceil(frequencies.sum() / vocabulary.images.sum()) + 1
     work = np.where(asked_counts > 0, asked_counts * per_image + np.minimum(frequencies * per_image, size), 0)
     plan = TaskPlan(np.append(0, np.cumsum(work)), WORK_PER_TASK)
     routed = [

@@ -1,5 +1,7 @@
 """What `count` and `position` have in common: matching images into groups of four probes."""
 
+from functools import partial
+
 import numpy as np
 
 from pope_spark.arrays.ragged import Array
@@ -22,6 +24,7 @@ from pope_spark.pipeline.probes import ProbeCounts, Sample, SamplingContext
 from pope_spark.registry import Strategy
 from pope_spark.rules.claims import ClaimWording
 from pope_spark.rules.matched_groups import VALUES, entries_to_try, priority_threshold, shard_count
+from pope_spark.rules.wording import questions
 
 
 def sample_groups(context: SamplingContext, declared: Strategy, find: EntryFinder) -> Sample:
@@ -31,23 +34,26 @@ def sample_groups(context: SamplingContext, declared: Strategy, find: EntryFinde
     """
     settings, vocabulary = context.settings, context.vocabulary
     strategy, claims, template = declared.name, declared.claims, settings.template_of(declared.name)
-    wording = ClaimWording([*vocabulary.names, *vocabulary.trimmed], template, settings.phrases, settings.claim_words)
+    phrases = vocabulary.worded(partial(questions, template="a {object}", phrases=settings.phrases))
+    wording = ClaimWording(phrases, template, settings.claim_words)
     texts = {"strategy": strategy, "names": vocabulary.name_array(), "claims": claims, "wording": wording}
     probes, per_object, fallbacks = [], np.zeros(len(vocabulary.names), np.int64), 0
     for within in context.by_split():
         groups, counters, first_shards = _match(within, find)
-        # A group's number within its object follows on from the groups of the earlier splits and shards.
+        # A group's number within its object follows on from the groups of the earlier splits, subsets and shards.
         before = np.append(0, np.cumsum(counters.by_id(counter_names.MATCHED_GROUPS, first_shards[-1])))
-        starts = before[:-1] + np.repeat(per_object - before[first_shards[:-1]], np.diff(first_shards))
+        counts = np.diff(before[first_shards])
+        firsts = vocabulary.first_numbers(counts, per_object)
+        starts = before[:-1] + np.repeat(firsts - before[first_shards[:-1]], np.diff(first_shards))
         probes.append(groups.map_batches(write_group_questions, GROUP_PROBES, starts=starts, **texts))
-        per_object += np.diff(before[first_shards])
+        per_object += counts
         fallbacks += counters.count(counter_names.FALLBACKS)
     total = int(per_object.sum())
     return Sample(
         [union(probes)],
         {strategy: ProbeCounts(4 * total, 4 * fallbacks, guessable=2 * total)},
         None,
-        {strategy: {"couples": total, "objects_covered": int(np.count_nonzero(per_object))}},
+        {strategy: {"couples": total, "objects_covered": int(np.count_nonzero(vocabulary.by_name(per_object)))}},
     )
 
 

@@ -15,7 +15,6 @@ from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset, from_spark
 from pope_spark.kernels import pairs
 from pope_spark.kernels.classic_slots import Rankings
-from pope_spark.kernels.texts import translate
 from pope_spark.pipeline.vocabulary import Vocabulary
 
 #: The tops of all rankings together are sent to every task, so their size is fixed, whatever the images hold.
@@ -37,16 +36,28 @@ class Cooccurrence:
     chunks: ArrowDataset
     #: Marks the anchors whose ranking `--max-rank` cut before it was stored.
     is_truncated: Array
-    #: The most ranks that a ranking can skip, because this run trims some of the stored names.
+    #: The most ranks that a ranking can skip, because this run trims or withholds some of the stored names.
     max_skipped_ranks: int = 0
 
 
 def frequency_table(vocabulary: Vocabulary) -> pa.Table:
     order = vocabulary.by_frequency
-    ranks = np.arange(1, len(order) + 1, dtype=np.int32)
-    return pa.table(
-        {"object": vocabulary.name_array().take(order), "image_count": vocabulary.frequencies[order], "rank": ranks}
-    )
+    own_subsets = vocabulary.subset_numbers[order]
+    ranks = (np.arange(1, len(order) + 1) - np.searchsorted(own_subsets, own_subsets)).astype(np.int32)
+    columns = {
+        "object": vocabulary.name_array().take(order),
+        "image_count": vocabulary.frequencies[order],
+        "rank": ranks,
+    }
+    if (subsets := vocabulary.subset_array()) is not None:
+        columns["subset"] = subsets.take(order).dictionary_decode()
+    return pa.table(columns)
+
+
+def stored_names(vocabulary: Vocabulary) -> pa.Array:
+    """Return the text by which each object is found in stored statistics."""
+    names, subsets = vocabulary.name_array(), vocabulary.subset_array()
+    return names if subsets is None else pairs.qualified(subsets.dictionary_decode(), names)
 
 
 def ranked_chunks(
@@ -73,14 +84,18 @@ def ranked_chunks(
 
 
 def cooccurrence_table(chunks: ArrowDataset, vocabulary: Vocabulary, max_rank: int | None) -> ArrowDataset:
-    return chunks.map_batches(pairs.name_pairs, pairs.NAMED_PAIRS, names=vocabulary.name_array(), max_rank=max_rank)
+    subsets = vocabulary.subset_array()
+    schema = pairs.NAMED_PAIRS if subsets is None else pairs.NAMED_PAIRS.append(pa.field("subset", pa.string()))
+    return chunks.map_batches(
+        pairs.name_pairs, schema, names=vocabulary.name_array(), subsets=subsets, max_rank=max_rank
+    )
 
 
 def anchors_with_exactly(chunks: ArrowDataset, vocabulary: Vocabulary, partners: int) -> list[str]:
     """Return the anchors with exactly so many partners. In a table cut at that rank they would look incomplete."""
     lengths = chunks.to_spark().groupBy("anchor").agg(F.sum(F.size("objects")).alias("length"))
     anchors = to_arrow(lengths.where(F.col("length") == partners))["anchor"].to_pylist()
-    return sorted(vocabulary.names[anchor] for anchor in anchors)
+    return sorted(stored_names(vocabulary).take(pa.array(anchors, pa.int64())).to_pylist())
 
 
 def from_chunks(chunks: ArrowDataset, vocabulary: Vocabulary) -> Cooccurrence:
@@ -99,20 +114,20 @@ def from_table(
 
     `max_rank` is where that table was cut, and `complete_anchors` names the anchors that have exactly so many partners.
     """
-    names = vocabulary.name_array()
-    table = stored.to_spark()
+    names, table = stored_names(vocabulary), stored.to_spark()
+    negatives = pc.if_else(vocabulary.is_withheld, None, names)
 
     def top_k(depth: int) -> ArrowDataset:
-        top = table.where(F.col("rank") <= depth).select(*pairs.RANKED_IDS.names)
-        columns = {column: (column, names) for column in ("anchor", "object")}
-        return from_spark(top).map_batches(translate, pairs.RANKED_IDS, output=pairs.RANKED_IDS, tables=columns)
+        top = from_spark(table.where(F.col("rank") <= depth).select("subset", *pairs.RANKED_IDS.names))
+        return top.map_batches(pairs.rank_named_pairs, pairs.RANKED_IDS, anchors=names, objects=negatives)
 
-    full = [] if max_rank is None else to_arrow(table.where(F.col("rank") == max_rank))["anchor"].to_pylist()
-    is_truncated = pc.is_in(names, pa.array(set(full) - set(complete_anchors), pa.string())).to_numpy(
-        zero_copy_only=False
-    )
+    is_truncated = np.zeros(len(names), bool)
+    if max_rank is not None:
+        for batch in to_arrow(table.where(F.col("rank") == max_rank)).to_batches():
+            is_truncated[pairs.stored_ids(batch, "anchor", names).drop_null().to_numpy()] = True
+        is_truncated &= ~pc.is_in(names, pa.array(complete_anchors, pa.string())).to_numpy(zero_copy_only=False)
     chunks = stored.map_batches(pairs.chunk_named_pairs, pairs.CHUNKS, names=names)
-    return Cooccurrence(top_k, chunks, is_truncated, len(vocabulary.trimmed))
+    return Cooccurrence(top_k, chunks, is_truncated, vocabulary.names_trimmed + int(vocabulary.is_withheld.sum()))
 
 
 def top_rankings(cooccurrence: Cooccurrence, size: int) -> Rankings:

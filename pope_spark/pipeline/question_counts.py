@@ -4,11 +4,6 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 
-def label_counts(probes: DataFrame) -> DataFrame:
-    """Count the `questions` that each (strategy, object, label) has."""
-    return probes.groupBy("strategy", "object", "label").agg(F.count("*").alias("questions"))
-
-
 def repeats(probes: DataFrame, part: int = 0, parts: int = 1) -> DataFrame:
     """Return one row: how many of a strategy's probes repeat an (image, object), in one of `parts` hash partitions.
 

@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
 
+import pyarrow as pa
 from pyspark.sql import functions as F
 
 from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.execution.context import ExecutionContext
-from pope_spark.execution.counters import COUNTER_SCHEMA, Counters
+from pope_spark.execution.counters import COUNTER_SCHEMA, Counters, with_counters
 from pope_spark.execution.dataset import ArrowDataset, union
-from pope_spark.kernels.staged_columns import STAGED_COLUMNS, staged_columns_in
 from pope_spark.kernels.staging import count_repeats, merge_images, stage_records, staged_schema
+from pope_spark.kernels.value_columns import find_several_values
 from pope_spark.options.groups.reading import Limits
 
 #: The driver holds every spelling until it can trim them, so that has a limit too: this many times `--max-names`.
@@ -38,14 +39,15 @@ class Staged:
     #: The columns of `kernels.staging.staged_schema`. This is a checkpoint, so the input is never read again.
     rows: ArrowDataset
     counters: Counters
+    #: How many of the input's images `remove` keeps out of `rows`.
+    removed: int = 0
 
 
 def stage(
     execution: ExecutionContext, sources: Sequence[tuple[ArrowDataset, Mapping[str, str]]], limits: Limits
 ) -> Staged:
     """Read the input once. Each source is its records, and the names of its classes if the records hold class ids."""
-    given = {name for records, _ in sources for name in records.schema.names}
-    schema = staged_schema(name for name, column in STAGED_COLUMNS.items() if column.source.name in given)
+    schema = staged_schema(pa.schema({item.name: item.type for records, _ in sources for item in records.schema}))
     encoded = union(
         records.map_batches(
             stage_records,
@@ -75,9 +77,7 @@ def merge(execution: ExecutionContext, staged: Staged) -> Staged:
     Most inputs have each image once. Finding that out from the ids' hashes is much cheaper than shuffling the rows.
     """
     rows = staged.counters.count(counter_names.STAGED_ROWS)
-    # Two ids with one hash only cause a needless merge, which goes by the id itself.
-    hashes, _ = execution.repartition(staged.rows.select("hash"), "hash", ceil(rows / _HASHES_PER_TASK) or 1)
-    if not hashes.map_batches(count_repeats, COUNTER_SCHEMA).sum_counters().count(counter_names.REPEATED_IDS):
+    if not (staged.counters.count(counter_names.LEFT_OUT_ROWS) or _has_repeats(execution, staged.rows, rows)):
         return staged
 
     partitions = max(
@@ -86,9 +86,23 @@ def merge(execution: ExecutionContext, staged: Staged) -> Staged:
         ceil(staged_values(staged) / _MERGED_LABELS_PER_TASK),
     )
     by_image, _ = execution.repartition(staged.rows, "hash", partitions)
-    schema = staged_schema(staged_columns_in(staged.rows.schema))
+    schema = with_counters(**{item.name: item.type for item in staged.rows.schema})
     merged, counters = execution.checkpoint_with_counters(by_image.map_batches(merge_images, schema, schema=schema))
     return Staged(merged, staged.counters + counters)
+
+
+def _has_repeats(execution: ExecutionContext, rows: ArrowDataset, count: int) -> bool:
+    """Two ids with one hash only cause a needless merge, which goes by the id itself."""
+    hashes, _ = execution.repartition(rows.select("hash"), "hash", ceil(count / _HASHES_PER_TASK) or 1)
+    return bool(hashes.map_batches(count_repeats, COUNTER_SCHEMA).sum_counters().count(counter_names.REPEATED_IDS))
+
+
+def refuse_several_values(staged: Staged, column: str, complaint: str) -> None:
+    """Raise `ImageError` if an image has more than one value in a staged column, if the rows have that column."""
+    if column in staged.rows.schema.names:
+        found = staged.rows.select("image", column).map_batches(find_several_values, COUNTER_SCHEMA, column=column)
+        if (counters := found.sum_counters()).count(counter_names.CONFLICTING_IMAGES):
+            raise ImageError(staged.rows, counters.example(counter_names.CONFLICTING_IMAGES), complaint)
 
 
 def staged_values(staged: Staged) -> int:

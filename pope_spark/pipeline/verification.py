@@ -1,16 +1,19 @@
 """`verify`'s query plan: a quick screening of all probes, and then the checks of `checks.py` on what it flags."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from math import ceil
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from pope_spark.execution import counter_names
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset, union
+from pope_spark.kernels.image_columns import ImageColumns, describe_images
 from pope_spark.kernels.screening import ASSERTIONS, FLAGGED_IMAGES, flag_images, label_assertions, probe_assertions
 from pope_spark.pipeline import checks
 from pope_spark.pipeline.staging import Staged, staged_values
@@ -39,6 +42,7 @@ def check_probes(
     staged: Staged,
     name_counts: NameCounts,
     settings: Settings,
+    image_columns: ImageColumns,
 ) -> tuple[dict[str, checks.Finding], int]:
     """Check the stored probes against the staged annotations. Return what each check finds, and the probes' digest."""
     assertions = sum(probe_counts.values()) + 2 * staged.counters.count(counter_names.LABELS) + 1
@@ -70,19 +74,31 @@ def check_probes(
                 faults.labels.append(wrong_labels(part, labels, name_counts))
                 faults.repeats.append(checks.repeated_claims(part))
     findings = {name: checks.finding(queries) for name, queries in vars(faults).items()}
-    if settings.splits:
-        findings["splits"] = _check_splits(execution, stored, probe_counts, settings)
+    for check, queries in _wrong_descriptions(execution, probes, staged.rows, probe_counts, image_columns).items():
+        findings[check] = checks.finding(queries)
     return findings, digest
 
 
-def _check_splits(
-    execution: ExecutionContext, stored: ArrowDataset, probe_counts: Mapping[str, int], settings: Settings
-) -> checks.Finding:
-    faults = [checks.wrong_splits(stored, settings.splits)]
-    if size := sum(probe_counts.get(name, 0) for name in MATCHING):
-        grouped = stored.to_spark().where(F.col("strategy").isin(*MATCHING))
-        faults += map(checks.groups_across_splits, _in_rounds(execution, grouped, size, F.xxhash64("object")))
-    return checks.finding(faults)
+def _wrong_descriptions(
+    execution: ExecutionContext,
+    probes: DataFrame,
+    rows: ArrowDataset,
+    probe_counts: Mapping[str, int],
+    columns: ImageColumns,
+) -> dict[str, list[DataFrame]]:
+    """Return the queries for the checks `splits`, `subsets` and `columns`, for those that apply to the run."""
+    schema = pa.schema([("image", pa.string()), *columns.fields])
+    images = rows.map_batches(describe_images, schema, columns=columns).to_spark()
+    size, faults = sum(probe_counts.values()) // 4, defaultdict(list)
+    for name in schema.names[1:]:
+        rounds = (_in_rounds(execution, frame, size, F.xxhash64("image")) for frame in (probes, images))
+        for part, described in zip(*rounds, strict=True):
+            check = f"{name}s" if name in ("split", "subset") else "columns"
+            faults[check].append(checks.wrong_descriptions(part, described, name))
+    if columns.splitter and (size := sum(probe_counts.get(name, 0) for name in MATCHING)):
+        grouped = probes.where(F.col("strategy").isin(*MATCHING))
+        faults["splits"] += map(checks.groups_across_splits, _in_rounds(execution, grouped, size, F.xxhash64("object")))
+    return faults
 
 
 def _screen(

@@ -26,6 +26,12 @@ class InputFacts(TypedDict):
     limits: NotRequired[dict[str, int]]
     #: The detectors, if any labels are a model's.
     labelled_by: NotRequired[list[str]]
+    #: Where this run's "no" labels come from: `verified` or `unannotated`.
+    negatives: NotRequired[str]
+    #: The names that the input gives its splits.
+    own_splits: NotRequired[list[str]]
+    #: The folder that `hierarchy` named.
+    wordnet: NotRequired[str]
     #: The type of each of `keep_columns`.
     kept_columns: NotRequired[dict[str, str]]
     #: The source of a curated run.
@@ -38,6 +44,8 @@ class ReadingCounts(TypedDict):
     images: int
     images_merged: int
     unfit: int
+    #: The labels that the input calls unknown, such as those below `min_score`. Earlier releases' runs lack it.
+    unknown: NotRequired[int]
     objects: int
     names_merged: int
     name_merges: dict[str, list[str]]
@@ -71,12 +79,19 @@ class RunCounts(ReadingCounts):
     position: NotRequired[Couples]
     #: Under `splits`, the probes that this run sampled for each split.
     splits: NotRequired[dict[str, int]]
+    #: The images of each subset, if there are subsets.
+    subsets: NotRequired[dict[str, int]]
+    #: The names of stored statistics that this input has lost, and that none of its images is asked "no" about.
+    names_lost: NotRequired[list[str]]
     #: If boxes are read, and some images have an object but no box: their number.
     images_without_boxes: NotRequired[int]
     #: The next fields are present only after `append`.
     probes_added: NotRequired[dict[str, int]]
     images_already_probed: NotRequired[int]
     images_contradicted: NotRequired[int]
+    #: The stored pairs that those images contradict, and that were dropped.
+    groups_dropped: NotRequired[int]
+    #: This is also present after a full build in a folder that has removals.
     images_removed_earlier: NotRequired[int]
     #: The next fields are present only after `replace`.
     images_added: NotRequired[int]
@@ -103,7 +118,7 @@ class InputChange(TypedDict):
     labels_new: float | None
     #: The commonest such names, each with its number of labels.
     new_names: dict[str, int]
-    #: An append has none of the next fields, since its input may hold only the new images.
+    #: An append's input may hold only the new images. It has only the last two fields, and only if it lost a name.
     images_before: NotRequired[int]
     images_lost: NotRequired[float]
     labels_gone: NotRequired[float | None]
@@ -116,7 +131,9 @@ class BuildResult(_RunFacts, CommandResult):
     tables: dict[str, str]
     #: Present if the output held a run.
     change: NotRequired[InputChange]
-    #: The next two fields are present only with `max_change`.
+    #: The rows of each file of `corrections`.
+    correction_files: NotRequired[dict[str, int]]
+    #: The next two fields are present with `max_change`. `passed` is also there if another check stopped the build.
     max_change: NotRequired[float]
     passed: NotRequired[bool]
     #: Present only with `dry_run`.
@@ -143,3 +160,5 @@ class IngestResult(CommandResult):
     version: int
     input: InputFacts
     counts: ReadingCounts
+    #: It is present, and false, only in the result of a `GateError`.
+    passed: NotRequired[bool]

@@ -11,7 +11,6 @@ from pope_spark.registry import COUNT, POSITION
 from pope_spark.rules.dataset_spellings import is_stuff, spoken_name
 from pope_spark.rules.english import is_plural, plural_of, with_determiner
 from pope_spark.rules.names import name_key
-from pope_spark.rules.wording import questions
 
 COUNT_TEMPLATE = "Are there exactly {count} {object} in the image?"
 POSITION_TEMPLATE = "Is the {object} {relation} the {anchor} in the image?"
@@ -64,13 +63,13 @@ def vertical_wording(words: Mapping[str, str]) -> dict[str, str]:
 class ClaimWording:
     """Writes the questions of `count` or `position`. It is pickled and sent to the executors.
 
-    `names` is the whole vocabulary, in the order of the object ids. `words` is `--claim-words`: it maps the English
-    that would fill a placeholder, such as "two" or "to the left of", to the user's own text. The claims "above" and
-    "below" are keys too, and stand for their wording.
+    `phrases` has each object's name with its determiner, in the order of the ids. `words` is `--claim-words`: it maps
+    the English that would fill a placeholder, such as "two" or "to the left of", to the user's own text. The claims
+    "above" and "below" are keys too, and stand for their wording.
     """
 
-    def __init__(self, names: Sequence[str], template: str, phrases: Mapping[str, str], words: Mapping[str, str]):
-        self._phrases = questions(names, "a {object}", phrases=phrases)
+    def __init__(self, phrases: Sequence[str], template: str, words: Mapping[str, str]):
+        self._phrases = phrases
         self._template = template
         self._words = {name_key(english): replacement for english, replacement in words.items()}
         self._words |= {_EDGE_WORDS[claim]: wording for claim, wording in vertical_wording(words).items()}

@@ -101,4 +101,6 @@ def pick_negative(
 
 def possible_negatives(image: Image, vocabulary: Collection[str], settings: Settings) -> set[str]:
     """Return the objects that may be a "no": the verified absences, or else all that are not barred."""
-    return set(vocabulary) & image.absent if settings.verified else set(vocabulary) - image.barred
+    if settings.verified:
+        return set(vocabulary) & image.absent
+    return set() if image.is_blank else set(vocabulary) - image.barred

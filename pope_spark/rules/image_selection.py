@@ -19,8 +19,11 @@ def skip_reason(image: Image, settings: Settings) -> str | None:
 
 
 def choose_images(images: list[Image], settings: Settings) -> list[Image]:
-    """Return a seeded sample of `settings.num_images` images, or all of them, in the order of their draws."""
-    if settings.num_images and len(images) < settings.num_images:
+    """Return a seeded sample of `settings.num_images` images, or all of them, in the order of their draws.
+
+    The subset of a combination of values gives the images that it has, even if they are fewer.
+    """
+    if settings.num_images and not settings.has_subsets and len(images) < settings.num_images:
         raise InputError(f"{settings.num_images} images are wanted, and only {len(images)} qualify.")
     shuffled = sorted(images, key=lambda image: (draw(settings.seed, image.id, Purpose.CHOOSE_IMAGE), image.id))
     return shuffled[: settings.num_images]

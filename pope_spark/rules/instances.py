@@ -47,21 +47,21 @@ def countable_boxes(
     instances: Iterable[tuple[Name, Box | None]],
     askable: Iterable[Name],
     seen: Collection[Name],
-    corrected: Collection[Name],
+    doubted: Collection[Name],
     above: Callable[[Iterable[Name]], set[Name]],
     below: Callable[[Iterable[Name]], set[Name]],
 ) -> dict[Name, list[Box]]:
     """Return all the boxes of each askable object that can be counted with certainty.
 
     An object is left out if one of its instances has no box or a small one, if two of its boxes may be duplicates, or
-    if a correction changed its label. The hierarchy applies: a puppy's box is also a dog's.
+    if it is `doubted`. The hierarchy applies: a puppy's box is also a dog's.
 
     `instances` pairs each object with the result of `box_of`. `seen` holds the objects that the annotations call
-    present, and `corrected` those whose label `--corrections` changes. `above` and `below` return the ancestors and the
+    present, and `doubted` those that may have further instances. `above` and `below` return the ancestors and the
     descendants of some objects. Objects may be names or ids.
     """
     boxes: dict[Name, list[Box]] = defaultdict(list)
-    with_instances, doubtful = set(), set(corrected)
+    with_instances, doubtful = set(), set(doubted)
     for name, box in instances:
         with_instances.add(name)
         if box is None or not is_large(box.right - box.left, box.bottom - box.top):
@@ -71,7 +71,7 @@ def countable_boxes(
                 boxes[each].append(box)
     doubtful |= set(seen) - with_instances
     # Doubt about puppies is doubt about dogs. And an instance that is labelled "dog" may be one more puppy.
-    doubtful |= above(doubtful) | below(with_instances.union(corrected))
+    doubtful |= above(doubtful) | below(with_instances.union(doubted))
     return {
         name: boxes[name]
         for name in askable

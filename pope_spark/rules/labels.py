@@ -1,7 +1,13 @@
-"""Turns raw records into each image's labels: what may be asked as a "yes", and what may be asked as a "no".
+"""The rule of labels: in an image a name is present, absent or unknown, and an unknown name is never asked about.
 
 A record lists names under `objects` (present), `unfit` (present, but not to be asked about, for instance because it is
-too small) and `absent` (verified not to be there).
+too small), `absent` (verified not to be there) and `unknown`. A name that it does not list is absent only if there are
+grounds for that. It is unknown:
+
+- if negatives must be verified, which is the default where most images list absences (`default_negatives`);
+- if it is a word form, a relative or a covering class of a name that may be present (`resolve_labels`);
+- if the image has no annotation at all (`Image.is_blank`);
+- if the image's source does not label it (`rules/subsets.py`), or its batch has lost it (`rules/lost_names.py`).
 """
 
 from collections import defaultdict
@@ -18,7 +24,7 @@ from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
 
 Record = Mapping[str, Any]
-_LISTS = ("objects", "unfit", "absent")
+_LISTS = ("objects", "unfit", "absent", "unknown")
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,8 @@ class Image:
     areas: Mapping[str, float] = field(default_factory=dict)
     #: The (object, anchor, value) entries of `count` and `position` that corrections contradict, with name keys.
     refuted: frozenset[tuple[str, str, int]] = frozenset()
+    #: Whether nothing is, or may be, present. Such an image may never have been looked at.
+    is_blank: bool = False
 
 
 def default_negatives(images_with_absences: int, images: int) -> str:
@@ -70,6 +78,7 @@ def merge_records(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
         if not image:
             raise InputError(f"Record {number} has no image id.")
         lists = merged.setdefault(image, {column: [] for column in _LISTS})
+        own = {}
         for column in _LISTS:
             names = record.get(column)
             if names is None:
@@ -78,7 +87,11 @@ def merge_records(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
                 names = [names]
             if not isinstance(names, Iterable) or not all(isinstance(name, str | None) for name in names):
                 raise InputError(f"Record {number} (image {image!r}): `{column}` must be a list of names.")
-            lists[column] += filter(name_key, names)
+            own[column] = list(filter(name_key, names))
+        unfit = set(map(name_key, own["unfit"]))  # within one record, that word stands
+        own["objects"] = [name for name in own["objects"] if name_key(name) not in unfit]
+        for column in _LISTS:
+            lists[column] += own[column]
     return merged
 
 
@@ -95,7 +108,8 @@ def resolve_labels(
     disputed = set(map(name_key, seen)) & set(map(name_key, lists["absent"]))
     fit = {taxonomy.key(name) for name in lists["objects"] if name_key(name) not in disputed}
     present = set(map(taxonomy.key, seen))
-    absent = set(map(taxonomy.key, lists["absent"])) - present
+    unknown = set(map(taxonomy.key, lists["unknown"]))
+    absent = set(map(taxonomy.key, lists["absent"])) - present - unknown
 
     def corrected(label: str) -> set[str]:
         return {key for key in corrections if corrections[key] == label}
@@ -103,19 +117,20 @@ def resolve_labels(
     fit = fit - set(corrections) | corrected("yes")
     present = present - set(corrections) | corrected("yes")
     absent = absent - set(corrections) | corrected("no")
-    possible = present | corrected("unknown")
+    possible = present | (unknown - set(corrections)) | corrected("unknown")
 
     # "No animal" beside a dog is a conflict too: neither is asked, and other animals are not inferred absent.
     contradicted = absent & taxonomy.above(possible)
     fit -= taxonomy.below(contradicted) - corrected("yes")
     absent -= contradicted
     absent |= taxonomy.below(absent)
+    absent -= taxonomy.forms_of(possible)
     barred = possible | taxonomy.above(possible) | (taxonomy.below(possible) - absent)
-    barred |= taxonomy.covering(possible)
+    barred |= taxonomy.covering(possible) | taxonomy.doubted_by(possible)
 
     listed = dict.fromkeys([*map(taxonomy.key, lists["objects"]), *corrections])
     askable = tuple(key for key in listed if key in fit)
-    return Image(image, askable, frozenset(present), frozenset(barred), frozenset(absent))
+    return Image(image, askable, frozenset(present), frozenset(barred), frozenset(absent), is_blank=not possible)
 
 
 def with_boxes(
@@ -128,9 +143,11 @@ def with_boxes(
     """Return the image with `boxes` and `areas` filled in from its instances."""
     boxes_by_key = [(taxonomy.key(each["object"]), box_of(each)) for each in instances if name_key(each["object"])]
     seen = set(map(taxonomy.key, lists["objects"] + lists["unfit"]))
-    corrected = changed_objects(corrections, seen)
+    unknown = set(map(taxonomy.key, lists["unknown"]))
+    # An unknown dog may be one more dog, and so may the box of "dogs".
+    doubted = changed_objects(corrections, seen) | unknown | taxonomy.doubted_by(seen | unknown)
     return replace(
         image,
-        boxes=countable_boxes(boxes_by_key, image.askable, seen, corrected, taxonomy.above, taxonomy.below),
+        boxes=countable_boxes(boxes_by_key, image.askable, seen, doubted, taxonomy.above, taxonomy.below),
         areas=largest_areas((key, box) for key, box in boxes_by_key if key in image.present),
     )

@@ -35,6 +35,8 @@ class Probe(NamedTuple):
     #: Under `--difficulty`, the two measures of `rules/difficulty.py`.
     context_score: float | None = None
     area: float | None = None
+    #: The image's subset, under `--stats-by`.
+    subset: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pope_spark.registry import BOXES, CLASSIC, PER_IMAGE, STRATEGIES, Strategy
+from pope_spark.registry import BOXES, CLASSIC, PARTS, PER_IMAGE, SPLIT_KEYS, SPLITS, STRATEGIES, Strategy
 from pope_spark.rules.claims import COUNT_TEMPLATE, POSITION_TEMPLATE
 from pope_spark.rules.wording import DEFAULT_TEMPLATE
+from pope_spark.rules.wordnet import WordNet
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,18 @@ class Settings:
     claim_words: Mapping[str, str] = field(default_factory=dict)
     #: Each split's fraction of the images. It is empty for a build without splits.
     splits: Mapping[str, float] = field(default_factory=dict)
+    #: Whether `splits` are the input's own, and not drawn.
+    input_splits: bool = False
+    split_by: str | None = None
+    #: Whether ids that are equal before `.rf.` share a split. It is set only if the input has such ids.
+    joins_copies: bool = False
     difficulty: bool = False
+    #: A column, or "input". Without it, `has_subsets` follows from the inputs' lists of classes.
+    stats_by: str | None = None
+    has_subsets: bool = False
+    #: A folder that `--hierarchy` names.
+    wordnet: WordNet | None = None
+    keep_columns: tuple[str, ...] = ()
 
     @property
     def chosen(self) -> list[Strategy]:
@@ -57,8 +69,9 @@ class Settings:
 
     @property
     def staged_columns(self) -> frozenset[str]:
-        """The staged columns that are read. `--difficulty` uses the boxes that there are, but does not need any."""
-        return self.needed_columns | ({BOXES} if self.difficulty else set())
+        """The staged columns that decide rows. `--difficulty` uses the boxes that there are, and needs none."""
+        wanted = {BOXES: self.difficulty, PARTS: self.has_subsets, SPLITS: self.input_splits, SPLIT_KEYS: self.split_by}
+        return self.needed_columns.union(filter(wanted.get, wanted))
 
     @property
     def asks_existence(self) -> bool:

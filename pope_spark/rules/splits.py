@@ -1,30 +1,66 @@
-"""`--splits`: each image belongs to one split, which its id and the fractions alone decide.
+"""Splits: each image belongs to one. It is the input's own, or else a draw that the fractions and a key decide.
 
 The splits are taken in the order of their names, so the order in which they were given does not matter.
 """
 
+import re
 from bisect import bisect_right
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
 
 from pope_spark.errors import InputError
-from pope_spark.rules.draws import Purpose, draw
+from pope_spark.rules.draws import Purpose, draw, text_hash
 from pope_spark.rules.settings import Settings
 
 #: The draw of a split always has this seed, so that `--seed` never moves an image.
 SPLIT_SEED = 0
 #: The value of `--split` that takes every question.
 ALL_SPLITS = "all"
-_HELD_OUT_RANKS = {"test": 2, "testing": 2} | dict.fromkeys(("val", "valid", "validation", "dev", "eval"), 1)
+#: The value of `--splits` that ignores the input's own.
+NO_SPLITS = "none"
+#: The split of an image that has none, in an input whose other images have one.
+TRAIN = "train"
+#: Roboflow names the augmented copies of an image alike up to `.rf.`, in any folder. The group is what they share.
+COPY_PATTERN = r"(?s)^(?:.*[/\\])?([^/\\]*?\.rf\.)[^/\\]*$"
+MAX_SPLITS = 100
 
 
-def split_of(image: str, splits: Mapping[str, float]) -> str | None:
-    """Return the name of the image's split, or None if there are no splits."""
+def split_of(key: str, splits: Mapping[str, float]) -> str | None:
+    """Return the split that is drawn for a key, or None if there are no splits."""
     if not splits:
         return None
-    return sorted(splits)[bisect_right(split_bounds(splits), draw(SPLIT_SEED, image, Purpose.SPLIT))]
+    return sorted(splits)[bisect_right(split_bounds(splits), draw(SPLIT_SEED, key, Purpose.SPLIT))]
+
+
+def split_of_image(image: str, own: Iterable[str], value: str | None, settings: Settings) -> str | None:
+    """Return an image's split, given the input's `own` splits of it, and its `value` under `--split-by`."""
+    if settings.input_splits:
+        return most_held_out(map(split_name, own))
+    key = re.sub(COPY_PATTERN, r"\1", image) if settings.joins_copies else image
+    return split_of(value or key, settings.splits)
+
+
+def is_split_name(name: str) -> bool:
+    """Exports name files and Hugging Face splits after a split, and `datasets` reserves `all`."""
+    return bool(re.fullmatch("[a-z][a-z0-9_]{0,39}", name)) and name != ALL_SPLITS and not name.endswith("_questions")
+
+
+def split_name(value: str) -> str:
+    """Return the name of one of the input's own splits.
+
+    >>> [split_name(each) for each in ("Train", "test-dev", "0")]
+    ['train', 'test_dev', 'split_0']
+    """
+    name = re.sub("[^a-z0-9]+", "_", value.lower()).strip("_")
+    if not value.isascii() or not name or name.endswith("_questions") or len(name) > 34:
+        return f"split_{text_hash(value) >> 32:08x}"
+    return name if is_split_name(name) else f"split_{name}"
+
+
+def most_held_out(splits: Iterable[str]) -> str:
+    return max(splits, key=lambda name: (held_out_rank(name), name != TRAIN, name), default=TRAIN)
 
 
 def split_bounds(splits: Mapping[str, float]) -> list[int]:
@@ -64,7 +100,9 @@ def _exact(splits: Mapping[str, float]) -> dict[str, Fraction]:
 
 def held_out_rank(split: str) -> int:
     """Return 2 for a name of the test split, 1 for one of the validation split, and otherwise 0."""
-    return _HELD_OUT_RANKS.get(split, 0)
+    if re.search("(?<![a-z])(test|hold_?out)", split):
+        return 2
+    return 1 if re.search("(?<![a-z])(e?val|dev)", split) else 0
 
 
 def chosen_split(splits: Collection[str], given: str | None, place: str, for_evaluation: bool = True) -> str | None:

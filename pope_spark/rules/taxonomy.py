@@ -1,4 +1,4 @@
-"""Synonyms and the hierarchy, resolved to name keys."""
+"""Synonyms, word forms and the hierarchy, resolved to name keys."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from pope_spark.errors import InputError
 from pope_spark.rules.names import clean_name, name_key
+from pope_spark.rules.word_forms import form_groups
+from pope_spark.rules.wordnet import WordNet
 
 
 class Taxonomy:
@@ -13,6 +15,7 @@ class Taxonomy:
 
     `synonyms` maps an alias to its name, `hierarchy` holds (child, parent) links, and `leftovers` comes from
     `panoptic.leftover_links`. A cycle among the synonyms or in the hierarchy raises `InputError`.
+    `forms` and `doubts` are empty until `link` is given the names.
     """
 
     def __init__(
@@ -24,7 +27,12 @@ class Taxonomy:
         self._targets = _follow_chains(synonyms)
         #: The leftover classes whose wording covers a name. Unlike a parent, a present leftover does not bar it.
         self.leftovers: dict[str, set[str]] = {}
-        self.leftover_spellings = {self.spelling(leftover) for _, leftover in leftovers}
+        #: The spellings of the names that `leftovers`, `forms` and `doubts` lead to.
+        self.linked_spellings = {self.spelling(leftover) for _, leftover in leftovers}
+        #: Each name's word forms.
+        self.forms: dict[str, set[str]] = {}
+        #: The names that are unknown wherever a name is present, besides its ancestors and descendants.
+        self.doubts: dict[str, set[str]] = {}
         for covered, leftover in leftovers:
             self.leftovers.setdefault(self.key(covered), set()).add(self.key(leftover))
         #: The hierarchy's spelling of each of its names, for those that no annotation spells.
@@ -49,6 +57,29 @@ class Taxonomy:
             for ancestor in self.ancestors[key]:
                 self.descendants.setdefault(ancestor, set()).add(key)
 
+    def link(self, names: Iterable[str | None], wordnet: WordNet | None) -> None:
+        """Find the `forms` and `doubts` among these raw names, the aliases, and the names of the hierarchy."""
+        spelling_of = {name_key(name): name for name in (*self._targets, *self.spellings.values(), *names) if name}
+        spelling_of |= {name_key(name): name for name in self._targets.values()}
+        forms: dict[str, set[str]] = defaultdict(set)
+        relatives: dict[str, set[str]] = defaultdict(set)
+        for group in form_groups(spelling_of.keys() - {""}):
+            for key in (keys := set(map(self.key, group))):
+                forms[key] |= keys - {key}
+        for raw, others in (wordnet.relatives(spelling_of.keys() - {""}) if wordnet else {}).items():
+            relatives[self.key(raw)].update(map(self.key, others))
+        self.forms = {key: others for key, others in forms.items() if others}
+        if not (self.forms or relatives):
+            return
+        for key in {*self.forms, *relatives, *self.spellings}:
+            alike = {key, *self.forms.get(key, ())}
+            related = alike | self.above(alike) | self.below(alike) | _linked(relatives, alike)
+            related |= _linked(self.forms, related)
+            if doubts := related - {key} - self.above([key]) - self.below([key]):
+                self.doubts[key] = doubts
+        linked = set(self.doubts).union(self.forms, *self.doubts.values())
+        self.linked_spellings |= {self.spelling(spelling_of[key]) for key in linked}
+
     def spelling(self, name: str | None) -> str:
         """Return the cleaned spelling of a raw name, or of the name that it is a synonym of."""
         if not self._targets:  # without synonyms, no key needs computing
@@ -61,15 +92,25 @@ class Taxonomy:
 
     def above(self, keys: Iterable[str]) -> set[str]:
         """Return all the ancestors of these objects."""
-        return {ancestor for key in keys for ancestor in self.ancestors.get(key, ())}
-
-    def covering(self, keys: Iterable[str]) -> set[str]:
-        """Return the leftover classes that cover any of these objects."""
-        return {leftover for key in keys for leftover in self.leftovers.get(key, ())}
+        return _linked(self.ancestors, keys)
 
     def below(self, keys: Iterable[str]) -> set[str]:
         """Return all the descendants of these objects."""
-        return {descendant for key in keys for descendant in self.descendants.get(key, ())}
+        return _linked(self.descendants, keys)
+
+    def covering(self, keys: Iterable[str]) -> set[str]:
+        """Return the leftover classes that cover any of these objects."""
+        return _linked(self.leftovers, keys)
+
+    def forms_of(self, keys: Iterable[str]) -> set[str]:
+        return _linked(self.forms, keys)
+
+    def doubted_by(self, keys: Iterable[str]) -> set[str]:
+        return _linked(self.doubts, keys)
+
+
+def _linked(links: Mapping[str, set[str]], keys: Iterable[str]) -> set[str]:
+    return {other for key in keys for other in links.get(key, ())}
 
 
 def _follow_chains(synonyms: Mapping[str, str]) -> dict[str, str]:

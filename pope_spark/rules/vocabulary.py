@@ -1,7 +1,7 @@
 """The vocabulary: which objects there are, how each is spelled, and how many images contain it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from pope_spark.registry import BOXES
 from pope_spark.rules.corrections import refuted_entries
@@ -40,8 +40,7 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
     if BOXES in settings.staged_columns:
         for record in records:
             instances[clean_image_id(record["image"])] += record.get("instances") or ()
-    leftovers = leftover_links(name for lists in merged.values() for names in lists.values() for name in names)
-    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy, leftovers)
+    taxonomy = taxonomy_of(settings, [name for lists in merged.values() for names in lists.values() for name in names])
     corrections = corrections_by_image(settings, taxonomy)
     refuted = refuted_entries(settings.claim_corrections, settings.match_images, taxonomy.key)
     images = []
@@ -71,9 +70,17 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
             {name: boxes for key, boxes in image.boxes.items() for name in kept([key])},
             {name: area for key, area in image.areas.items() for name in kept([key])},
             refuted=frozenset(refuted.get(image_key(image.id, settings.match_images), ())),
+            is_blank=image.is_blank,
         )
         for image in images
     ]
+
+
+def taxonomy_of(settings: Settings, names: Sequence[str]) -> Taxonomy:
+    """Return how these raw names, and those of the side files, relate to each other."""
+    taxonomy = Taxonomy(settings.synonyms, settings.hierarchy, leftover_links(names))
+    taxonomy.link([*names, *(name for _, name, _ in settings.corrections)], settings.wordnet)
+    return taxonomy
 
 
 def shown_spellings(uses: Mapping[str, int]) -> dict[str, str]:
@@ -85,5 +92,6 @@ def shown_spellings(uses: Mapping[str, int]) -> dict[str, str]:
 
 
 def side_file_spellings(settings: Settings, taxonomy: Taxonomy) -> set[str]:
-    """Return the names that `--hierarchy` or `--corrections` can add to an image's labels."""
-    return {*taxonomy.spellings.values(), *(taxonomy.spelling(name) for _, name, _ in settings.corrections)}
+    """Return the names that the taxonomy or `--corrections` can add to an image's labels."""
+    corrected = (taxonomy.spelling(name) for _, name, _ in settings.corrections)
+    return {*taxonomy.spellings.values(), *taxonomy.linked_spellings, *corrected}

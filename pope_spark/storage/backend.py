@@ -146,9 +146,23 @@ class BackendTable(ABC):
     def ensure(self, run_id: str, properties: Mapping[str, str] | None = None) -> None:
         """Create the table if there is none, or add the columns that an earlier release did not have."""
 
+    def _missing_columns(self, stored: Mapping[str, str], wanted: Mapping[str, str]) -> list[str]:
+        """Return the columns to add, given the types of those that the table has and should have.
+
+        A table never loses a column or changes its type, since a run that fails could then not be undone.
+        """
+        earlier = {name.lower(): (name, kind) for name, kind in stored.items()}
+        for name in self.table.kept:
+            if (found := earlier.get(name.lower())) and found != (name, wanted[name]):
+                raise InputError(
+                    f"{self} has the column {found[0]} ({found[1]}), and this input has {name} ({wanted[name]}). "
+                    "Give the input's column the same name and type, or choose a new --output."
+                )
+        return [name for name in wanted if name not in stored]
+
     @abstractmethod
-    def repair_properties(self, run_id: str) -> None:
-        """Set the table properties that an earlier release, or a killed vacuum, left missing."""
+    def repair_properties(self, run_id: str, also: Mapping[str, str] | None = None) -> None:
+        """Set the table properties that an earlier release, or a killed vacuum, left missing, and `also` these."""
 
     # Reading.
 

@@ -53,7 +53,7 @@ def _compact(last: Run) -> int:
     try:
         with backend.job() as run_id, writing_run(backend, run_id, last) as writer:
             writer.merge_small_files(SKIPPED)
-            writer.merge_small_files(PROBES)
+            writer.merge_small_files(last.metadata.table(PROBES.name))
             if set(backend.running_jobs()) - {run_id}:  # an append would fail if this run came first
                 raise ConflictError(backend)
             writer.finish(replace(last.metadata, command="compact"))

@@ -38,11 +38,15 @@ class StatisticsFacts(TypedDict):
     #: The runs that committed this folder's statistics, and its table `removed`.
     written_by: str
     removed_by: NotRequired[str]
-    #: The number of counted images. Only a run with `--difficulty` notes it.
+    #: The number of counted images. Formats 1 to 3 noted it only under `--difficulty`.
     images: NotRequired[int]
     input_names: NotRequired[NotedNames]
     #: The number of counted images in each subset, if there are subsets.
     subsets: NotRequired[dict[str, int]]
+    #: The subset of each list of classes that the inputs declared, by the list's digest.
+    class_lists: NotRequired[dict[str, str]]
+    #: Whether an append has dropped pairs, so that an image may lack some slots.
+    has_gaps: NotRequired[bool]
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class RunRecord:
 
     @cached_property
     def settings(self) -> Settings:
-        """The settings. `exclude_images` is empty, since only its digest is stored."""
+        """The settings. `exclude_images` and `wordnet` are empty, since only their digests are stored."""
         return restored(self.stored_settings)
 
     @property
@@ -90,7 +94,9 @@ class RunRecord:
             versions.append(2)
         if self.settings.splits or self.settings.difficulty or self.is_curated:
             versions.append(3)
-        if self.subsets or self.kept_columns.names:
+        settings = self.settings
+        new_splits = settings.input_splits or settings.split_by or settings.joins_copies
+        if self.subsets or self.kept_columns.names or new_splits or self.has_gaps or self.wordnet_digest:
             versions.append(4)
         return max(versions)
 
@@ -126,7 +132,7 @@ class RunRecord:
         After an append the probes come from several inputs, and after a removal the annotations may lack those images.
         """
         source = self.input.get("curated_from")
-        return not self.is_revised and (source is None or source["has_one_input"])
+        return not (self.is_revised or self.has_table(REMOVED)) and (source is None or source["has_one_input"])
 
     @property
     def has_own_statistics(self) -> bool:
@@ -162,6 +168,29 @@ class RunRecord:
         filled += ["template"] if self.is_curated else []
         filled += ["subset"] if self.subsets else []
         return [*filled, *self.kept_columns.names]
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.statistics.get("has_gaps", False)
+
+    @property
+    def whole_strategy(self) -> str | None:
+        """A strategy of which every probed image has all its slots, if there is one."""
+        per_image = self.settings.per_image
+        return per_image[0] if per_image and not (self.has_gaps or self.is_curated) else None
+
+    @property
+    def own_splits(self) -> list[str] | None:
+        """The input's own splits. It is None if the folder was built before those, or copies of images, were heeded."""
+        return self.input.get("own_splits")
+
+    @property
+    def wordnet_digest(self) -> str | None:
+        return self.stored_settings.get("wordnet")
+
+    def counted_images(self, subset: str) -> int | None:
+        """Return how many images the statistics of a subset count, if that was noted. "" stands for no subsets."""
+        return self.statistics["subsets"].get(subset, 0) if subset else self.statistics.get("images")
 
     def table(self, name: str) -> Table:
         """Return a table with the columns that it has in this run."""

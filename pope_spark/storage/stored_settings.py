@@ -23,7 +23,7 @@ _FORMAT_1_SETTINGS = frozenset(
     | {"match_images", "seed", "positives", "negatives", "stats_scope", "max_rank", "on_exhausted", "template"}
     | {"wording", "phrases", "synonyms", "hierarchy", "corrections", "exclude_objects", "min_frequency"}
 )
-#: Format 2 stores these exactly when a strategy needs boxes.
+#: Format 2 stores these whenever a strategy needs boxes.
 _FORMAT_2_BOX_SETTINGS = frozenset({"max_count", "count_template", "position_template", "claim_words"})
 _FORMAT_1_READ_OPTIONS = frozenset(
     {"input_table", "where", "input_format", "image_column", "objects_column", "absent_column", "categories"}
@@ -33,8 +33,19 @@ _FORMAT_1_READ_OPTIONS = frozenset(
 #: The reading options that only say where the rows are, and so may differ in an append. All others decide labels.
 _LOCATING_OPTIONS = frozenset(
     {"input_table", "input_format", "where", "image_column", "objects_column", "absent_column", "separator"}
-    | {"ids_from", "box_format", "categories", "max_record_bytes", "encoding", "columns"}
+    | {
+        "ids_from",
+        "box_format",
+        "categories",
+        "max_record_bytes",
+        "encoding",
+        "columns",
+        "score_column",
+        "label_column",
+    }
 )
+#: The settings that have no option of their own name.
+_DECIDED_BY = {"wordnet": "--hierarchy", "has_subsets": "--stats-by", "input_splits": "--splits"}
 #: The settings whose option names a file.
 FILE_SETTINGS = ("exclude_images", "phrases", "synonyms", "hierarchy", "corrections", "exclude_objects", "claim_words")
 
@@ -44,11 +55,8 @@ def stored_form(settings: Settings) -> dict[str, Any]:
     defaults = _as_json(Settings())
     stored = {}
     for name, value in _as_json(settings).items():
-        if name in _FORMAT_2_BOX_SETTINGS:
-            is_stored = BOXES in settings.needed_columns
-        else:
-            is_stored = name in _FORMAT_1_SETTINGS or value != defaults[name]
-        if is_stored:
+        is_of_boxes = name in _FORMAT_2_BOX_SETTINGS and BOXES in settings.needed_columns
+        if name in _FORMAT_1_SETTINGS or is_of_boxes or value != defaults[name]:
             stored[name] = value
     return stored
 
@@ -59,9 +67,10 @@ def stored_read_options(options: ReadOptions) -> dict[str, Any]:
 
 
 def restored(stored: Mapping[str, Any]) -> Settings:
-    """Return the settings of a stored run, but for `exclude_images`, of which only a hash is stored."""
+    """Return the settings of a stored run, but for `exclude_images` and `wordnet`, of which only a hash is stored."""
     values = {field.name: stored[field.name] for field in fields(Settings) if field.name in stored}
-    return Settings(**{**values, "strategies": tuple(stored["strategies"]), "exclude_images": ()})
+    values |= {"strategies": tuple(stored["strategies"]), "exclude_images": (), "wordnet": None}
+    return Settings(**values)
 
 
 def differences(stored: Mapping[str, Any], settings: Mapping[str, Any], read_options: ReadOptions) -> list[str]:
@@ -76,6 +85,8 @@ def differences(stored: Mapping[str, Any], settings: Mapping[str, Any], read_opt
             continue
         if name == "claim_corrections":
             changes.append("--corrections differs in its claims")
+        elif name in _DECIDED_BY:
+            changes.append(f"{_DECIDED_BY[name]} differs")
         elif name in FILE_SETTINGS:
             changes.append(f"{flag(name)} differs")
         else:
@@ -95,4 +106,5 @@ def _as_json(settings: Settings) -> dict[str, Any]:
     values = {field.name: getattr(settings, field.name) for field in fields(settings)}
     # This list can be as long as the data, and no label depends on it.
     values["exclude_images"] = digest(settings.exclude_images) if settings.exclude_images else None
+    values["wordnet"] = settings.wordnet.digest if settings.wordnet else None
     return dict(json.loads(json.dumps(values, sort_keys=True)))

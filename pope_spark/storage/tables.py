@@ -31,6 +31,8 @@ APPLICATION = "pope-spark"
 SMALL_FILES, SMALL_BYTES = 5, 16 << 20
 #: The `files` writer puts a run's files in a subfolder of the table, with this prefix and the run's id.
 RUN_FOLDER_PREFIX = "run-"
+#: The names that our writers and Delta's give to data files. `vacuum` deletes no other file.
+DATA_FILE_NAME = re.compile(r"(part|cdc)-[\w.-]+\.parquet(#\d+)?|deletion_vector_[\w-]+\.bin")
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,11 @@ class Table:
     name: str
     schema: pa.Schema = field(compare=False)
     partition: str | None = None
+    #: The names of the user's columns.
+    kept: Sequence[str] = field(default=(), compare=False)
 
     def with_columns(self, columns: pa.Schema) -> "Table":
-        return replace(self, schema=pa.schema([*self.schema, *columns]))
+        return replace(self, schema=pa.schema([*self.schema, *columns]), kept=columns.names)
 
 
 def _table(name: str, partition: str | None = None, /, **columns: pa.DataType) -> Table:
@@ -103,8 +107,10 @@ RUNS = _table(
     batches=_NAMES,
     table_versions=pa.map_(_TEXT, _LONG),
 )
-#: What `ingest` writes. One row is an image.
-ANNOTATIONS = _table("annotations", image=_TEXT, objects=_NAMES, unfit=_NAMES, absent=_NAMES, instances=INSTANCES)
+#: What `ingest` writes. One row is an image. It has the columns `split` and `subset` only if they are filled.
+ANNOTATIONS = _table(
+    "annotations", image=_TEXT, objects=_NAMES, unfit=_NAMES, absent=_NAMES, instances=INSTANCES, unknown_objects=_NAMES
+)
 
 
 #: What `detect` writes. One row is an image. A box's sides are fractions of the upright image's width and height.

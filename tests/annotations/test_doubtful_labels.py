@@ -1,4 +1,4 @@
-"""Annotations that would give false labels: rotated boxes, predictions, names that look alike, unlinked classes."""
+"""Annotations that would give false labels: rotated boxes, predictions, unlinked classes."""
 
 import json
 
@@ -7,9 +7,8 @@ import pytest
 import pope_spark
 from pope_spark import InputError
 from pope_spark.annotations.inputs import image_sizes_in, instances_in
-from pope_spark.annotations.look_alikes import look_alikes
 from pope_spark.options.groups.reading import ReadOptions
-from tests.support import records_of, rows_of
+from tests.support import rows_of
 
 
 def coco(**fields):
@@ -136,28 +135,6 @@ def test_yolo_predictions_are_refused(row, description, tmp_path):
 )
 def test_yolo_corners_and_poses_are_labels(row, description, tmp_path):
     assert yolo_boxes(tmp_path, row, description) == [["pen", 0.25, 0.25, 0.75, 0.75]]
-
-
-WIDE_DOG = "\uff44\uff4f\uff47"
-
-
-@pytest.mark.parametrize("other", ["dog.", WIDE_DOG, '"Dog"', "dog\u200b", "d\xadog", "dog\u3002", "_dog"])
-def test_names_that_look_alike(other):
-    assert look_alikes(["cat", "dog", other]) == [sorted(["dog", other])]
-
-
-def test_names_that_differ_in_meaning():
-    assert look_alikes(["C", "C++", "1.5 l", "15 l", "ca", "cá", "कल", "काल", "?", "!", "dog", "dogs"]) == []
-
-
-def test_a_build_warns_of_look_alikes_until_they_are_merged(sail, tmp_path, caplog):
-    records = records_of(a="dog cat", b="dog. cow", c=f"{WIDE_DOG} ant")
-    pope_spark.stats(records, tmp_path, spark=sail.spark)
-    assert f"'dog' and 'dog.' and '{WIDE_DOG}'" in caplog.text
-    assert "`synonyms`" in caplog.text
-    caplog.clear()
-    pope_spark.stats(records, tmp_path, synonyms={"dog.": "dog", WIDE_DOG: "dog"}, spark=sail.spark)
-    assert "`synonyms`" not in caplog.text
 
 
 def open_images(folder, person, man):

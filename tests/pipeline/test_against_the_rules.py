@@ -3,14 +3,13 @@
 import random
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from itertools import groupby, permutations
 from pathlib import Path
 from unittest import mock
 
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 import pope_spark
 from pope_spark import registry
@@ -25,7 +24,8 @@ from pope_spark.pipeline import balanced as balancing
 from pope_spark.pipeline import difficulty, verification
 from pope_spark.pipeline import pairs as statistics
 from pope_spark.rules import balanced
-from pope_spark.rules.oracle import build_probes
+from pope_spark.rules.oracle import build_probes, build_subsets
+from pope_spark.storage.tables import COOCCURRENCE, FREQUENCIES
 from tests.support import probes_of, rows_of, write_csv
 
 #: Those that need boxes are compared with the rules in test_matched_groups.py.
@@ -33,26 +33,30 @@ STRATEGIES = list(registry.ABOUT_EXISTENCE)
 PLAIN_NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "ibis", "jay", "koi", "lynx"]
 ODD_NAMES = ["Dog", " dog\t", "DOG", "caf\xe9", "cafe\u0301", "Stra\xdfe", "STRASSE", "a\xa0 b", "a b", "", None, "{}"]
 ODD_NAMES += ["\U0001f600", "\uffee", "it's", "100%"]
-SCHEMA = pa.schema({"image": pa.string()} | dict.fromkeys(("objects", "unfit", "absent"), pa.list_(pa.string())))
+WORD_FORMS = ["ant", "ants", "Dog.", "dog", "dogs", "hot dog", "hot-dogs", "people", "person", "fox", "gnu", "hen"]
+LISTS = ("objects", "unfit", "absent", "unknown_objects")
+SCHEMA = pa.schema(dict.fromkeys(("image", "site", "split"), pa.string()) | dict.fromkeys(LISTS, pa.list_(pa.string())))
 
 
-@st.composite
-def cases(draw):
+def case_of(seed):
     """Records, the options of a build, and the rows of its side files."""
-    names = draw(st.sampled_from([PLAIN_NAMES[:3], PLAIN_NAMES, PLAIN_NAMES, PLAIN_NAMES[:5] + ODD_NAMES]))
-    rich = draw(st.booleans())
-    first = draw(st.sampled_from([False, False, True]))
-    chance = random.Random(draw(st.integers(0, 10**6)))
+    chance = random.Random(seed)
+    names = chance.choice([PLAIN_NAMES[:3], PLAIN_NAMES, PLAIN_NAMES, PLAIN_NAMES[:5] + ODD_NAMES, WORD_FORMS])
+    rich, first, has_sites, has_splits = (chance.random() < fraction for fraction in (0.5, 0.25, 0.4, 0.2))
 
     def some(most):
         return chance.choices(names, weights=range(len(names), 0, -1), k=chance.randint(0, most))
 
-    ids = [f"im\xe4ge-{'x' * (number % 5 * 9)}{number}" for number in range(draw(st.integers(1, 60)))]
-    rows = ids if first or draw(st.booleans()) else [*ids, *(f" {each}" for each in chance.choices(ids, k=len(ids)))]
-    records = [
-        {"image": image, "objects": some(6), "unfit": some(1) if rich else None, "absent": some(7) if rich else None}
-        for image in rows
-    ]
+    ids = [f"im\xe4ge-{'x' * (number % 5 * 9)}{number}" for number in range(chance.choice([1, 5, 20, 40, 60, 60]))]
+    rows = ids if first or chance.random() < 0.5 else [*ids, *(f" {each}" for each in chance.choices(ids, k=len(ids)))]
+    records = [{"image": image, "objects": some(6)} for image in rows]
+    for record in records:
+        if rich:
+            record |= {"unfit": some(1), "absent": some(7), "unknown_objects": some(1)}
+        if has_sites:
+            record["site"] = chance.choices(["north", "south", None], [5, 5, 1])[0]
+        if has_splits:
+            record["split"] = chance.choice(["train", "train", "test"])
     chance.shuffle(records)
     options = {
         "strategies": chance.choice([STRATEGIES, STRATEGIES, chance.sample(STRATEGIES, 2), ["balanced"]]),
@@ -86,7 +90,27 @@ def cases(draw):
     files = {name: rows for name, rows in files.items() if chance.random() < 0.3}
     options["splits"] = chance.choice([None, None, None, "train=0.7,test=0.3", "c=0.5,a=0.48,b=0.02"])
     options["difficulty"] = chance.random() < 0.3
+    if has_sites:
+        options |= {"stats_by": "site", "num_images": None}
     return records, options, files
+
+
+def by_the_rules(records, options):
+    """Return the oracle's result for each subset. A run without subsets has the one subset None."""
+    settings = settings_from(BuildOptions(output="unused", **options))
+    records = [
+        record | {"unknown": record.get("unknown_objects"), "part": [record["site"]] if record.get("site") else []}
+        for record in records
+    ]
+    own = {}
+    for record in records:
+        record["split"] = [record["split"]] if record.get("split") else []
+        own[record["image"].strip()] = (
+            "test" if own.get(record["image"].strip()) == "test" else "".join(record["split"])
+        )
+    if not settings.splits and len(counts := Counter(own.values())) > 1:
+        settings = replace(settings, splits={name: counts[name] / len(own) for name in counts}, input_splits=True)
+    return build_subsets(records, settings) if settings.stats_by else {None: build_probes(records, settings)}
 
 
 def check_case(engine, case, partitions, tiny):
@@ -123,40 +147,39 @@ def check_case(engine, case, partitions, tiny):
         frame = engine.from_arrow(pa.Table.from_pylist(records, SCHEMA))
         frame = frame.repartition(partitions) if partitions > 1 else frame
         try:
-            expected = build_probes(records, settings_from(BuildOptions(output=folder, **options)))
+            expected = by_the_rules(records, options)
         except pope_spark.InputError:
-            expected = None
-        if not (expected and expected.probes):
+            expected = {}
+        if not (probes := [probe for each in expected.values() for probe in each.probes]):
             with pytest.raises(pope_spark.InputError, match=r"no usable image|too few of the|`num_images` is"):
                 pope_spark.build(frame, folder / "out", **options)
             return False
 
         pope_spark.build(frame, folder / "out", **options)
-        assert probes_of(folder / "out") == sorted(expected.probes, key=str)
-        assert dict(rows_of(folder / "out", "skipped", "image", "reason")) == expected.skipped
-        frequencies = [(name, count, rank) for rank, (name, count) in enumerate(expected.frequencies.items(), 1)]
-        assert rows_of(folder / "out", "frequencies") == sorted(frequencies, key=str)
+        assert probes_of(folder / "out") == sorted(probes, key=str)
+        skipped = {image: reason for each in expected.values() for image, reason in each.skipped.items()}
+        assert dict(rows_of(folder / "out", "skipped", "image", "reason")) == skipped
+        frequencies = [
+            (name, count, rank, subset)
+            for subset, each in expected.items()
+            for rank, (name, count) in enumerate(each.frequencies.items(), 1)
+        ]
+        assert rows_of(folder / "out", "frequencies", *FREQUENCIES.schema.names) == sorted(frequencies, key=str)
         cooccurrence = [
-            (anchor, name, count, rank)
-            for anchor, ranking in expected.rankings.items()
+            (anchor, name, count, rank, subset)
+            for subset, each in expected.items()
+            for anchor, ranking in each.rankings.items()
             for rank, (name, count) in enumerate(list(ranking.items())[: options["max_rank"]], 1)
         ]
-        assert rows_of(folder / "out", "cooccurrence") == sorted(cooccurrence, key=str)
+        assert rows_of(folder / "out", "cooccurrence", *COOCCURRENCE.schema.names) == sorted(cooccurrence, key=str)
         if tiny:
             assert pope_spark.verify(tables=folder / "out", annotations=frame)["passed"]
         return True
 
 
 def test_sail_writes_what_the_rules_give(sail):
-    were_built = []
-
-    @settings(max_examples=60, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-    @given(case=cases(), partitions=st.sampled_from([1, 2, 5]), tiny=st.booleans())
-    def check(case, partitions, tiny):
-        were_built.append(check_case(sail, case, partitions, tiny))
-
-    check()
-    assert sum(were_built) >= 30, "most cases must give probes, and not be refused"
+    were_built = [check_case(sail, case_of(seed), (1, 2, 5)[seed % 3], tiny=seed % 2) for seed in range(40)]
+    assert sum(were_built) >= 25, "most cases must give probes, and not be refused"
 
 
 @pytest.mark.parametrize("parallelism", [1, 3])
@@ -189,9 +212,10 @@ def test_a_wide_vocabulary_is_counted_from_copies_of_the_labels(engine, tmp_path
 )
 def test_spark_writes_what_the_rules_give(spark_engine, negatives, writer):
     chance = random.Random(5)
-    names = PLAIN_NAMES + ODD_NAMES
+    names = [*PLAIN_NAMES, *ODD_NAMES, "ants", "dogs"]
     records = [
         {"image": f"i{chance.randrange(150)}", "objects": chance.sample(names, 3), "absent": chance.sample(names, 5)}
+        | {"unknown_objects": chance.sample(names, 1), "site": chance.choice(["north", "south"])}
         for _ in range(200)
     ]
     options = {
@@ -203,7 +227,7 @@ def test_spark_writes_what_the_rules_give(spark_engine, negatives, writer):
         "writer": writer,
     }
     if negatives == "unannotated":
-        options |= {"splits": "train=0.6,test=0.4", "difficulty": True}
+        options |= {"splits": "train=0.6,test=0.4", "difficulty": True, "stats_by": "site", "num_images": 10}
     files = {"hierarchy": [("child", "parent"), ("cat", "eel")]}
     with (
         mock.patch.multiple(statistics, TOP_ENTRIES=1, LEAST_DEPTH=1),

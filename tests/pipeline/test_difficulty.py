@@ -3,6 +3,7 @@
 from math import log
 
 import pytest
+from deltalake import DeltaTable
 
 import pope_spark
 from pope_spark import InputError
@@ -63,8 +64,14 @@ def test_statistics_must_be_whole_and_of_a_known_size(sail, tmp_path):
     assert scores_of(tmp_path / "out", "a")["dog"] == pytest.approx(log(4 * 8 / 12), abs=1e-9)
     build("whole", difficulty=False)
     (tmp_path / "out").rename(tmp_path / "copied")
+    build("copied")
+    assert scores_of(tmp_path / "out", "a")["dog"] == pytest.approx(log(4 * 8 / 12), abs=1e-9)
+    # Earlier releases did not store that number.
+    (tmp_path / "copied").rename(tmp_path / "old")
+    runs = DeltaTable(tmp_path / "old" / "runs")
+    runs.update({"statistics": """replace(statistics, '"images"', '"other"')"""})
     with pytest.raises(InputError, match="needs the number of images behind these statistics"):
-        build("copied")
+        build("old")
 
 
 def test_area_is_the_largest_single_box_of_a_yes(sail, tmp_path):

@@ -33,7 +33,8 @@ def test_append_samples_new_images_with_the_stored_statistics(engine, build, tmp
     more = records_of(e="DOG person", f="yak", empty="cat", c="person car dog", b="person dog", g="")
     result = build(more, append=True, spark=engine.spark)
 
-    assert [probe for probe in probes_of(out) if probe.image in "abcd"] == before
+    # Both of c's pairs had the negative "dog".
+    assert [probe for probe in probes_of(out) if probe.image in "abcd"] == [p for p in before if p.image != "c"]
     assert rows_of(out, "frequencies") == statistics
     assert negatives(out, "e") == {"popular": ("ball", False), "adversarial": ("ball", False)}
     assert negatives(out, "f") == {"popular": ("person", False), "adversarial": ("person", True)}
@@ -41,7 +42,7 @@ def test_append_samples_new_images_with_the_stored_statistics(engine, build, tmp
     assert rows_of(out, "skipped", "image") == [("g",)]
     counts = result["counts"]
     assert (counts["images_already_probed"], counts["images_contradicted"]) == (2, 1)
-    assert (counts["probes"]["popular"], counts["probes_added"]["popular"]) == (14, 6)
+    assert (counts["probes"]["popular"], counts["probes_added"]["popular"]) == (12, 6)
     assert "'c' (dog)" in caplog.text
 
 
@@ -63,10 +64,8 @@ def test_an_append_keeps_an_exclusion_list_that_misses_the_new_images(build, tmp
     assert {probe.image for probe in probes_of(tmp_path / "out")} == set("bcde")
 
 
-def test_append_refuses_other_settings_balanced_and_an_empty_folder(build):
-    with pytest.raises(InputError, match="no finished build"):
-        build(FIRST, append=True)
-    build(FIRST)
+def test_append_starts_a_folder_and_refuses_other_settings_and_balanced(build):
+    assert build(FIRST, append=True)["probes_fingerprint"] == build(FIRST, folder="whole")["probes_fingerprint"]
     with pytest.raises(InputError, match="`seed` was 0 and is now 1"):
         build(FIRST, append=True, seed=1)
     with pytest.raises(InputError, match="balanced"):
@@ -79,7 +78,7 @@ def test_stats_from_fails_only_where_a_cut_ranking_runs_out(sail, build, tmp_pat
     build(records_of(x="dog", y="car person"), stats_from=tmp_path / "stats")
     assert negatives(tmp_path / "out", "x")["adversarial"] == ("person", False)
     assert negatives(tmp_path / "out", "y")["adversarial"] == ("dog", True)
-    for options in ({"stats_from": tmp_path / "stats"}, {"append": True}):
+    for options in ({"stats_from": tmp_path / "stats", "max_change": 1}, {"append": True}):
         with pytest.raises(InputError, match=r"image 'z' needs a ranking beyond where `max_rank` cut"):
             build(records_of(z="dog person"), **options)
 
@@ -171,8 +170,11 @@ def test_verify_notices_damaged_probes(build, cli, tmp_path, damage, expected):
 def test_a_list_of_exclusions_that_matches_nothing_is_named(sail, tmp_path, caplog):
     source = write_jsonl(tmp_path / "a.jsonl", records_of(a="dog cat kite", b="car bus fox", c="owl elk emu"))
     (tmp_path / "right.txt").write_text("a\n")
-    (tmp_path / "misspelled.txt").write_text("images/b.jpg\n")
-    lists = [tmp_path / "right.txt", tmp_path / "misspelled.txt"]
+    (tmp_path / "unrelated.txt").write_text("images/z.jpg\n")
+    lists = [tmp_path / "right.txt", tmp_path / "unrelated.txt"]
     pope_spark.build(source, tmp_path / "out", exclude_images=lists, spark=sail.spark)
     (warning,) = [line for line in caplog.messages if "none of the" in line]
-    assert "misspelled.txt, such as 'images/b.jpg'" in warning
+    assert "unrelated.txt, such as 'images/z.jpg'" in warning
+    (tmp_path / "unrelated.txt").write_text("images/b.jpg\n")
+    with pytest.raises(InputError, match=r'would match .* under `match_images="stem"`'):
+        pope_spark.build(source, tmp_path / "out", exclude_images=lists, spark=sail.spark)

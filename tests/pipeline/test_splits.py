@@ -4,22 +4,17 @@ import random
 from collections import Counter, defaultdict
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable
 from pyspark.sql import functions as F
 
 import pope_spark
 from pope_spark import InputError
 from pope_spark.commands.build.summary import summarize as render_run
 from pope_spark.commands.verify.summary import summarize as render_checks
-from pope_spark.execution.dataset import from_spark
-from pope_spark.pipeline import checks
-from pope_spark.pipeline.verification import _check_splits
 from pope_spark.rules.draws import MASK, mix
 from pope_spark.rules.splits import share_out
-from pope_spark.storage.run import stored_table
-from pope_spark.storage.stored_settings import restored
-from tests.support import boxed, execution_in, probes_of, rows_of
+from tests.support import boxed, probes_of, rows_of
 
 SPLITS = "train=0.8,val=0.1,test=0.1"
 NAMES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen"]
@@ -88,24 +83,19 @@ def test_images_are_matched_within_a_split(sail, tmp_path):
 
 
 def test_verify_sees_a_probe_in_another_split(sail, tmp_path):
-    result = pope_spark.build(
-        scenes(range(60)), tmp_path, strategies="balanced", splits="a=0.5,b=0.5", spark=sail.spark
-    )
-    moved = next(probe for probe in probes_of(tmp_path) if probe.split == "a")
-    run, table = pope_spark.open_run(tmp_path), DeltaTable(tmp_path / "probes")
-    table.update(new_values={"split": "b"}, predicate=f"image = '{moved.image}' AND object = '{moved.object}'")
-    stored = from_spark(sail.from_arrow(pa.Table.from_batches(stored_table(run, "probes").latest_batches())))
-    found = _check_splits(
-        execution_in(tmp_path, sail), stored, result["counts"]["probes"], restored(run.record["settings"])
-    )
-    assert found.count == 2
-    assert {"strategy": "balanced", "image": moved.image, "object": moved.object, "split": "b", "expected": "a"} in (
-        found.examples
-    )
-    assert {"strategy": "balanced", "of": moved.object, "number": moved.pair, "split": "a", "other": "b"} in (
-        found.examples
-    )
-    assert checks.probes_digest(stored) != int(result["probes_fingerprint"], 16)
+    pope_spark.build(scenes(range(60)), tmp_path, strategies="balanced", splits="a=0.5,b=0.5", spark=sail.spark)
+    file = max((tmp_path / "probes").rglob("*.parquet"), key=lambda path: path.stat().st_size)
+    table = pq.ParquetFile(file).read()
+    rows = table.to_pylist()
+    moved = next(row for row in rows if row["split"] == "a")
+    moved["split"] = "b"
+    pq.write_table(pa.Table.from_pylist(rows, table.schema), file)
+    checks = pope_spark.verify(tables=tmp_path, annotations=scenes(range(60)), spark=sail.spark)["checks"]
+    assert checks["splits"]["count"] == 2
+    assert {"image": moved["image"], "column": "split", "stored": "b", "expected": "a"} in checks["splits"]["examples"]
+    across = {"strategy": "balanced", "of": moved["object"], "number": moved["pair"], "split": "a", "other": "b"}
+    assert across in checks["splits"]["examples"]
+    assert not checks["probes_fingerprint"]["passed"]
 
 
 def test_a_split_without_a_share_of_the_pairs_is_reported(sail, tmp_path, caplog):

@@ -21,7 +21,7 @@ RECORDS = [boxed("a", truck=[HIGH], dog=[LOW]), boxed("b", truck=[LOW], dog=[HIG
     ],
 )
 def test_the_words(words, above, below):
-    wording = ClaimWording(["truck", "dog"], POSITION_TEMPLATE, {}, words)
+    wording = ClaimWording(["a truck", "a dog"], POSITION_TEMPLATE, words)
     assert [wording.question(0, 1, value) for value in (4, 5)] == [
         f"Is the truck {relation} the dog in the image?" for relation in (above, below)
     ]

@@ -29,9 +29,6 @@ def refuse_lists(place: str, names: Sequence[str]) -> None:
             )
 
 
-warn_of_lists = refuse_lists
-
-
 def _lists_among(names: Sequence[str], separator: str) -> list[str]:
     """Return the names that are lists, if many are. The sign of a list is that its parts also appear in other cells."""
     pattern = re.compile(_pattern(separator))

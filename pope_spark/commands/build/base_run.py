@@ -1,6 +1,6 @@
 """The run that an append or a replacement continues, and whether the new settings fit it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,8 +34,18 @@ class BaseRun:
         record = self.run.metadata
         return None if record.statistics["id"] == record.batches[0] else record.statistics["id"]
 
-    def recorded(self, settings: Settings) -> dict[str, Any]:
+    def continued(self, job: BuildJob) -> Settings:
+        """Return the job's settings, with those that the base run took from its input."""
+        settings, earlier = job.settings, self.run.metadata.settings
+        settings = replace(settings, negatives=job.negatives or earlier.negatives, joins_copies=earlier.joins_copies)
+        if earlier.input_splits and job.reads_splits:
+            settings = replace(settings, splits=earlier.splits, input_splits=True)
+        return replace(settings, has_subsets=earlier.has_subsets and not job.annotations.pools)
+
+    def recorded(self, settings: Settings, negatives: str | None = None) -> dict[str, Any]:
         """Return the settings as the next row of `runs` holds them."""
+        # One batch may have only verified negatives, but the table as a whole keeps the rule that it was built with.
+        settings = replace(settings, negatives=negatives or self.run.metadata.settings.negatives)
         return without_their_corrections(stored_form(settings), self.removed_images)
 
     def undo_foreign_changes(self, job: BuildJob) -> None:
@@ -48,7 +58,7 @@ def base_run(job: BuildJob, stats_from: Run | None, restores: bool, may_add_syno
     """Return the output's last run, or refuse if this job cannot continue it."""
     last = job.last_run
     if not last or not last.metadata.has_table(PROBES):
-        raise InputError(f"{job.backend} has no finished build to append to. Run `build` without --append first.")
+        raise InputError(f"{job.backend} holds statistics, and no build to append to. Build without --append first.")
     if last.metadata.is_curated:
         raise InputError(f"{job.backend} holds a curated run. Append to its source, and then run `curate` again.")
     if stats_from and stats_from.metadata.statistics["id"] != last.metadata.statistics["id"]:
@@ -63,7 +73,7 @@ def base_run(job: BuildJob, stats_from: Run | None, restores: bool, may_add_syno
 
 
 def _check_same_settings(job: BuildJob, base: BaseRun, may_add_synonyms: bool) -> None:
-    settings, record = base.recorded(job.settings), base.run.metadata
+    settings, record = base.recorded(base.continued(job), job.negatives), base.run.metadata
     adds_synonyms = dict(record.settings.synonyms).items() < settings["synonyms"].items()
     if adds_synonyms and may_add_synonyms:
         _check_added_synonyms(job, base.run)

@@ -8,9 +8,8 @@ from pope_spark.commands.build.input_names import InputNames, counts_by_name, in
 from pope_spark.commands.build.job import BuildJob
 from pope_spark.commands.shared.lineage import builds_of
 from pope_spark.execution import counter_names
-from pope_spark.pipeline.increment import count_stored_images
+from pope_spark.pipeline.increment import count_skipped_images, images_with_probes
 from pope_spark.progress import log, stage
-from pope_spark.registry import CLASSIC
 from pope_spark.results.build import InputChange
 from pope_spark.rules.names import name_key
 from pope_spark.rules.taxonomy import Taxonomy
@@ -45,7 +44,11 @@ def change_of_input(job: BuildJob, images: RunImages) -> InputChange | None:
 
 def change_of_batch(job: BuildJob, images: RunImages, base: Run) -> InputChange:
     """Compare an appended batch, which may hold only the new images, with the input of the full build."""
-    return _with_new_names(job, images, base, input_names_of(base))
+    change, lost = _with_new_names(job, images, base, input_names_of(base)), images.lost_names.certain
+    if lost:
+        labels = int(images.vocabulary.frequencies[images.vocabulary.in_statistics].sum())
+        change |= {"labels_gone": _fraction(sum(lost.values()), labels), "gone_names": _commonest(lost)}
+    return change
 
 
 def _with_new_names(job: BuildJob, images: RunImages, last: Run, earlier: InputNames | None) -> InputChange:
@@ -111,11 +114,11 @@ def _images_of(job: BuildJob, last: Run) -> int:
     if not record.is_revised:
         return int(record.counts["images"])
     builds, settings = builds_of(last), record.settings
-    classic = [strategy for strategy in CLASSIC if strategy in settings.strategies]
-    if classic and settings.num_images is None:  # then every image that is not excluded is in one of the two tables
+    if settings.classic and settings.num_images is None:  # then each image is in one of the two tables, or excluded
         with stage("Counting the earlier images"):
             probes, skipped = (dataset_of(last, table.name, job.execution) for table in (PROBES, SKIPPED))
-            return count_stored_images(probes, skipped, classic[0]) + _distinct_total(builds, "images_excluded")
+            stored = images_with_probes(probes, record.whole_strategy).count() + count_skipped_images(skipped)
+            return stored + _distinct_total(builds, "images_excluded")
     removed = sum(map(len, removed_images(last).hashes.values()))
     return max(_distinct_total(builds, "images") - removed, 0)
 

@@ -4,25 +4,39 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import cast
 
+import numpy as np
+
 from pope_spark.commands.build.base_run import BaseRun
 from pope_spark.commands.build.images import RunImages
 from pope_spark.commands.build.job import BuildJob
 from pope_spark.commands.build.probes import Probes, no_probes
 from pope_spark.commands.build.statistics import Statistics
+from pope_spark.commands.shared.divided_input import DividedInput
 from pope_spark.execution import counter_names
 from pope_spark.pipeline.vocabulary import Vocabulary
 from pope_spark.progress import log, stage
 from pope_spark.results import BuildResult, RunCounts
+from pope_spark.storage.removed_images import as_table, without_their_corrections
 from pope_spark.storage.run import Run
 from pope_spark.storage.run_record import RunRecord, StatisticsFacts
 from pope_spark.storage.run_writer import restore_last_run, writing_run
 from pope_spark.storage.stored_settings import stored_form
-from pope_spark.storage.tables import DATA_TABLES, PROBES, RUNS, SKIPPED
+from pope_spark.storage.tables import DATA_TABLES, PROBES, REMOVED, RUNS, SKIPPED
+
+_NAMES_LISTED = 1_000
 
 
 def commit_build(job: BuildJob, images: RunImages, statistics: Statistics, probes: Probes) -> BuildResult:
     """Commit a run whose tables replace those in the output."""
-    return _commit(job, _record(job, images, statistics, probes), statistics, probes, None)
+    record = _record(job, images, statistics, probes)
+    if images.removed.hashes:
+        statistics = replace(statistics, tables=statistics.tables | {REMOVED.name: [as_table(images.removed)]})
+        record = replace(
+            record,
+            stored_settings=without_their_corrections(record.stored_settings, images.removed),
+            statistics={**record.statistics, "removed_by": job.run_id},
+        )
+    return _commit(job, record, statistics, probes, None)
 
 
 def commit_revision(
@@ -30,7 +44,9 @@ def commit_revision(
 ) -> BuildResult:
     """Commit a run that continues the tables of `base`."""
     base.undo_foreign_changes(job)
-    record = _continuing(job, _record(job, images, statistics, probes), base)
+    record = _continuing(images, _record(job, images, statistics, probes), base)
+    if images.contradicted:
+        record = replace(record, statistics={**record.statistics, "has_gaps": True})
     return _commit(job, record, statistics, probes, base.run)
 
 
@@ -47,7 +63,24 @@ def refused_result(job: BuildJob, images: RunImages, base: BaseRun | None) -> Bu
     """Return the result of a build that a gate stopped, which has read its input and sampled nothing."""
     uncounted = StatisticsFacts(id=images.batch_id, max_rank=None, whole=[], written_by=job.run_id)
     record = _draft(job, images, images.vocabulary, uncounted, no_probes(images))
-    return {**_result(job, _continuing(job, record, base) if base else record, ()), "tables": {}}
+    return {**_result(job, _continuing(images, record, base) if base else record, ()), "tables": {}}
+
+
+def nothing_read_result(job: BuildJob, divided: DividedInput) -> BuildResult:
+    """Return the result of an append without a row. It describes the last run, if there is one."""
+    last = job.last_run.metadata if job.last_run else None
+    nothing = {"names_trimmed": 0, "images_excluded": 0, "images_corrected": 0, "skipped": {}}
+    counts = cast(RunCounts, {**job.annotations.counts(divided.staged, divided.name_counts, 0), **nothing})
+    if last is None:
+        uncounted = StatisticsFacts(id="", max_rank=None, whole=[], written_by=job.run_id)
+        last = RunRecord(
+            job.command, job.engine.name, {}, job.annotations.description(), counts, uncounted, "", None, []
+        )
+    else:
+        counts["probes"], counts["fallbacks"] = last.probes, last.counts["fallbacks"]
+        counts["probes_added"] = dict.fromkeys(last.probes, 0)
+    record = replace(last, input=job.annotations.description(), counts=counts)
+    return _result(job, record, record.table_versions, unchanged=True)
 
 
 def _commit(job: BuildJob, record: RunRecord, statistics: Statistics, probes: Probes, base: Run | None) -> BuildResult:
@@ -63,11 +96,11 @@ def _commit(job: BuildJob, record: RunRecord, statistics: Statistics, probes: Pr
     appends = {PROBES.name: base is not None, SKIPPED.name: probes.adds_to_skipped}
     with writing_run(job.backend, job.run_id, base) as writer:
         if probes.stale:
-            with stage("Deleting the replaced probes"):
-                writer.delete(PROBES, probes.stale, job.execution)
+            with stage("Deleting the outdated probes"):
+                writer.delete(record.table(PROBES.name), probes.stale, job.execution)
         for name, parts in tables.items():
             with stage(f"Writing {name}"):
-                writer.write(DATA_TABLES[name], parts, append=appends.get(name, False))
+                writer.write(record.table(name), parts, append=appends.get(name, False))
         record = writer.finish(record)
     return _result(job, record, record.table_versions)
 
@@ -103,19 +136,31 @@ def _draft(
     counters = images.name_counts.counters
     without_boxes = counters.count(counter_names.IMAGES_WITHOUT_BOXES)
     counts = {
-        **job.annotations.counts(images.staged, images.name_counts, int(vocabulary.in_statistics.sum())),
+        **job.annotations.counts(
+            images.staged, images.name_counts, int(np.count_nonzero(vocabulary.by_name(vocabulary.in_statistics)))
+        ),
         **images.counts,
-        "names_trimmed": len(vocabulary.trimmed),
+        "names_trimmed": vocabulary.names_trimmed,
         "images_excluded": counters.count(counter_names.EXCLUDED_IMAGES),
         "images_corrected": counters.count(counter_names.CORRECTED_IMAGES),
         **({"images_without_boxes": without_boxes} if without_boxes else {}),
         **probes.counts,
     }
+    if images.settings.has_subsets:
+        counts["subsets"] = {subset.name: subset.images for subset in vocabulary.subsets if subset.images}
+    if images.lost_names.withheld:
+        counts["names_lost"] = list(images.lost_names.withheld)[:_NAMES_LISTED]
+    described = job.annotations.description()
+    described["limits"], described["own_splits"] = job.limits.values(), images.input.own_splits
+    if job.command == "build" and images.settings.asks_existence:
+        described["negatives"] = images.settings.negatives
+    if job.wordnet_folder:
+        described["wordnet"] = job.wordnet_folder
     return RunRecord(
         job.command,
         job.engine.name,
-        stored_form(job.settings),
-        {**job.annotations.description(), "limits": job.limits.values()},
+        stored_form(images.settings),
+        described,
         cast(RunCounts, counts),
         statistics,
         images.name_counts.fingerprint,
@@ -125,14 +170,19 @@ def _draft(
     )
 
 
-def _continuing(job: BuildJob, record: RunRecord, base: BaseRun) -> RunRecord:
+def _continuing(images: RunImages, record: RunRecord, base: BaseRun) -> RunRecord:
     """Add to a record what it inherits from the run whose probes stay in the table."""
     earlier, described = base.run.metadata, record.input.copy()
+    described.pop("own_splits")
+    if earlier.own_splits is not None:
+        described["own_splits"] = sorted(
+            {*earlier.own_splits, *(images.input.own_splits if images.settings.input_splits else ())}
+        )
     if models := {*earlier.labelled_by, *record.labelled_by}:
         described["labelled_by"] = sorted(models)
     return replace(
         record,
-        stored_settings=base.recorded(job.settings),
+        stored_settings=base.recorded(images.settings),
         input=described,
         batches=[*earlier.batches, *record.batches],
         table_versions=earlier.table_versions,

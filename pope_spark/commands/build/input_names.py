@@ -51,7 +51,8 @@ def input_names_of(run: Run) -> InputNames | None:
     """Return the names of the full build that a run goes back to, or None if an earlier release did not note them."""
     settings, statistics = run.metadata.settings, run.metadata.statistics
     table = run.arrow(FREQUENCIES.name)
-    frequencies = dict(zip(table["object"].to_pylist(), table["image_count"].to_pylist(), strict=True))
+    table = table.group_by("object", use_threads=False).aggregate([("image_count", "sum")])  # over any subsets
+    frequencies = dict(zip(table["object"].to_pylist(), table["image_count_sum"].to_pylist(), strict=True))
     has_own_statistics = run.metadata.has_own_statistics
     if noted := statistics.get("input_names"):
         counts = noted["counts"] | frequencies if has_own_statistics else noted["counts"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pope_spark.commands.build.images import RunImages
@@ -35,7 +36,7 @@ class Probes:
     counts: dict[str, Any]
     #: The fingerprint of the whole `probes` table, once this run is committed.
     fingerprint: str | None = None
-    #: The images whose stored probes are deleted first.
+    #: The images or pairs whose stored probes are deleted first.
     stale: ImageSet | None = None
     adds_to_skipped: bool = False
     #: What each strategy's module returned.
@@ -54,10 +55,8 @@ def no_probes(images: RunImages) -> Probes:
 
 def sample_probes(job: BuildJob, images: RunImages, statistics: Statistics) -> Probes:
     """Run each chosen strategy over the images."""
-    settings, vocabulary = job.settings, statistics.vocabulary
-    # A name that was dropped may still be in the images: "pan (for cooking)" is not "pan" while another pan exists.
-    all_names = [*vocabulary.names, *vocabulary.trimmed]
-    questions = wording.questions(all_names, settings.template, settings.wording, settings.phrases)
+    settings, vocabulary = images.settings, statistics.vocabulary
+    word = partial(wording.questions, template=settings.template, wording=settings.wording, phrases=settings.phrases)
     context = SamplingContext(
         job.execution,
         settings,
@@ -65,7 +64,8 @@ def sample_probes(job: BuildJob, images: RunImages, statistics: Statistics) -> P
         vocabulary,
         statistics.cooccurrence,
         images.selection,
-        questions[: len(vocabulary.names)],
+        vocabulary.worded(word),
+        images.input.image_columns,
     )
     samples = sample_strategies(context)
 
@@ -101,12 +101,15 @@ def added_to_stored(job: BuildJob, images: RunImages, new: Probes, base: Run) ->
             came_again,
         )
     stored = base.metadata
+    if images.contradicted:
+        dropped = revisions.rows_of_images(dataset_of(base, PROBES.name, job.execution), images.contradicted)
+        stored = stored.with_probes(revisions.probe_counters([dropped]), -1)
     counts = new.counts | {"probes_added": new.counts["probes"]}
     counts["name_only_ceiling"] = dict.fromkeys(new.counts["probes"])  # it cannot be computed from two runs' counts
     for name, before in (("probes", stored.probes), ("fallbacks", stored.counts["fallbacks"])):
         counts[name] = {strategy: count + before[strategy] for strategy, count in counts[name].items()}
     fingerprint = as_hex(int(new.fingerprint, 16) + int(stored.probes_fingerprint or "0", 16))
-    return replace(new, counts=counts, fingerprint=fingerprint)
+    return replace(new, counts=counts, fingerprint=fingerprint, stale=images.contradicted)
 
 
 def replacing_stored(job: BuildJob, images: RunImages, new: Probes, base: Run) -> Probes:
@@ -162,7 +165,7 @@ def require_probes(job: BuildJob, images: RunImages, probes: Probes) -> None:
 
 
 def _why_no_probes(job: BuildJob, images: RunImages, skipped: dict[str, int]) -> str:
-    settings = job.settings
+    settings = images.settings
     if not settings.asks_existence:
         return "No two images' boxes prove neighbouring counts, or opposite positions, of the same objects."
     if not settings.per_image:

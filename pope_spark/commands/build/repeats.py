@@ -6,7 +6,7 @@ from pope_spark.pipeline.position import has_outdated_wording
 from pope_spark.progress import log
 from pope_spark.storage.run import Run, changed_by, dataset_of, stored_table
 from pope_spark.storage.run_writer import foreign_changes
-from pope_spark.storage.tables import PROBES, REMOVED
+from pope_spark.storage.tables import PROBES
 
 
 def repeats_build(job: BuildJob, images: RunImages) -> bool:
@@ -31,7 +31,5 @@ def warn_of_losses(last: Run | None) -> None:
     """Warn of what a full build undoes."""
     if last is None:
         return
-    if last.metadata.has_table(REMOVED):
-        log.warning("A new build forgets which images `remove` took out. Keep them out of its input.")
     for name, commit in foreign_changes(last).items():
         log.warning("%s. This build replaces them.", changed_by(stored_table(last, name), commit))

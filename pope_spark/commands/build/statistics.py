@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from pope_spark.commands.build.images import RunImages
 from pope_spark.commands.build.input_names import noted_names
 from pope_spark.commands.build.job import BuildJob
@@ -30,7 +32,7 @@ class Statistics:
 
 def compute_statistics(job: BuildJob, images: RunImages, is_sampled: bool) -> Statistics:
     """Count and rank the pairs of objects that occur together. `is_sampled` says that a strategy will read them."""
-    settings, vocabulary, selection = job.settings, images.vocabulary, images.selection
+    settings, vocabulary, selection = images.settings, images.vocabulary, images.selection
     scope = selection if settings.stats_scope == "chosen" else None
     if scope:
         vocabulary = recounted(images.staged, vocabulary, scope)
@@ -48,8 +50,12 @@ def compute_statistics(job: BuildJob, images: RunImages, is_sampled: bool) -> St
     description = StatisticsFacts(
         id=images.batch_id, max_rank=settings.max_rank, whole=complete_anchors, written_by=job.run_id
     )
-    if settings.difficulty:
-        description["images"] = vocabulary.images
+    description["images"] = int(vocabulary.images.sum())
+    if settings.has_subsets:
+        counted = zip(vocabulary.subsets, vocabulary.images.tolist(), strict=True)
+        description["subsets"] = {subset.name: count for subset, count in counted}
+    if images.input.plan.class_lists:
+        description["class_lists"] = dict(images.input.plan.class_lists)
     if noted := noted_names(job, images, is_copy=False):
         description["input_names"] = noted
     return Statistics(
@@ -68,14 +74,17 @@ def load_statistics(job: BuildJob, images: RunImages, run: Run) -> Statistics:
     description, vocabulary = run.metadata.statistics.copy(), images.vocabulary
     stored = dataset_of(run, COOCCURRENCE.name, job.execution)
     rankings = pairs.from_table(stored, vocabulary, description["max_rank"], description["whole"])
-    if job.settings.difficulty:
+    if images.settings.difficulty:
         if rankings.is_truncated.any():
             raise InputError(
                 f"{run.folder}: --difficulty needs every co-occurrence count, and --max-rank "
                 f"{description['max_rank']} has cut these statistics. Compute them again without --max-rank."
             )
         description["images"] = _counted_images(run)
-        vocabulary = replace(vocabulary, images=description["images"])
+        counted = description.get("subsets", {"": description["images"]})
+        vocabulary = replace(
+            vocabulary, images=np.array([counted.get(subset.name, 0) for subset in vocabulary.subsets])
+        )
     return Statistics(vocabulary, rankings, {}, description)
 
 
@@ -84,6 +93,8 @@ def copy_statistics(job: BuildJob, images: RunImages, run: Run) -> Statistics:
     loaded = load_statistics(job, images, run)
     description = loaded.description.copy()
     description["written_by"] = job.run_id
+    description.pop("removed_by", None)
+    description.pop("has_gaps", None)
     if noted := noted_names(job, images, is_copy=True):
         description["input_names"] = noted
     copies: dict[str, Parts] = {
@@ -93,7 +104,7 @@ def copy_statistics(job: BuildJob, images: RunImages, run: Run) -> Statistics:
 
 
 def _counted_images(run: Run) -> int:
-    """Return how many images a run's statistics count. Only a run with `--difficulty` notes that beside them."""
+    """Return how many images a run's statistics count. Earlier releases noted that only under `--difficulty`."""
     description = run.metadata.statistics
     if "images" in description:
         return int(description["images"])

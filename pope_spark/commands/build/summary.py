@@ -3,8 +3,13 @@
 from typing import Any
 
 from pope_spark.commands.shared.reading_summary import reading_lines
-from pope_spark.commands.shared.text import line, some, table
+from pope_spark.commands.shared.text import counted, line, some, table
 from pope_spark.registry import ABOUT_CLAIMS
+
+_NEGATIVES = {
+    "verified": "only what is verified absent (--negatives verified)",
+    "unannotated": "whatever is not annotated (--negatives unannotated)",
+}
 
 
 def summarize(result: dict[str, Any]) -> str:
@@ -14,6 +19,16 @@ def summarize(result: dict[str, Any]) -> str:
         lines.append(line("Change", _change(result["change"])))
     if result.get("passed") is False:
         return "\n".join(lines)
+    if files := result.get("correction_files"):
+        lines.append(line("Applied", ", ".join(f"{name} ({counted(rows, 'row')})" for name, rows in files.items())))
+    if rule := result["input"].get("negatives"):
+        lines.append(line('"No"', _NEGATIVES[rule]))
+    if lost := counts.get("names_lost"):
+        lines.append(line("Lost", f'never a "no" in this batch: {some(lost)}'))
+    if subsets := counts.get("subsets"):
+        lines.append(line("Subsets", some(f"{name} ({counted(images, 'image')})" for name, images in subsets.items())))
+    if dropped := counts.get("groups_dropped"):
+        lines.append(line("Dropped", f"{counted(dropped, 'stored pair')} that this input contradicts"))
     if skipped := [f"{count:,} {reason}" for reason, count in counts["skipped"].items() if count]:
         lines.append(line("Skipped", ", ".join(skipped)))
     if coverage := counts.get("balanced"):
@@ -46,7 +61,11 @@ def summarize(result: dict[str, Any]) -> str:
 
 def _headline(result: dict[str, Any]) -> str:
     if result.get("passed") is False:
-        return f"FAILED: the input has changed by more than {result['max_change']}, so nothing was committed."
+        is_by_change = "max_change" in result and result["counts"]["rows"]
+        cause = f"the input has changed by more than {result['max_change']}" if is_by_change else "a check stopped it"
+        return f"FAILED: {cause}, so nothing was committed."
+    if not result["counts"]["rows"]:
+        return "Nothing written: the input has no row."
     if result["unchanged"]:
         return f"Nothing written: run {result['run_id']} has the same labels and settings."
     if result.get("dry_run"):

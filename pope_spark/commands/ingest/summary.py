@@ -7,4 +7,7 @@ from pope_spark.commands.shared.text import line
 
 
 def summarize(result: dict[str, Any]) -> str:
-    return "\n".join([*reading_lines(result), line("Table", f"{result['output']} (version {result['version']})")])
+    state = "" if result.get("passed", True) else ", left as it was"
+    return "\n".join(
+        [*reading_lines(result), line("Table", f"{result['output']} (version {result['version']}{state})")]
+    )

@@ -39,7 +39,7 @@ def remove(options: RemoveOptions) -> RemoveResult:
 def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
     base.batches(PROBES.name)  # fails at once if the run has none, or they are damaged
     match = options.match_images
-    lists = ImageLists("--images", read_image_lists(options.images, "--images"), match)
+    lists = ImageLists("--images", read_image_lists(options.images, "--images", may_be_empty=True), match)
     listed, earlier = lists.images.hashes[match], removed_images(base)
     new = np.setdiff1d(listed, earlier.hashes.get(match, listed[:0]))
     result: RemoveResult = {
@@ -55,12 +55,11 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
         settle_foreign_changes(base, options.restore, "vacuum")
         return result
 
-    with start_job(base.folder, options) as job:
+    with start_job(base.folder, options, may_be_nested=True) as job:
         run_id, base = job.run_id, Run(job.backend, base.metadata, is_last=True)
         probes, skipped = (dataset_of(base, table.name, job.execution) for table in (PROBES, SKIPPED))
         with stage("Finding the images"):
-            if not options.allow_missing:
-                _check_lists_match(lists, [probes, skipped], earlier, base)
+            _check_lists_match(lists, [probes, skipped], earlier, base, options.allow_missing)
             images, found = with_their_pairs([probes, skipped], ImageSet({match: new}))
             deleted = probe_counters([rows_of_images(probes, images)])
         record = replace(base.metadata.with_probes(deleted, -1), command="remove", engine=job.engine.name)
@@ -76,7 +75,7 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
         with writing_run(job.backend, run_id, base) as writer:
             for table in (SKIPPED, PROBES):
                 with stage(f"Rewriting {table.name}"):
-                    writer.delete(table, images, job.execution)
+                    writer.delete(record.table(table.name), images, job.execution)
             writer.write(REMOVED, [as_table(known)])
             record = writer.finish(record)
     gone = sum(base.metadata.probes.values()) - sum(record.probes.values())
@@ -90,13 +89,15 @@ def _remove(base: Run, options: RemoveOptions) -> RemoveResult:
     }
 
 
-def _check_lists_match(lists: ImageLists, tables: list[ArrowDataset], earlier: ImageSet, base: Run) -> None:
+def _check_lists_match(
+    lists: ImageLists, tables: list[ArrowDataset], earlier: ImageSet, base: Run, allow_missing: bool
+) -> None:
     found, ids = lists.find(tables), pa.array(lists.ids, pa.string())
     if lists.match in earlier.hashes:  # a list that has grown since the last removal still matches by its old ids
         removed = ImageSet({lists.match: earlier.hashes[lists.match]})
         found.ids.update(ids.filter(removed.has(ids)).to_pylist())
     otherwise = "To keep images that have no probes yet out of later appends, use --allow-missing."
-    lists.check(found, f"run {base.id}", f"{matching_advice(lists.match)}\n{otherwise}")
+    lists.check(found, f"run {base.id}", f"{matching_advice(lists.match)}\n{otherwise}", allow_missing)
 
 
 def _is_already_deleted(base: Run, images: ImageSet, fingerprint: str | None) -> bool:

@@ -18,7 +18,15 @@ def summarize(result: dict[str, Any]) -> str:
         ]
         for run in result["runs"]
     ]
-    listing = table(["run", "finished", "command", "images read", "probes", "fingerprint", "files"], rows)
+    header = ["run", "finished", "command", "images read", "probes", "fingerprint", "files"]
+    # A removal or a compaction repeats the `input` of the run before it.
+    conditions = [
+        run["input"].get("options", {}).get("where") if run["command"] in ("build", "stats") else None
+        for run in result["runs"]
+    ]
+    if any(conditions):
+        header, rows = [*header, "where"], [[*row, where] for row, where in zip(rows, conditions, strict=True)]
+    listing = table(header, rows)
     marked = [(run["run_id"], run["input"].get("labelled_by")) for run in result["runs"]]
     notes = [printable(f"{run} is model-labelled, by {', '.join(models)}.") for run, models in marked if models]
     return "\n".join([listing, *notes])

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from pope_spark.annotations.formats.open_images import require_hierarchy
 from pope_spark.annotations.inputs import open_sources, reading_options
-from pope_spark.annotations.look_alikes import warn_of_look_alikes
 from pope_spark.annotations.source import Source
-from pope_spark.annotations.tables.separators import warn_of_lists
+from pope_spark.annotations.tables.separators import refuse_lists
 from pope_spark.annotations.tables.spark_paths import through_spark
 from pope_spark.engines.choice import should_spark_open
 from pope_spark.engines.spark_start import DeltaNeed
@@ -24,13 +25,15 @@ from pope_spark.files.folders import is_delta_table
 from pope_spark.files.location import Location, is_path
 from pope_spark.files.rows.memory_rows import is_spark_frame
 from pope_spark.files.rows.sources import listed
-from pope_spark.kernels.staged_columns import STAGED_COLUMNS, StagedColumn
+from pope_spark.kernels.revisions import ImageSet
+from pope_spark.kernels.staged_columns import KEPT, STAGED_COLUMNS, StagedColumn
 from pope_spark.options.groups.engine import JobOptions
 from pope_spark.options.groups.reading import Limits, ReadOptions
 from pope_spark.progress import log, stage
-from pope_spark.registry import BOXES
+from pope_spark.registry import BOXES, PARTS, SIZES, SPLIT_KEYS
 from pope_spark.results import InputFacts, ReadingCounts
 from pope_spark.rules.settings import Settings
+from pope_spark.rules.subsets import BY_INPUT
 from pope_spark.storage.job import Job
 from pope_spark.storage.stored_settings import stored_read_options
 
@@ -56,6 +59,8 @@ class AnnotationInput:
     #: The paths that only Spark can open, and a local folder for copies of those that Python must parse.
     spark_paths: Sequence[Location]
     copies: Location
+    #: `--stats-by none`.
+    pools: bool
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -81,6 +86,11 @@ class AnnotationInput:
         """If one input cannot vouch for the objects that it leaves out, none is trusted to."""
         return "verified" if any(source.negatives == "verified" for source in self.sources) else "unannotated"
 
+    @property
+    def kept_columns(self) -> pa.Schema:
+        records = self.sources[0].records.schema
+        return pa.schema(list(records.field(KEPT).type) if KEPT in records.names else [])
+
     def description(self) -> InputFacts:
         """Describe the input for `runs`."""
         description: InputFacts = {
@@ -88,6 +98,8 @@ class AnnotationInput:
             "options": stored_read_options(self.read_options),
             "writer": self.job.backend.writer,
         }
+        if kept := self.kept_columns:
+            description["kept_columns"] = {item.name: str(item.type) for item in kept}
         if self.encoding:
             description["options"]["encoding"] = self.encoding
         if models := {model for source in self.sources for model in source.labelled_by}:
@@ -95,36 +107,46 @@ class AnnotationInput:
         return description
 
     def read(
-        self, settings: Settings, limits: Limits, may_be_empty: bool = False, stored_names: Iterable[str] = ()
+        self,
+        sources: Sequence[Source],
+        settings: Settings,
+        limits: Limits,
+        stored_names: Iterable[str] = (),
+        without: ImageSet | None = None,
     ) -> tuple[Staged, NameCounts]:
-        """Stage the input, merge the rows of each image, and count the names.
+        """Stage the `sources`, merge the rows of each image, drop the images `without`, and count the names.
 
         `stored_names` are the objects of another run's statistics, if those will be used.
         """
-        from pope_spark.pipeline import staging, vocabulary
+        from pope_spark.pipeline import revisions, staging, vocabulary
 
-        staged = self._stage(settings, limits)
+        staged = self._stage(sources, settings, limits)
         with stage("Merging images and counting objects"):
             staged = staging.merge(self.job.execution, staged)
+            _refuse_conflicts(staged, self.kept_columns)
+            if without and without.hashes and (removed := revisions.count_rows(staged.rows, without)):
+                rows = self.job.execution.checkpoint(revisions.rows_without_images(staged.rows, without))
+                staged = replace(staged, rows=rows, removed=removed)
             name_counts = vocabulary.name_counts_of(staged, settings, limits, stored_names)
 
         images = name_counts.counters.count(counter_names.IMAGES)
-        if not (may_be_empty or name_counts.is_mentioned.any()):
-            raise InputError(f"{self.name}: no usable image. {images:,} were read, and none has an object.")
         if shared := staged.counters.count(counter_names.SHARED_IDS):
             example = staged.counters.example(counter_names.SHARED_IDS)
             log.warning(
                 "%d image ids, such as %r, are in more than one input. Their rows were merged.", shared, example
             )
         if self.read_options.separator is None and name_counts.frequencies.sum() <= images:
-            warn_of_lists(
+            refuse_lists(
                 self.name, [name_counts.display_names[number] for number in name_counts.frequencies.nonzero()[0]]
             )
-        mentioned = name_counts.is_mentioned.nonzero()[0]
-        warn_of_look_alikes(self.name, [name_counts.display_names[number] for number in mentioned])
         if name_counts.bad_rows:
             log.warning("%d bad rows were left out, each with its whole image (--max-bad-rows).", name_counts.bad_rows)
         return staged, name_counts
+
+    def require_objects(self, name_counts: NameCounts) -> None:
+        if not name_counts.is_mentioned.any():
+            images = name_counts.counters.count(counter_names.IMAGES)
+            raise InputError(f"{self.name}: no usable image. {images:,} were read, and none has an object.")
 
     def counts(self, staged: Staged, name_counts: NameCounts, objects: int) -> ReadingCounts:
         """Return what a result's `counts` says about reading the input."""
@@ -135,16 +157,16 @@ class AnnotationInput:
             "images": name_counts.counters.count(counter_names.IMAGES),
             "images_merged": name_counts.counters.count(counter_names.MERGED_IMAGES),
             "unfit": name_counts.counters.count(counter_names.UNFIT_LABELS),
+            "unknown": name_counts.counters.count(counter_names.UNKNOWN_LABELS),
             "objects": objects,
             "names_merged": sum(map(len, name_counts.merges.values())),
             "name_merges": dict(list(name_counts.merges.items())[:_MERGES_LISTED]),
             "shared_names": shared_names[:_MERGES_LISTED],
         }
 
-    def _stage(self, settings: Settings, limits: Limits) -> Staged:
+    def _stage(self, sources: Sequence[Source], settings: Settings, limits: Limits) -> Staged:
         from pope_spark.pipeline import staging
 
-        sources = self.sources
         needed = [STAGED_COLUMNS[name] for name in sorted(settings.needed_columns)]
         for column in needed:
             _check_has_column(sources, column)
@@ -178,6 +200,7 @@ class AnnotationRequest:
     reads: Sequence[Location]
     spark_paths: Sequence[Location]
     delta: DeltaNeed
+    pools: bool
 
     @contextmanager
     def opened(self, job: Job) -> Iterator[AnnotationInput]:
@@ -186,7 +209,7 @@ class AnnotationRequest:
 
         with tempfile.TemporaryDirectory() as copies:
             annotations = AnnotationInput(
-                job, self.inputs, self.read_options, self.encoding, self.spark_paths, Location.parse(copies)
+                job, self.inputs, self.read_options, self.encoding, self.spark_paths, Location.parse(copies), self.pools
             )
             try:
                 yield annotations
@@ -200,14 +223,26 @@ def annotation_request(
     output: Location,
     reading: ReadOptions,
     engine_options: JobOptions,
+    settings: Settings,
+    *,
     columns: Collection[str] = (),
+    pools: bool = False,
     also_reads: Sequence[Location] = (),
 ) -> AnnotationRequest:
     """Check the annotations `given` for a job that writes to `output`, before any engine starts.
 
-    `columns` are the staged columns to read. `also_reads` are other folders that the engine must reach.
+    It reads what `settings` needs, and the staged `columns` where the input has them. `pools` is `--stats-by none`.
+    `also_reads` are other folders that the engine must reach.
     """
-    options, inputs = reading_options(reading, [STAGED_COLUMNS[name].source.name for name in columns]), listed(given)
+    inputs, columns = listed(given), {*columns, *settings.staged_columns, *([] if pools else [PARTS])}
+    columns |= {SIZES} if len(inputs) > 1 else set()
+    named = {PARTS: None if settings.stats_by == BY_INPUT else settings.stats_by, SPLIT_KEYS: settings.split_by}
+    options = reading_options(
+        reading,
+        [STAGED_COLUMNS[name].source.name for name in columns],
+        {STAGED_COLUMNS[name].source.name: column for name, column in named.items() if column},
+        settings.keep_columns,
+    )
     if bool(inputs) == bool(options.input_table):
         raise InputError("Name the annotations by a path, or by --input-table: one of the two.")
     paths = [Location.parse(each) for each in inputs if is_path(each)]
@@ -221,6 +256,9 @@ def annotation_request(
 
     reads = [*paths, *also_reads]
     spark_paths = [path for path in reads if should_spark_open(path, engine_options)]
+    for path in paths:
+        if path not in spark_paths and not path.exists():  # said now, since an engine is slow to start
+            raise InputError(f"{path}: no such file or folder. Check the path.")
     delta: DeltaNeed = "no"
     if spark_paths:
         delta = "spark"
@@ -229,7 +267,22 @@ def annotation_request(
     if options.input_table:
         reads.append(Location.parse("catalog:"))
     encoding = getattr(reading, "encoding", None)
-    return AnnotationRequest(inputs, options, encoding, engine_options, reads, spark_paths, delta)
+    return AnnotationRequest(inputs, options, encoding, engine_options, reads, spark_paths, delta, pools)
+
+
+def _refuse_conflicts(staged: Staged, kept_columns: pa.Schema) -> None:
+    from pope_spark.pipeline.staging import ImageError, refuse_several_values
+
+    for name in kept_columns.names:
+        if staged.counters.count(counter := counter_names.conflicts_in(name)):
+            complaint = f"has two values of {name!r}.\n--keep-columns takes only columns that describe a whole image."
+            raise ImageError(staged.rows, staged.counters.example(counter), complaint)
+    if staged.counters.count(counter_names.SHARED_IDS):
+        complaint = (
+            "has two sizes in the inputs, so one id seems to name two images, whose labels would be mixed.\n"
+            "Give the inputs different ids, or build them into different folders."
+        )
+        refuse_several_values(staged, SIZES, complaint)
 
 
 def _check_has_column(sources: Sequence[Source], column: StagedColumn) -> None:

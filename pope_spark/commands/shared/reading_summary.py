@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pope_spark.commands.shared.text import line, some
+from pope_spark.commands.shared.text import counted, line, some
 
 _INPUTS_LISTED = 10
 
@@ -37,7 +37,8 @@ def reading_lines(result: dict[str, Any]) -> list[str]:
         *(f"{counts[key]:,} {text}" for key, text in details.items() if counts.get(key)),
     ]
     lines.append(line("Images", ", ".join(images)))
-    unfit = f"; {counts['unfit']:,} occurrences are unfit to ask about" if counts["unfit"] else ""
+    doubts = {"unfit": "unfit to ask about", "unknown": "unknown"}
+    unfit = "".join(f"; {counted(counts[key], 'occurrence')} {text}" for key, text in doubts.items() if counts.get(key))
     trimmed = f", {counts['names_trimmed']:,} trimmed" if counts.get("names_trimmed") else ""
     lines.append(line("Objects", f"{counts['objects']:,} names{trimmed}{unfit}"))
     if counts["names_merged"]:

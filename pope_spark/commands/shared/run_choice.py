@@ -1,11 +1,12 @@
 """Resolve `--tables` and `--run` to a backend and a run, starting Spark if only Spark can open the tables."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from pope_spark.engines import start_engine
 from pope_spark.engines.choice import should_spark_open
+from pope_spark.errors import PopeSparkError
 from pope_spark.files.location import Location
 from pope_spark.options.groups.engine import EngineOptions
 from pope_spark.options.kinds import TablesLike
@@ -51,5 +52,22 @@ def opened_run(
     with opened_backend(tables, options, reads) as (backend, options):
         if isinstance(tables, Run) and run is None:
             yield tables, options
-        else:
-            yield run_at(backend, run), options
+            return
+        opened = run_at(backend, run)
+        try:
+            yield opened, options
+        except Exception as error:
+            if run is None and _was_vacuumed(opened):
+                raise PopeSparkError(
+                    f"{backend}: run {opened.id} was replaced and vacuumed while it was being read. "
+                    "Run the command again, which reads the new run."
+                ) from error
+            raise
+
+
+def _was_vacuumed(opened: Run) -> bool:
+    """Return whether a later run has finished, and the files of this one are gone."""
+    backend = backend_of(opened)
+    with suppress(Exception):  # the first failure is then the one to report
+        return run_at(backend).id != opened.id and not Run(backend, opened.metadata).is_readable()
+    return False

@@ -6,10 +6,16 @@ from functools import partial
 from typing import Any
 
 from pope_spark.annotations.side_files import readers
-from pope_spark.commands.stats.options import StatsOptions
+from pope_spark.annotations.side_files.merging import table_sources
+from pope_spark.annotations.side_files.wordnet import is_folder, read_wordnet
+from pope_spark.commands.ingest.options import AnnotationOptions
+from pope_spark.errors import InputError
+from pope_spark.files.location import Location
 from pope_spark.progress import log
 from pope_spark.rules.corrections import Correction, is_known_claim
 from pope_spark.rules.settings import Settings
+from pope_spark.rules.splits import NO_SPLITS
+from pope_spark.rules.subsets import POOLED
 from pope_spark.rules.taxonomy import Taxonomy
 from pope_spark.storage.stored_settings import FILE_SETTINGS
 
@@ -17,7 +23,7 @@ from pope_spark.storage.stored_settings import FILE_SETTINGS
 _SETS = ("exclude_images", "hierarchy", "corrections", "exclude_objects")
 
 
-def settings_from(options: StatsOptions) -> Settings:
+def settings_from(options: AnnotationOptions) -> Settings:
     """Take each setting from the option of the same name, and read the side files.
 
     `negatives` keeps its default here if it was not given, since its real default depends on the input.
@@ -27,14 +33,40 @@ def settings_from(options: StatsOptions) -> Settings:
     values.setdefault("min_objects", values.get("pairs_per_image", Settings.min_objects))
     if values.get("pairs_per_object") == "all":
         values["pairs_per_object"] = None
+    if values.get("stats_by") == POOLED:
+        del values["stats_by"]
+    if values.get("splits") == NO_SPLITS:
+        del values["splits"]
+    if "hierarchy" in values:
+        values |= _without_wordnet(values["hierarchy"])
     template = values.get("template", Settings.template)
     for name in FILE_SETTINGS:
-        if name in values:
+        if values.get(name) is not None:
             values[name] = _read_side_file(name, values[name], options, template)
+    values = {name: value for name, value in values.items() if value is not None or name == "pairs_per_object"}
     values |= _split_corrections(values.get("corrections", ()))
     settings = Settings(**values)
     Taxonomy(settings.synonyms, settings.hierarchy)  # finds a cycle before an engine starts
     return settings
+
+
+def _without_wordnet(given: Any) -> dict[str, Any]:
+    """Divide `--hierarchy` into a WordNet folder and the tables."""
+    sources = table_sources(given)
+    folders = list(filter(is_folder, sources))
+    if len(folders) > 1:
+        raise InputError("--hierarchy takes one WordNet folder.")
+    if not folders:
+        return {}
+    return {
+        "wordnet": read_wordnet(folders[0]),
+        "hierarchy": [each for each in sources if each is not folders[0]] or None,
+    }
+
+
+def wordnet_folder(given: Any) -> str | None:
+    """Return the WordNet folder among the values of `--hierarchy`, if there is one."""
+    return next((str(Location.parse(each)) for each in table_sources(given) if is_folder(each)), None)
 
 
 def _split_corrections(rows: Sequence[Correction]) -> dict[str, Any]:
@@ -45,7 +77,7 @@ def _split_corrections(rows: Sequence[Correction]) -> dict[str, Any]:
     return {"corrections": labels, "claim_corrections": claims}
 
 
-def _read_side_file(name: str, given: Any, options: StatsOptions, template: str) -> Any:
+def _read_side_file(name: str, given: Any, options: Any, template: str) -> Any:
     reader_of: dict[str, Callable[..., Any]] = {
         "exclude_images": readers.read_image_ids,
         "phrases": readers.read_phrases,

@@ -1,6 +1,6 @@
 """`stats`: the first steps of a build."""
 
-from pope_spark.commands.build.job import start_build
+from pope_spark.commands.build.job import start_build, with_correction_files
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.stats.options import StatsOptions
 from pope_spark.errors import InputError
@@ -17,4 +17,4 @@ def stats(options: StatsOptions) -> BuildResult:
             raise InputError(
                 f"{job.backend} holds probes, which new statistics would not match. Choose another --output."
             )
-        return statistics_only(job)
+        return with_correction_files(statistics_only(job), options)

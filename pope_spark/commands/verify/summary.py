@@ -7,6 +7,8 @@ _CHECKS = {
     "repeats": "No question repeats",
     "pairs": "Every pair is whole",
     "splits": "Every image and every pair is in its own split",
+    "subsets": "Every image is in its own subset",
+    "columns": "Every image has its own values in the kept columns",
     "probes_fingerprint": "The probes are as they were written",
     "input_fingerprint": "The annotations are those of the run",
 }

@@ -19,13 +19,17 @@ from pope_spark.options.kinds import (
     subset_of,
     text,
 )
-from pope_spark.registry import STRATEGIES
+from pope_spark.options.name_lists import name_list
+from pope_spark.registry import OUR_COLUMNS, STRATEGIES
 from pope_spark.rules.claims import COUNT_TEMPLATE, MAX_COUNT, POSITION_TEMPLATE, check_placeholders
 from pope_spark.rules.settings import Settings
+from pope_spark.rules.splits import NO_SPLITS, is_split_name
 from pope_spark.rules.wording import WORDINGS, check_template
 
 
-def _splits(value: Any) -> dict[str, float]:
+def _splits(value: Any) -> dict[str, float] | str:
+    if value == NO_SPLITS:
+        return NO_SPLITS
     splits = named_fractions(value)
     if 0 in splits.values():
         raise ValueError
@@ -33,7 +37,9 @@ def _splits(value: Any) -> dict[str, float]:
 
 
 _SPLITS = Kind(
-    "different names with fractions above 0 that add up to 1, such as train=0.8,val=0.1,test=0.1", _splits, "A=X,B=Y"
+    "different names with fractions above 0 that add up to 1, such as train=0.8,val=0.1,test=0.1, or `none`",
+    _splits,
+    "A=X,B=Y",
 )
 
 
@@ -53,6 +59,28 @@ class LabelField(Options):
     )
 
 
+class SubsetOptions(Options, title="Vocabulary and statistics"):
+    stats_by: str | None = option(
+        text("COLUMN"),
+        "build each value of this column, or each `input`, as if it were alone; `none` pools all the images",
+        default=None,
+    )
+
+
+class KeptColumns(Options):
+    keep_columns: str | Sequence[str] | None = option(
+        name_list(), "carry these columns, which describe an image, into the output", default=None
+    )
+
+    def problems(self) -> Iterator[str]:
+        names = [name.lower() for name in self.keep_columns or ()]
+        for name in self.keep_columns or ():
+            if name.lower() in OUR_COLUMNS:
+                yield f"--keep-columns: pope-spark uses the name {name!r} itself. Rename that column in the input."
+            elif not re.fullmatch(r"[^\W\d_]\w*", name) or names.count(name.lower()) > 1:
+                yield f"--keep-columns: {name!r} must be a letter, then letters, digits and _, and be unique."
+
+
 class VocabularyOptions(ImageMatch, LabelField, title="Vocabulary and statistics"):
     synonyms: RowsLike | None = option(
         side_file(), "a table of alias and name; each alias is merged into its name", default=None
@@ -61,7 +89,9 @@ class VocabularyOptions(ImageMatch, LabelField, title="Vocabulary and statistics
         side_file(), "a table of image, object and label, which overrides the annotations", default=None
     )
     hierarchy: RowsLike | None = option(
-        side_file(), "a table of child and parent; the relatives of a present object are never negatives", default=None
+        side_file(),
+        "a table of child and parent, or a WordNet folder; the relatives of a present object are never negatives",
+        default=None,
     )
     exclude_objects: RowsLike | None = option(
         side_file(), "a list of object names to drop from the vocabulary", default=None
@@ -115,8 +145,8 @@ class ProbeOptions(Template, title="Probes"):
     )
     negatives: str | None = option(
         choice("unannotated", "verified"),
-        "where negatives come from: `verified` absences only, or any `unannotated` object; the input's format "
-        "decides if not given",
+        "where negatives come from: `verified` absences only, or any `unannotated` object; if not given, `verified` "
+        "where the format or most images list absences",
         default=None,
     )
     stats_scope: str = option(
@@ -151,17 +181,23 @@ class ProbeOptions(Template, title="Probes"):
 
     splits: str | Mapping[str, float] | None = option(
         _SPLITS,
-        "divide the images into splits, such as `train=0.8,val=0.1,test=0.1`; an image's id alone decides its split",
+        "divide the images into splits, such as `train=0.8,val=0.1,test=0.1`; if not given, the input's "
+        "own splits are kept, and `none` ignores those",
         default=None,
+    )
+    split_by: str | None = option(
+        text("COLUMN"), "under --splits, keep all the images with one value of this column in one split", default=None
     )
     difficulty: bool = option(
         SWITCH, "add the columns `context_score` and `area` to the existence probes", default=Settings.difficulty
     )
 
     def problems(self) -> Iterator[str]:
-        for name in self.splits or ():
-            # Exports name files and Hugging Face splits after them, and `datasets` reserves `all`.
-            if not re.fullmatch("[a-z][a-z0-9_]{0,39}", name) or name == "all" or name.endswith("_questions"):
+        fractions = self.splits if isinstance(self.splits, Mapping) else {}
+        if self.split_by and not fractions:
+            yield "--split-by needs --splits with fractions, such as train=0.9,test=0.1."
+        for name in fractions:
+            if not is_split_name(name):
                 yield (
                     f"--splits cannot name a split {name!r}. Use up to 40 of a-z, 0-9 and _, and start with a letter. "
                     "The name `all` and the ending `_questions` are reserved."

@@ -75,7 +75,8 @@ def rewrite_without(
     def read(columns: Sequence[str]) -> Batches:
         return reader_of(table).read([split], directory.settings, columns)
 
-    deciding = ["image", "strategy", "object", "pair"] if len(images.pairs) and table == PROBES else ["image"]
+    by_group = table == PROBES and (len(images.pairs) or len(images.slots))
+    deciding = ["image", "strategy", "object", "pair", "slot"] if by_group else ["image"]
     if any(images.covers(batch).any() for batch in read(deciding)):
         yield from write_data_files(filter_images(read(table.schema.names), images, inside=False), directory, table)
         yield batch_of(COUNTER_SCHEMA, {"counter": [REPLACED_FILES], "key": [number], "text": [""], "amount": [1]})

@@ -18,6 +18,7 @@ from deltalake.transaction import AddAction, RemoveAction
 from pope_spark.files.delta_tables import open_table
 from pope_spark.files.location import Location
 from pope_spark.storage.backend import ConflictError
+from pope_spark.storage.spark.comments import COMMENTS, commented_schema
 from pope_spark.storage.tables import APPLICATION, KIND_PROPERTY, TABLE_PROPERTIES, Table
 
 _COMMIT_ATTEMPTS = 20
@@ -62,7 +63,8 @@ def ensure_table(location: Location, table: Table, properties: Mapping[str, str]
     try:
         DeltaTable.create(
             location.uri,
-            table.schema,
+            commented_schema(table),
+            description=COMMENTS.get(table.name, {}).get(""),
             partition_by=table.partition,
             configuration={**TABLE_PROPERTIES, KIND_PROPERTY: table.name, **(properties or {})},
             storage_options=location.scheme.object_store_options() or None,
@@ -79,7 +81,7 @@ def add_columns(location: Location, table: Table, run_id: str) -> None:
 
     def attempt(snapshot: DeltaTable) -> int:
         stored = {each.name for each in snapshot.schema().fields}
-        if lacking := [each for each in Schema.from_arrow(table.schema).fields if each.name not in stored]:
+        if lacking := [each for each in Schema.from_arrow(commented_schema(table)).fields if each.name not in stored]:
             stamp = _stamp(f"{run_id}/columns")
             snapshot.alter.add_columns(lacking, commit_properties=stamp, post_commithook_properties=_KEEP_LOG)
         return snapshot.version()
@@ -87,15 +89,14 @@ def add_columns(location: Location, table: Table, run_id: str) -> None:
     on_latest(location, attempt)
 
 
-def repair_properties(location: Location, run_id: str) -> None:
-    """Give a table of an earlier release the properties that new ones get."""
-
+def set_properties(location: Location, properties: dict[str, str], run_id: str) -> None:
     def attempt(snapshot: DeltaTable) -> int:
-        if lacking := {
-            key: value for key, value in TABLE_PROPERTIES.items() if key not in snapshot.metadata().configuration
-        }:
-            stamp = _stamp(f"{run_id}/properties")
-            snapshot.alter.set_table_properties(lacking, commit_properties=stamp, post_commithook_properties=_KEEP_LOG)
+        snapshot.alter.set_table_properties(
+            properties,
+            raise_if_not_exists=False,
+            commit_properties=_stamp(f"{run_id}/properties"),
+            post_commithook_properties=_KEEP_LOG,
+        )
         return snapshot.version()
 
     on_latest(location, attempt)
@@ -135,7 +136,7 @@ def commit_files(
     snapshot.create_write_transaction(
         list(actions),
         mode,
-        table.schema,
+        snapshot.schema(),  # an overwrite would replace it, and `restore` does not bring a schema back
         partition_by=table.partition,
         commit_properties=_stamp(run_id, number),
         post_commithook_properties=_KEEP_LOG,

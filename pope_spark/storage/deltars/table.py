@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from deltalake import DeltaTable
+from deltalake import DeltaTable, Schema
 from deltalake.transaction import AddAction, RemoveAction
 
 from pope_spark.arrays.batches import with_schema
@@ -44,7 +44,7 @@ from pope_spark.storage.backend import (
 from pope_spark.storage.deltars import delta_log, features, rewrites
 from pope_spark.storage.deltars.data_files import reader_of
 from pope_spark.storage.deltars.delta_log import DataFile
-from pope_spark.storage.tables import RUN_FOLDER_PREFIX, TABLE_PROPERTIES, Table
+from pope_spark.storage.tables import DATA_FILE_NAME, RUN_FOLDER_PREFIX, TABLE_PROPERTIES, Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -57,7 +57,7 @@ _COMMITS_FOR_A_CHECKPOINT = 10
 class _Snapshot:
     files: list[DataFile]
     properties: Mapping[str, str]
-    columns: set[str]
+    columns: dict[str, str]
     #: Whether the files can be read as plain Parquet. If not, only a Delta reader gives the right rows.
     is_plain: bool
     unsupported_features: list[str]
@@ -79,7 +79,7 @@ class DeltaRsTable(BackendTable):
             self._versions[key] = _Snapshot(
                 files,
                 snapshot.metadata().configuration,
-                {each.name for each in snapshot.schema().fields},
+                _types(snapshot.schema()),
                 features.files_are_the_rows(snapshot, files),
                 list(features.unsupported_features(snapshot, files)),
             )
@@ -112,12 +112,13 @@ class DeltaRsTable(BackendTable):
         self.check_writable()
         if not delta_log.is_table(self.location):
             delta_log.ensure_table(self.location, self.table, properties)
-        elif not self._at(None).columns.issuperset(self.table.schema.names):
+        elif self._missing_columns(self._at(None).columns, _types(Schema.from_arrow(self.table.schema))):
             delta_log.add_columns(self.location, self.table, run_id)
 
-    def repair_properties(self, run_id: str) -> None:
-        if TABLE_PROPERTIES.keys() - self._at(None).properties.keys():
-            delta_log.repair_properties(self.location, run_id)
+    def repair_properties(self, run_id: str, also: Mapping[str, str] | None = None) -> None:
+        stored = self._at(None).properties
+        if changed := dict({**TABLE_PROPERTIES, **stored, **(also or {})}.items() - stored.items()):
+            delta_log.set_properties(self.location, changed, run_id)
 
     def latest(self) -> int:
         return delta_log.latest_version(self.location)
@@ -241,7 +242,7 @@ class DeltaRsTable(BackendTable):
         needed = {file.location for file in named}
         # Files younger than the cutoff stay even if no commit names them yet, which protects a write in progress.
         expired = delta_log.expired_files(self.location, snapshot, math.ceil(retention.seconds / 3600), kept)
-        expired = (expired & before.keys()) - needed
+        expired = {file for file in (expired & before.keys()) - needed if DATA_FILE_NAME.fullmatch(file.name)}
         if any(file.deletion_vector for file in named):
             expired = {file for file in expired if file.suffix != ".bin"}
         if retention.only_finished:
@@ -259,6 +260,7 @@ class DeltaRsTable(BackendTable):
             return []
         named = {file.location for file in [*self.files(needed()), *self.files()]}
         spare = [file for file in self._data_files() if file.suffix == ".parquet" and file not in named]
+        spare = [file for file in spare if DATA_FILE_NAME.fullmatch(file.name)]
         times = for_each(lambda file: file.info().mtime_ns, spare)
         return [SpareFile(self._writer_of_file(file), ns / 1e9) for file, ns in zip(spare, times, strict=True) if ns]
 
@@ -297,6 +299,10 @@ def files_as_frame(engine: Engine, table: Table, files: Sequence[DataFile]) -> D
     if not frames:
         return engine.spark.createDataFrame([], from_arrow_schema(table.schema))
     return reduce(lambda left, right: left.unionByName(right), frames).select(*table.schema.names)
+
+
+def _types(schema: Schema) -> dict[str, str]:
+    return {each.name: str(each.type.type) for each in schema.fields}
 
 
 def _opens(file: DataFile) -> bool:
@@ -340,7 +346,8 @@ def _remove_leftovers(location: Location, named: set[Location], retention: Reten
         if is_old and run_id not in {*retention.running, *workspace.job_deadlines(location.parent)}:
             files = set(entry.walk())
             if not files or not (run_id in retention.finished or files & named):
-                _remove(entry)
+                ours = [file for file in files if DATA_FILE_NAME.fullmatch(file.name)]
+                for_each(_remove, [entry] if len(ours) == len(files) else ours)
 
     files = set(location.walk())
     for file in files:

@@ -1,5 +1,9 @@
 """What a catalog shows of each table and column."""
 
+import pyarrow as pa
+
+from pope_spark.storage.tables import Table
+
 #: The key "" is the table's own.
 COMMENTS = {
     "frequencies": {"": "An object, and how many images hold it", "rank": "By image_count, from 1"},
@@ -30,6 +34,7 @@ COMMENTS = {
         "objects": "What is present, and fit to ask about",
         "unfit": "What is present, and not to be asked about",
         "absent": "What is verified absent",
+        "unknown_objects": "What may be present, and is never asked about",
         "instances": "Each instance, with its sides as fractions of the image",
     },
     "detections": {
@@ -70,3 +75,11 @@ SHARED_COMMENTS = {
     "subset": "The images that were counted and sampled together",
     "batch": "A hash of the input and the settings that gave this row",
 }
+
+
+def commented_schema(table: Table) -> pa.Schema:
+    """Return the table's schema with the comments where Delta keeps them, so that `--register` need not add them."""
+    comments = SHARED_COMMENTS | COMMENTS.get(table.name, {})
+    return pa.schema(
+        each.with_metadata({"comment": comments[each.name]}) if each.name in comments else each for each in table.schema
+    )

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pope_spark.arrays.batches import with_schema
 from pope_spark.arrays.spark_bridge import to_arrow, to_frame
 from pope_spark.engines.apache_spark import ignore_if_refused, session_settings
-from pope_spark.engines.spark_files import is_delta_path, list_files, quote_identifier, stream_batches
+from pope_spark.engines.spark_files import is_delta_path, list_files, quote_identifier, quote_literal, stream_batches
 from pope_spark.errors import InputError
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset, from_spark, union
@@ -34,6 +34,7 @@ from pope_spark.storage.backend import (
 from pope_spark.storage.spark.comments import COMMENTS, SHARED_COMMENTS
 from pope_spark.storage.tables import (
     APPLICATION,
+    DATA_FILE_NAME,
     KIND_PROPERTY,
     SMALL_BYTES,
     SMALL_FILES,
@@ -87,6 +88,9 @@ class SparkTable(BackendTable):
         self._read_errors: dict[int, str | None] = {}
         self._unchanged: dict[int, bool] = {}
         self._properties: dict[str, str] | None = None
+        #: The types of the stored columns that `table` lacks, such as those that an earlier run kept. `ensure` finds
+        #: them.
+        self._other_columns: dict[str, str] = {}
 
     def _is_empty(self) -> bool:
         return isinstance(self._place, str) or not list_files(self._spark, self._place)
@@ -102,12 +106,13 @@ class SparkTable(BackendTable):
     def ensure(self, run_id: str, properties: Mapping[str, str] | None = None) -> None:
         if self.properties() is not None:
             self.check_writable()
-            stored = self._frame(None).columns
-            if missing := [name for name in self.table.schema.names if name not in stored]:
+            stored, wanted = dict(self._frame(None).dtypes), self._types()
+            self._other_columns = {name: kind for name, kind in stored.items() if name not in wanted}
+            if missing := self._missing_columns(stored, wanted):
                 self._sql(f"ALTER TABLE {self._in_sql} ADD COLUMNS ({self._columns(missing)})")
             return
         partition = f"PARTITIONED BY ({quote_identifier(self.table.partition)})" if self.table.partition else ""
-        comment = _literal(COMMENTS.get(self.table.name, {}).get("", f"The {self.table.name} of pope-spark"))
+        comment = quote_literal(COMMENTS.get(self.table.name, {}).get("", f"The {self.table.name} of pope-spark"))
         settings = {**TABLE_PROPERTIES, **_PLAIN, KIND_PROPERTY: self.table.name, **(properties or {})}
         verb, columns, query = "CREATE", f"({self._columns(self.table.schema.names)})", ""
         if self._holds_scratch:  # Delta refuses a folder that is not empty, under any other form
@@ -127,9 +132,9 @@ class SparkTable(BackendTable):
                 raise ConflictError(self) from error
             raise
 
-    def repair_properties(self, run_id: str) -> None:
+    def repair_properties(self, run_id: str, also: Mapping[str, str] | None = None) -> None:
         stored = self.properties() or {}
-        wanted = {**TABLE_PROPERTIES, **stored, _RETENTION: TABLE_PROPERTIES[_RETENTION]}
+        wanted = {**TABLE_PROPERTIES, **stored, _RETENTION: TABLE_PROPERTIES[_RETENTION], **(also or {})}
         if changed := dict(wanted.items() - stored.items()):
             self._set(changed)
 
@@ -168,7 +173,7 @@ class SparkTable(BackendTable):
     def batches(self, version: int, schema: pa.Schema, partition: str | None) -> Iterator[pa.RecordBatch]:
         rows = self.dataframe(version, None)
         rows = rows if partition is None else rows.where(rows[str(self.table.partition)] == partition)
-        for batch in stream_batches(rows.selectExpr(*schema.names)):
+        for batch in stream_batches(rows.selectExpr(*map(quote_identifier, schema.names))):
             yield with_schema(batch, schema)
 
     def dataframe(self, version: int | None, spark: SparkSession | None) -> DataFrame:
@@ -189,6 +194,7 @@ class SparkTable(BackendTable):
     def delete(self, version: int, images: ImageSet, run_id: str, execution: ExecutionContext) -> int:
         """The condition stays in Delta's log for good, so it holds hashes and no image ids."""
         key = _PROBE_KEY if "pair" in self.table.schema.names else "xxhash64(image)"
+        key = "xxhash64(image, strategy, slot)" if len(images.slots) else key
         rows = self.read(version, execution)
         deleted = rows.map_batches(filter_images, rows.schema, images=images, inside=True).to_spark()
         hashes = sorted(to_arrow(deleted.selectExpr(key).distinct()).column(0).to_pylist())
@@ -217,6 +223,8 @@ class SparkTable(BackendTable):
             options |= {"txnAppId": APPLICATION, "txnVersion": str(number or before + 1)}
         options |= {"maxRecordsPerFile": str(_ROWS_PER_FILE)}
         rows = self.conformed(self._spark.range(0).select() if rows is None else rows)
+        others = (f"CAST(NULL AS {kind}) AS {quote_identifier(name)}" for name, kind in self._other_columns.items())
+        rows = rows.selectExpr("*", *others) if self._other_columns else rows
         with self._racing():
             if isinstance(self._place, str):
                 writer = rows.writeTo(self._place).options(**options)
@@ -249,6 +257,7 @@ class SparkTable(BackendTable):
         self._sql(f"OPTIMIZE {self._in_sql}")
 
     def vacuum(self, retention: Retention) -> FreedSpace:
+        self._refuse_foreign_files()
         before = self.latest()
         seconds = min(math.ceil(retention.seconds + _VACUUM_MARGIN), _CENTURY) if retention.seconds else 0
         with session_settings(self._spark, _ALLOW_RETAIN):
@@ -265,6 +274,12 @@ class SparkTable(BackendTable):
         starts = (each.version for each in self.commits_after(before) if each.operation == "VACUUM START")
         metrics = next((self._history[version]["operationMetrics"] for version in starts), None) or {}
         return FreedSpace(*(int(metrics.get(name, 0)) for name in ("numFilesToDelete", "sizeOfDataToDelete")))
+
+    def _refuse_foreign_files(self) -> None:
+        """Delta's VACUUM deletes every file that the log does not name, unless it is hidden."""
+        for file in [] if isinstance(self._place, str) else list_files(self._spark, self._place):
+            if not DATA_FILE_NAME.fullmatch(file.rpartition("/")[2]):
+                raise InputError(f"{self} holds {file}, which Delta's VACUUM would delete. Move it out of the table.")
 
     def spare_files(self, needed: Callable[[], int | None]) -> None:
         """A catalog does not show the files of a managed table."""
@@ -296,7 +311,8 @@ class SparkTable(BackendTable):
     def _columns(self, names: Iterable[str]) -> str:
         types, comments = self._types(), SHARED_COMMENTS | COMMENTS.get(self.table.name, {})
         return ", ".join(
-            f"{quote_identifier(name)} {types[name]} COMMENT {_literal(comments.get(name, name))}" for name in names
+            f"{quote_identifier(name)} {types[name]} COMMENT {quote_literal(comments.get(name, name))}"
+            for name in names
         )
 
     def conformed(self, rows: DataFrame) -> DataFrame:
@@ -390,9 +406,5 @@ def _always() -> Any:
     return F.lit(True)
 
 
-def _literal(text: str) -> str:
-    return "'{}'".format(re.sub(r"['\\]|(?<=\$)\{", r"\\\g<0>", text))
-
-
 def _assignments(properties: Mapping[str, str]) -> str:
-    return ", ".join(f"{_literal(key)} = {_literal(value)}" for key, value in properties.items())
+    return ", ".join(f"{quote_literal(key)} = {quote_literal(value)}" for key, value in properties.items())
