@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import and_, or_
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -162,21 +162,6 @@ def read_manifest(folder: Location, allow_unfinished: bool = False) -> Manifest 
         )
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise InputError(f"{location} is damaged ({error!r}). Export the questions again.") from error
-
-
-def questions_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
-    """Open a Parquet writer for numbered questions.
-
-    Sequential ids are delta-encoded, which takes almost no space. Dictionary-encoding them would be slow.
-    """
-    sequential = [name for name in schema.names if name in ("question_id", "row")]
-    return pq.ParquetWriter(
-        file,
-        schema,
-        use_dictionary=[name for name in schema.names if name not in sequential],
-        column_encoding=dict.fromkeys(sequential, "DELTA_BINARY_PACKED"),
-        write_statistics=["question_id", "strategy"],
-    )
 
 
 def write_manifest(folder: Path, metadata: Mapping[str, Any], written: Collection[str]) -> dict[str, Any]:

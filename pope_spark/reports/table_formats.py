@@ -261,9 +261,9 @@ def _latex_headers(grid: _Grid) -> Iterator[str]:
 
 
 def _best(cells: Sequence[TableRow | None]) -> str | None:
-    """Return the best figure among a column's complete scores, or None if there is no contest."""
+    """Return the best figure among a column's complete scores, or None if there is no fair contest."""
     rows = [row for row in cells if row and row["mean"] is not None and not row["incomplete"]]
-    if len(rows) < 2 or rows[0]["metric"] in _WITHOUT_A_BEST:
+    if len(rows) < 2 or rows[0]["metric"] in _WITHOUT_A_BEST or any(row["unlike_settings"] for row in rows):
         return None
     return (min if rows[0]["metric"] in _LOWER_IS_BETTER else max)(map(_mean, rows), key=float)
 

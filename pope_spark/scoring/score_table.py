@@ -110,12 +110,13 @@ def _with_other_versions(
 ) -> dict[ComparisonKey, _Members]:
     """Add to a set the models that answered some of its strategies as part of another version of it.
 
-    A model is added to the first of the chosen sets that shares a strategy, or to the baseline's.
+    That is done where they could not be compared otherwise: if their own set lacks the baseline, or is not chosen.
     """
-    homes = sorted(filter(sets.get, names), key=lambda key: not _baselines(sets[key], baseline))
+    chosen = list(filter(sets.get, names))
+    with_baseline = [key for key in chosen if _baselines(sets[key], baseline)]
     extended = {key: list(members) for key, members in sets.items()}
-    for key in filter(sets.get, sets):
-        for home in homes[: homes.index(key)] if key in homes else homes:
+    for key in (key for key in sets if sets[key] and key not in with_baseline):
+        for home in with_baseline if key in chosen else chosen:
             present = {each.label for each in extended[home]}
             guests = [each for each in sets[key] if each.label not in present]
             ours, theirs = sets[home][0].latest, sets[key][0].latest

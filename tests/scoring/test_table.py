@@ -278,6 +278,7 @@ def test_unlike_settings_are_marked_and_fail_a_gate(tmp_path, cli, asked_with, u
         [[], unlike],
         bool(unlike),
     )
+    assert (r"\textbf" in table(scores=tmp_path, format="latex")["text"]) == (not unlike)
     outcome = cli("compare", "base", "new", "--scores", tmp_path, "--max-drop", 0.1)
     assert (outcome.status, "--allow-unlike" in outcome.out) == ((3, True) if unlike else (0, False))
     assert compare("base", "new", scores=tmp_path, max_drop=0.1, allow_unlike=True)["passed"]

@@ -133,10 +133,11 @@ def _gate(result: dict[str, Any]) -> str:
         if failed
     ]
     failures += [
-        f"the answers on {each['dataset']} were not made alike ({_unlike(each)}). --allow-unlike accepts that."
+        f"the answers on {each['dataset']} were not made alike ({_unlike(each)}). "
+        "Make and score them alike, or give --allow-unlike."
         for each in (*sets, *chair_sets)
         if not (each["passed"] or each.get("failed_strategies") or each.get("failed_metrics"))
     ]
     if lacking := dict.fromkeys(each["dataset"] for each in result["uncompared_sets"] if each["required"]):
-        failures.append(f"{', '.join(lacking)} could not be compared in full. To retire a set, give --datasets.")
+        failures.append(f"{', '.join(lacking)} could not be compared in full. --datasets or --strategies chooses less.")
     return "\n".join(printable(f"FAILED: {failure}") for failure in failures)
