@@ -36,11 +36,7 @@ class Annotations:
 
     def labels(self, image: str, also_present: Iterable[str] = ()) -> Image:
         records = [*self.records[image], {"image": image, "objects": list(also_present)}]
-        lists, key = merge_records(records)[image], self.taxonomy.key
-        # A name that may be there is no hallucination and need not be recalled, just like one corrected to `unknown`.
-        doubtful = {key(name) for record in records for name in record.get("unknown") or () if name_key(name)}
-        doubtful -= set(map(key, lists["objects"] + lists["unfit"]))
-        return resolve_labels(image, lists, dict.fromkeys(doubtful, "unknown"), self.taxonomy)
+        return resolve_labels(image, merge_records(records)[image], {}, self.taxonomy)
 
 
 def read_annotations(
@@ -58,8 +54,7 @@ def read_annotations(
     hashes, hashes_with_absences, example = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], None
     for batch in filter(len, batches):
         example = example or batch["image"][0].as_py()
-        columns = [name for name in _LISTS if name in batch.schema.names]
-        for column in columns:
+        for column in _LISTS:
             for each in pc.value_counts(batch[column].flatten().drop_null()).to_pylist():
                 uses[each["values"]] += each["counts"]
         hashes.append(image_hashes(batch["image"]))  # an image may have several records
@@ -67,11 +62,12 @@ def read_annotations(
         keys = image_keys(batch["image"], match_images)
         is_wanted = pc.is_in(keys, wanted)
         spelled.update(batch["image"].filter(is_wanted).to_pylist())
-        for record in batch.select(columns).append_column("image", keys).filter(is_wanted).to_pylist():
+        for record in batch.select(list(_LISTS)).append_column("image", keys).filter(is_wanted).to_pylist():
             records[record["image"]].append(record)
     refuse_shared_stems(spelled, match_images, records, "--annotations")
 
     taxonomy = Taxonomy(synonyms, hierarchy, leftover_links(uses))
+    taxonomy.link(uses, wordnet=None)
     spellings = dict.fromkeys(taxonomy.spellings.values(), 0)
     for name in filter(name_key, uses):
         spellings[taxonomy.spelling(name)] = spellings.get(taxonomy.spelling(name), 0) + uses[name]

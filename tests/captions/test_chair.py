@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import pope_spark
-from pope_spark.captions.truth import read_annotations
 from pope_spark.errors import InputError
 from tests.support import records_of, write_csv, write_detections, write_jsonl
 
@@ -158,15 +157,16 @@ def test_only_verified_absences_count_where_most_images_have_some(tmp_path, cli)
 
 
 def test_a_name_that_may_be_there_is_no_hallucination_and_no_hit():
-    records = {
-        "image": ["a", "b"],
-        "objects": [["dog"], ["cat", "bus"]],
-        "unfit": [["car"], []],
-        "absent": [["cow"], []],
-    }
-    batch = pa.record_batch(records | {"unknown": [["Cat", "dog"], None]})
-    labels = read_annotations([batch], ["a"], "exact", {}, []).labels("a")
-    assert (labels.askable, labels.barred) == (("dog",), {"dog", "car", "cat"})
+    annotations = [
+        {"image": "a", "objects": ["dog"], "unknown_objects": ["Cat"]},
+        {"image": "b", "objects": ["cat", "bus"], "unknown_objects": []},
+    ]
+    result = pope_spark.chair(captions=[{"image": "a", "caption": "A cat and a bus."}], annotations=annotations)
+    assert ([each["object"] for each in result["hallucinated_objects"]], result["recall"]) == (["bus"], 0)
+
+
+def test_a_word_form_of_a_present_name_is_no_hallucination():
+    assert wrong_objects("A dog and a cat.", records_of(a="dogs", b="dog cat")) == ["cat"]
 
 
 def test_a_class_that_the_annotations_lack_is_not_judged(tmp_path):
