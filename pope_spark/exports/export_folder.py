@@ -60,8 +60,7 @@ def write_export(
 
             _write_all(_add_question_ids(batches, paths_of, counts, writer.restarts_ids_per_strategy), writer)
             selection.check(counts.total)
-            with files.counting_missing(probes.filter):
-                writer.image_root = files.paths.unpack((scratch if writer.embeds_images else folder) / IMAGES_FOLDER)
+            writer.image_root = files.paths.unpack((scratch if writer.embeds_images else folder) / IMAGES_FOLDER)
             writer.finish([strategy for strategy in selection.strategies if counts.of_strategy(strategy)])
         layout: dict[str, Any] = {"files": dict(sorted(writer.question_files.items()))}
         if selection.run_splits:

@@ -20,7 +20,6 @@ from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
 from pope_spark.images.paths import open_image_paths
 from pope_spark.images.upright import orientation_of
-from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Mask
 from pope_spark.registry import NEEDING_UPRIGHT_IMAGES
 from pope_spark.rules.claims import POSITION_CLAIMS
@@ -115,27 +114,6 @@ def named(images: Sequence[str]) -> str:
     """Return the first of these ids, for a message."""
     others = f" and {len(images) - _IMAGES_NAMED:,} more" if len(images) > _IMAGES_NAMED else ""
     return ", ".join(map(repr, sorted(images)[:_IMAGES_NAMED])) + others
-
-
-def warn_of_turned_images(headers: Mapping[str, ImageHeader], shows_upright: bool = True) -> None:
-    """Warn of those that are turned among `headers`, which are of images with position probes.
-
-    `shows_upright` is False if the images go to a loader that may not apply the orientation.
-    """
-    turned = [image for image, header in headers.items() if header.is_turned]
-    if not turned:
-        return
-    if shows_upright:
-        risk = "They are shown upright, so their labels may be false if the boxes were drawn on the stored pixels."
-    else:
-        risk = "Their labels hold only if your loader turns them as the annotation tool did, and many loaders do not."
-    log.warning(
-        "%d image(s) with position probes are turned by their EXIF orientation: %s. %s "
-        "Check them with `review --annotations`, or leave them out with --exclude-images.",
-        len(turned),
-        named(turned),
-        risk,
-    )
 
 
 def doubtful_questions(questions: QuestionSet, paths: pa.Array) -> tuple[Mask, list[str]]:

@@ -1,4 +1,4 @@
-"""`ask`, the exported loaders and `review` show the same upright pixels, and warn where that can falsify a position."""
+"""`ask`, the exported loaders and `review` show the same upright pixels."""
 
 import base64
 import io
@@ -14,7 +14,6 @@ import pope_spark
 from pope_spark.images.decoding import decode_image, image_data_url
 from pope_spark.images.orientation import ImageHeader, doubtful_images
 
-TURNED = "1 image(s) with position probes are turned by their EXIF orientation: 'p0.jpg'."
 #: Like VLMEvalKit, it gives a model a path either in a prompt or through `dump_image`.
 HARNESS = {
     "run.py": "import os, sys\nsys.modules['pope_spark'] = None\nfrom PIL import Image\n"

@@ -93,7 +93,11 @@ def test_vlmevalkit(exported, perfect_model, probes, tmp_path):
 def test_parquet(exported, perfect_model, probes, tmp_path):
     folder = exported("parquet")
     answers = (
-        {"question_id": row["question_id"], "answer": perfect_model(row["image_path"], row["question"])}
+        {
+            "question_id": row["question_id"],
+            "question": row["question"],
+            "answer": perfect_model(row["image_path"], row["question"]),
+        }
         for row in pq.read_table(folder / "coco_pope.parquet").to_pylist()
     )
     assert_perfect(folder, write_json_lines(tmp_path / "answers.jsonl", shuffled(answers)), len(probes))

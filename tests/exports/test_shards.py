@@ -104,7 +104,7 @@ def test_score_reads_the_shards(export, probes):
     folder = export("parquet", shard_rows=300)
     rows = [row for shard in shards_of(folder) for row in shard]
     answers = [{"question_id": row["question_id"], "text": "yes" if row["object"] == "dog" else "no"} for row in rows]
-    result = pope_spark.score(questions=folder, answers=answers)
+    result = pope_spark.score(questions=folder, answers=answers, trust_ids=True)
     for strategy, found in result["strategies"].items():
         dogs = Counter(row["label"] for row in probes if (row["strategy"], row["object"]) == (strategy, "dog"))
         assert (found["tp"], found["fp"]) == (dogs["yes"], dogs["no"])

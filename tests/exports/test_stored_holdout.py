@@ -30,7 +30,7 @@ def test_each_path_has_the_questions_of_its_split(path, ids):
 @pytest.mark.parametrize("path", ["holdout-sft", "holdout-sft/holdout.jsonl", "holdout-dpo/holdout_questions.jsonl"])
 def test_the_held_out_split_is_scored_alone(path):
     answers = [{"question_id": number, "text": "yes"} for number in HELD_OUT_IDS]
-    pooled = pope_spark.score(questions=FIXTURE / path, answers=answers)["pooled"]
+    pooled = pope_spark.score(questions=FIXTURE / path, answers=answers, trust_ids=True)["pooled"]
     assert (pooled["n"], pooled["missing"], pooled["tp"], pooled["fp"]) == (10, 0, 5, 5)
 
 
