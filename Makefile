@@ -27,9 +27,10 @@ $(READY): setup.cfg requirements/dev.txt
 	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[local,dev]"
 	touch $@ $(USABLE)
 
+# The demo needs only Sail. An environment that has all of Spark keeps it.
 $(USABLE): setup.cfg requirements/dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements/dev.txt --editable ".[$(if $(wildcard $(READY)),local,sail)]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint requirements/dev.txt --editable ".[$(if $(wildcard $(READY)),local,sail)]"
 	touch $@
 
 demo: $(USABLE) ## Build probes from examples/annotations.jsonl, and show a few

@@ -92,7 +92,7 @@ def _location_of(spark: SparkSession, schema: Location, name: str) -> str | None
 def _is_same_place(in_catalog: str, table: Location) -> bool:
     """The catalog spells a location in Hadoop's way, and fills in the host of `hdfs:///path`."""
     if table.is_local:
-        return in_catalog in (table.path, f"file:{table.path}", f"dbfs:{table.hadoop_path}")
+        return in_catalog == f"file:{table.path}"
     found = Location.parse(in_catalog)
     if table.root.endswith("//"):
         return found.root.startswith(table.root) and found.path == table.path

@@ -53,6 +53,12 @@ def test_bad_input_exits_2_without_a_traceback(cli, tmp_path):
     assert "needs --output" in cli("build", "--input", "x").err
 
 
+def test_a_missing_engine_gives_the_command_that_installs_one(cli, source, tmp_path, monkeypatch):
+    monkeypatch.setattr("pope_spark.engines.choice.find_spec", lambda _: None)
+    outcome = cli("build", "--input", source, "--output", tmp_path / "out")
+    assert (outcome.status, f'{sys.executable} -m pip install "pope-spark[sail]"' in outcome.err) == (1, True)
+
+
 def test_flags_replace_the_config_and_its_paths_start_at_the_file(cli, source, tmp_path):
     config = tmp_path / "conf" / "job.toml"
     config.parent.mkdir()
