@@ -1,5 +1,7 @@
 """An output inside a table would be deleted by that table's vacuum."""
 
+import shutil
+
 import pytest
 
 import pope_spark
@@ -25,6 +27,14 @@ def test_an_output_inside_a_table_is_refused(sail, built, command, output):
     with pytest.raises(InputError, match=r"inside the Delta table .*run/(probes|runs),"):
         getattr(pope_spark, command)(**source, output=built / output, spark=sail.spark)
     assert (files_in(built), set(built.rglob("*"))) == before
+
+
+def test_a_run_that_lies_in_a_table_already_can_still_be_checked_and_cleared(sail, built, tmp_path):
+    shutil.copytree(built / "run/probes", tmp_path / "table")
+    nested = shutil.copytree(built / "run", tmp_path / "table/run")
+    assert pope_spark.verify(tables=nested, annotations=RECORDS, spark=sail.spark)["passed"]
+    pope_spark.remove(tables=nested, images=["a"], spark=sail.spark)
+    assert set(pope_spark.open_run(nested).arrow("probes")["image"].to_pylist()) == {"b"}
 
 
 def test_an_output_beside_the_tables_is_accepted(sail, built):
