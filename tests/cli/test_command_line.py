@@ -48,7 +48,7 @@ def test_bad_input_exits_2_without_a_traceback(cli, tmp_path):
     outcome = cli("build", "--input", tmp_path / "missing.jsonl", "--output", tmp_path / "out", "--json")
     assert (outcome.status, outcome.json["exit_status"]) == (2, 2)
     assert "missing.jsonl" in outcome.json["error"]
-    assert "Traceback" not in outcome.err
+    assert ("Traceback" in outcome.err, "Engine" in outcome.err) == (False, False)
     assert "Traceback" in cli("--debug", "runs", "--tables", tmp_path).err
     assert "needs --output" in cli("build", "--input", "x").err
 
