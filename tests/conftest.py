@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import pope_spark
 from pope_spark.cli.main import main
 from pope_spark.engines import jvm, start_engine
 from pope_spark.engines.engine import connect_mode, environment
@@ -54,6 +55,18 @@ def shared():
 def cases():
     """Return the folder of made-up annotation and answer files. Copy a case before you change it."""
     return ROOT / "tests" / "fixtures" / "cases"
+
+
+@pytest.fixture(scope="session")
+def wordnet():
+    if not (folder := Path("/usr/share/wordnet")).is_dir():
+        pytest.skip("WordNet is not installed. On Debian, that is the package wordnet-base.")
+    return folder
+
+
+@pytest.fixture
+def build(sail):
+    return lambda *arguments, **options: pope_spark.build(*arguments, spark=sail.spark, **options)
 
 
 @pytest.fixture(scope="session")

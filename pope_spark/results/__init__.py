@@ -1,7 +1,7 @@
 """What each command returns, and `--json` prints. At run time these are plain dicts."""
 
 from pope_spark.results.ask import AskResult
-from pope_spark.results.audit import AnnotationMatches, AuditResult, CommonNegative, StrategyAudit
+from pope_spark.results.audit import AnnotationMatches, AuditResult, CommonNegative, StrategyAudit, SubsetAudit
 from pope_spark.results.build import (
     BuildResult,
     Couples,
@@ -17,10 +17,10 @@ from pope_spark.results.build import (
     SourceFacts,
 )
 from pope_spark.results.chair import ChairMetrics, ChairResult, HallucinatedObject
-from pope_spark.results.common import Interval
-from pope_spark.results.curate import CurateResult
+from pope_spark.results.curate import CurateResult, LeftOutImages
 from pope_spark.results.detect import BadPicture, CalibrateResult, DetectResult, Threshold
-from pope_spark.results.export import ExcludedImages, ExportResult
+from pope_spark.results.examples import ExamplesResult
+from pope_spark.results.export import ExcludedImages, ExportResult, HistoryStep
 from pope_spark.results.remove import RemoveResult
 from pope_spark.results.report import ReportResult
 from pope_spark.results.review import ReviewResult, Suspect
@@ -32,12 +32,15 @@ from pope_spark.results.score import (
     CompareResult,
     Flip,
     Hallucination,
+    MadeWith,
     Metrics,
     Miss,
+    ScoreDescription,
     ScoreName,
     ScoreResult,
     SetComparison,
     Slice,
+    SliceChanges,
     UncomparedSet,
     UnparsedAnswer,
 )
@@ -66,17 +69,20 @@ __all__ = [
     "CurateResult",
     "CuratedFrom",
     "DetectResult",
+    "ExamplesResult",
     "ExcludedImages",
     "ExportResult",
     "Flip",
     "HallucinatedObject",
     "Hallucination",
+    "HistoryStep",
     "IngestResult",
     "InputChange",
     "InputFacts",
-    "Interval",
     "KeptFiles",
+    "LeftOutImages",
     "ListedRun",
+    "MadeWith",
     "Metrics",
     "Miss",
     "ReadingCounts",
@@ -85,12 +91,15 @@ __all__ = [
     "ReviewResult",
     "RunCounts",
     "RunsResult",
+    "ScoreDescription",
     "ScoreName",
     "ScoreResult",
     "SetComparison",
     "Slice",
+    "SliceChanges",
     "SourceFacts",
     "StrategyAudit",
+    "SubsetAudit",
     "Suspect",
     "TableResult",
     "TableRow",

@@ -37,16 +37,14 @@ DATA_FILE_NAME = re.compile(r"(part|cdc)-[\w.-]+\.parquet(#\d+)?|deletion_vector
 
 @dataclass(frozen=True)
 class Table:
-    """Two tables are equal if their names are, even if one has the user's columns too."""
-
     name: str
-    schema: pa.Schema = field(compare=False)
+    schema: pa.Schema = field(hash=False)
     partition: str | None = None
     #: The names of the user's columns.
-    kept: Sequence[str] = field(default=(), compare=False)
+    kept: tuple[str, ...] = ()
 
     def with_columns(self, columns: pa.Schema) -> "Table":
-        return replace(self, schema=pa.schema([*self.schema, *columns]), kept=columns.names)
+        return replace(self, schema=pa.schema([*self.schema, *columns]), kept=tuple(columns.names))
 
 
 def _table(name: str, partition: str | None = None, /, **columns: pa.DataType) -> Table:

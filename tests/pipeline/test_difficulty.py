@@ -71,7 +71,7 @@ def test_statistics_must_be_whole_and_of_a_known_size(sail, tmp_path):
     runs = DeltaTable(tmp_path / "old" / "runs")
     runs.update({"statistics": """replace(statistics, '"images"', '"other"')"""})
     with pytest.raises(InputError, match="needs the number of images behind these statistics"):
-        build("old")
+        build("old", seed=1)
 
 
 def test_area_is_the_largest_single_box_of_a_yes(sail, tmp_path):

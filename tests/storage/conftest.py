@@ -21,7 +21,7 @@ class History:
 @pytest.fixture(scope="session")
 def _history(sail, tmp_path_factory):
     root = tmp_path_factory.mktemp("history")
-    history = History(root / "out", [write_scenes(root / f"{n}.jsonl", range(n, n + 40)) for n in (0, 20)], [], [])
+    history = History(root / "out", [write_scenes(root / f"{n}.jsonl", range(n, n + 40)) for n in (0, 15)], [], [])
     for path in history.inputs:
         history.ids.append(pope_spark.build(path, history.folder, spark=sail.spark)["run_id"])
         history.tables.append(through_runs(history.folder))
@@ -32,8 +32,3 @@ def _history(sail, tmp_path_factory):
 def history(_history, tmp_path):
     folder = shutil.copytree(_history.folder, tmp_path / "out")
     return History(folder, _history.inputs, _history.ids, _history.tables)
-
-
-@pytest.fixture
-def build(sail):
-    return lambda *arguments, **options: pope_spark.build(*arguments, spark=sail.spark, **options)

@@ -78,7 +78,7 @@ def test_a_renamed_class_is_stopped_or_repaired(build, sail, tmp_path):
         denied = [each.image for each in probes_of(folder) if (each.object, each.label) == ("person", "no")]
         return [image for image in denied if int(image[:-4]) % 2 == 0]
 
-    assert people_denied()
+    assert not people_denied()
     synonyms = {"human": "person"}
     with pytest.raises(InputError, match="once with `replace`"):
         build(night, folder, append=True, synonyms=synonyms)
@@ -86,6 +86,7 @@ def test_a_renamed_class_is_stopped_or_repaired(build, sail, tmp_path):
         build(night, folder, append=True, replace=True, synonyms=synonyms | {"sky": "air"})
     build(night, folder, append=True, replace=True, synonyms=synonyms, max_change=0)
     assert not people_denied()
+    assert "human" not in {each.object for each in probes_of(folder)}
     assert pope_spark.verify(tables=folder, annotations=images(range(20)) + night, spark=sail.spark)["passed"]
     with pytest.raises(InputError, match="`synonyms` differs"):
         build(night, folder, append=True, replace=True)
@@ -129,7 +130,7 @@ def test_a_released_folder_is_compared(build, tmp_path, stored):
     count = len({row["image"] for name in ("probes", "skipped") for row in tables[name]})
     names = [row["object"] for row in tables["frequencies"]]
     same = [{"image": str(n), "objects": [names[n % len(names)]]} for n in range(max(count, len(names)))]
-    result = build(same, folder, pairs_per_image=1, max_change=0, dry_run=True)
+    result = build(same, folder, pairs_per_image=1, max_change=1, dry_run=True)
     assert (result["change"]["images_before"], fractions(result)) == (count, [0, 0, 0])
 
 

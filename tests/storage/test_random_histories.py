@@ -32,17 +32,24 @@ WHERE = "source = 'checked'"
 class Model:
     """What the folder must hold, by the plain Python rules."""
 
-    def __init__(self, settings, where, annotations):
-        self.settings, self.where = settings, where
+    def __init__(self, settings, where, annotations, removed):
+        self.settings, self.where, self.removed = settings, where, removed
+        annotations = {image: rows for image, rows in annotations.items() if image not in removed}
         #: For each image, the rows from which its probes were made.
         self.annotations = dict(annotations)
         built = build_probes(self.records(annotations), settings)
         self.frequencies, self.rankings = built.frequencies, built.rankings
         self.probes = self.by_image(built.probes)
-        self.removed = set()
 
     def append(self, annotations):
         new = {image: rows for image, rows in annotations.items() if image not in {*self.probes, *self.removed}}
+        for image in read_images(self.records(annotations), self.settings):
+            stored = self.probes.pop(image.id, [])
+            wrong = [
+                p for p in stored if (p.object not in image.present if p.label == "yes" else p.object in image.barred)
+            ]
+            stale = {(probe.strategy, probe.slot) for probe in wrong}
+            self.probes |= self.by_image(probe for probe in stored if (probe.strategy, probe.slot) not in stale)
         self.probes |= self.sample(new, self.settings)
         self.annotations |= new
 
@@ -100,7 +107,7 @@ class History:
                 [(), ((images[1], "bee", "yes"), (images[2], "cat", "no"), (images[3], "dog", "unknown"))]
             ),
         )
-        self.model = Model(settings, pick([None, WHERE]), annotations)
+        self.model = Model(settings, pick([None, WHERE]), annotations, self.model.removed if self.model else set())
         plain = ("strategies", "pairs_per_image", "min_objects", "seed", "num_images", "on_exhausted")
         self.options = {name: getattr(settings, name) for name in plain} | {"where": self.model.where}
         for name, header in (("exclude_images", ["image"]), ("exclude_objects", ["object"])):
@@ -109,7 +116,7 @@ class History:
         if settings.corrections:
             header = ["image", "object", "label"]
             self.options["corrections"] = write_csv(self.root / "fixes.csv", header, settings.corrections)
-        self.run_build(annotations)
+        self.run_build(annotations, max_change=1)
 
     def append(self):
         annotations = self.annotate(self.new_images(10) + self.known_images(4))

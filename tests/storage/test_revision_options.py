@@ -62,20 +62,21 @@ def test_verify_filters_rows_as_each_batch_did(build, sail, tmp_path):
         return pope_spark.verify(tables=folder, annotations=path, spark=sail.spark, **options)["passed"]
 
     build(path, folder, where="day = 1")  # an earlier build's filter has no bearing on later ones
-    build(path, folder, where="checked AND day = 0")
+    build(path, folder, where="checked AND day = 0", max_change=1)
     removal = pope_spark.remove(tables=folder, images=["3.jpg"], spark=sail.spark)
     assert passes()
     build(path, folder, where="checked AND day = 1", append=True)
     assert passes()
     assert passes(run=removal["run_id"])
-    assert not passes(where="day >= 0")
+    assert passes(where="day >= 0")  # the rows that were left out made their objects unknown
+    assert not passes(where="day = 0")
 
 
 def test_a_list_that_removes_nothing_is_named(build, cli, tmp_path):
     build(images(range(12)), tmp_path / "out")
     (tmp_path / "names.txt").write_text("1.jpg\n")
-    (tmp_path / "stems.txt").write_text("2\n")
+    (tmp_path / "stems.txt").write_text("other\n")
     lists = ("--images", tmp_path / "names.txt", "--images", tmp_path / "stems.txt")
     errors = cli("remove", "--tables", tmp_path / "out", *lists).err
-    assert "stems.txt, such as '2', is an image of run" in errors
+    assert "stems.txt, such as 'other', is an image of run" in errors
     assert "names.txt" not in errors

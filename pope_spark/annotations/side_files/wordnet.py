@@ -32,7 +32,7 @@ def read_wordnet(given: Any) -> WordNet:
     for name in ("index.noun", "data.noun"):
         for number, line in numbered_lines(folder / name):
             fields = line.partition("|")[0].split()
-            if not fields or line.startswith(" "):  # the licence
+            if not fields or (fields[0] == str(number) and "n" not in fields[1:3]):  # the licence's numbered lines
                 continue
             digest.update(" ".join(fields).encode())
             with reading(f"{folder / name}, line {number}"):

@@ -44,8 +44,10 @@ def change_of_input(job: BuildJob, images: RunImages) -> InputChange | None:
 
 def change_of_batch(job: BuildJob, images: RunImages, base: Run) -> InputChange:
     """Compare an appended batch, which may hold only the new images, with the input of the full build."""
-    change, lost = _with_new_names(job, images, base, input_names_of(base)), images.lost_names.certain
-    if lost:
+    earlier = input_names_of(base)
+    change = _with_new_names(job, images, base, earlier)
+    # Under --stats-from, the full build's input may have lacked a name too.
+    if lost := {name: count for name, count in images.lost_names.certain.items() if earlier and name in earlier.counts}:
         labels = int(images.vocabulary.frequencies[images.vocabulary.in_statistics].sum())
         change |= {"labels_gone": _fraction(sum(lost.values()), labels), "gone_names": _commonest(lost)}
     return change

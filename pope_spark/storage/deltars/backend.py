@@ -34,10 +34,10 @@ class DeltaRsBackend(Backend):
 
     def __init__(self, location: Location) -> None:
         super().__init__(location)
-        self._tables: dict[str, DeltaRsTable] = {}
+        self._tables: dict[Table, DeltaRsTable] = {}
 
     def table(self, table: Table) -> DeltaRsTable:
-        return self._tables.setdefault(table.name, DeltaRsTable(self.location / table.name, table, self.location))
+        return self._tables.setdefault(table, DeltaRsTable(self.location / table.name, table, self.location))
 
     def only_table(self, table: Table) -> DeltaRsTable:
         return DeltaRsTable(self.location, table, self.location)

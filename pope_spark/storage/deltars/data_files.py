@@ -64,7 +64,7 @@ def write_data_files(batches: Batches, directory: TaskDirectory, table: Table) -
 
 
 def reader_of(table: Table) -> ParquetReader:
-    return ParquetReader(table.schema, keeps_dictionaries=table == PROBES)
+    return ParquetReader(table.schema, keeps_dictionaries=table.name == PROBES.name)
 
 
 def rewrite_without(
@@ -75,7 +75,7 @@ def rewrite_without(
     def read(columns: Sequence[str]) -> Batches:
         return reader_of(table).read([split], directory.settings, columns)
 
-    by_group = table == PROBES and (len(images.pairs) or len(images.slots))
+    by_group = table.name == PROBES.name and (len(images.pairs) or len(images.slots))
     deciding = ["image", "strategy", "object", "pair", "slot"] if by_group else ["image"]
     if any(images.covers(batch).any() for batch in read(deciding)):
         yield from write_data_files(filter_images(read(table.schema.names), images, inside=False), directory, table)
@@ -95,7 +95,7 @@ def _open(location: Location, table: Table, schema: pa.Schema, stack: ExitStack)
         store_schema=False,
         write_statistics=False,
         dictionary_pagesize_limit=16 << 20,
-        use_dictionary=in_dictionary if table in (PROBES, COOCCURRENCE) else True,
+        use_dictionary=in_dictionary if table.name in (PROBES.name, COOCCURRENCE.name) else True,
         column_encoding=dict.fromkeys(as_steps, "DELTA_BINARY_PACKED") or None,
     )
     return _OpenFile(location, closer.enter_context(writer), closer)
