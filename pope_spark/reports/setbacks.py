@@ -147,7 +147,7 @@ def _setbacks_among(checkpoints: list[int], losses: Losses, critical: float) -> 
         further=largest_rise(stays_worse & is_later_step),
         passing=[checkpoints[place] for place in np.flatnonzero(is_passing)],
         peak=largest_rise(pairs.is_worse & is_passing),
-        has_recovered=bool(is_bettered[is_passing].all()),
+        has_recovered=not np.any(is_passing & ~is_bettered),
     )
 
 
