@@ -82,6 +82,31 @@ def test_a_build_and_an_earlier_run(tmp_path, show, sail):
     assert show(tmp_path / "r.html").locator("h4").all_text_contents() == ["Object frequencies", "Co-occurrence"]
 
 
+def test_each_subset_has_its_own_statistics(tmp_path, show, sail):
+    scenes = {
+        "kitchen": [["cup", "sink"], ["cup", "sink"], ["cup"], ["oven"]],
+        "<b>street": [["car", "cup"], ["car"], ["bus"]],
+    }
+    records = [
+        {"image": f"{scene}{n}", "objects": objects, "scene": scene}
+        for scene, images in scenes.items()
+        for n, objects in enumerate(images)
+    ]
+    options = {"pairs_per_image": 1, "positives": "first", "strategies": "popular", "spark": sail.spark}
+    pope_spark.build(records, tmp_path / "tables", stats_by="scene", **options)
+    report(tables=tmp_path / "tables", output=tmp_path / "r.html")
+    page = show(tmp_path / "r.html")
+    # In the kitchen the name misleads about one cup, one oven and no sink. In the street, about a car and a bus.
+    assert rows(panel(page, "Subsets")) == [["kitchen", "4", "3", "8", "75.0"], ["<b>street", "3", "3", "6", "66.7"]]
+    assert page.locator("h3").all_text_contents()[1:3] == ["What is in kitchen?", "What is in <b>street?"]
+    assert [[row[:2] for row in rows(each)] for each in panel(page, "Object frequencies").all()] == [
+        [["cup", "3"], ["sink", "2"], ["oven", "1"]],
+        [["car", "2"], ["bus", "1"], ["cup", "1"]],
+    ]
+    titles = [each.locator("td[title]").first.get_attribute("title") for each in panel(page, "Co-occurrence").all()]
+    assert titles == ["2 of the 3 images with cup show sink", "0 of the 2 images with car show bus"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
