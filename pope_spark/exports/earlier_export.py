@@ -8,7 +8,8 @@ from pope_spark.files.atomic_write import TEMPORARY_PREFIX
 from pope_spark.files.folders import for_each, relative_parts, visible_files
 from pope_spark.files.location import Location
 from pope_spark.files.text import read_whole
-from pope_spark.questions.manifest import MANIFEST_FILE, read_manifest
+from pope_spark.images.orientation import named
+from pope_spark.questions.manifest import MANIFEST_FILE, MANIFEST_FOLDER, read_manifest
 
 #: Files that a killed export, a harness's Python or a file browser leaves behind. They do not block an export.
 _IGNORED_PREFIXES = (TEMPORARY_PREFIX, "__pycache__", ".DS_Store")
@@ -59,10 +60,8 @@ def refuse_to_lose_work(output: Location, files: dict[str, Location], to: str) -
     manifest = json.loads(read_whole(output / MANIFEST_FILE, encoding="utf-8"))
     way_on = "Choose another --output, or replace the export with --overwrite."
     if manifest.get("to", to) != to:  # an unfinished export names no format
-        example = min((name for name in files if name in manifest["files"]), default=MANIFEST_FILE)
-        raise InputError(
-            f"--output {output} holds an export in the format {manifest['to']}, with {example!r}.\n{way_on}"
-        )
+        held = named([name for name in files if not name.startswith(f"{MANIFEST_FOLDER}/")])
+        raise InputError(f"--output {output} holds an export in the format {manifest['to']}: {held}.\n{way_on}")
     recorded = manifest.get("checksums", {})  # earlier releases wrote none
     names = sorted(files.keys() & recorded.keys())
     found = for_each(checksum, [files[name] for name in names])

@@ -73,7 +73,7 @@ def test_an_export_replaces_an_earlier_one_completely(export):
 
 def test_an_export_of_another_format_is_replaced_only_on_request(export):
     before = contents(export("sft"))
-    with pytest.raises(InputError, match=r"in the format sft, with 'train\.jsonl'\.\n.*overwrite"):
+    with pytest.raises(InputError, match=r"in the format sft: .*'train\.jsonl'\.\n.*overwrite"):
         export("pope")
     assert contents(export("sft")) == before
     assert contents(export("pope", overwrite=True)) == contents(export("pope", "fresh"))

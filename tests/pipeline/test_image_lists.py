@@ -3,8 +3,10 @@
 import random
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from pope_spark.annotations.side_files.readers import read_image_ids
 from pope_spark.errors import InputError
 from pope_spark.pipeline.image_lists import ImageLists
 
@@ -85,3 +87,13 @@ def test_a_loose_match_passes_where_it_does_no_harm():
     assert check(FOLDERS, ["train/1.jpg", "val/1.jpg"], match="stem") == {"train/1.jpg", "val/1.jpg"}
     releases = ["val2014/COCO_val2014_000000001171.jpg", "train2017/000000001171.jpg"]
     assert check(releases, ["1171"], match="coco-id") == set(releases)
+
+
+def test_gqas_list_passes_beside_coco_and_popes_does_not(shared):
+    coco = pq.read_table(shared / "coco/trainval.parquet", columns=["image"])["image"].to_pylist()
+    gqa, pope = (
+        read_image_ids(shared / "pope" / name) for name in ("gqa_pope_seem_adversarial.json", "coco_pope_random.json")
+    )
+    assert check(coco, coco[:1], gqa) == {coco[0]}
+    with pytest.raises(InputError, match="500 of its 500 ids would match"):
+        check(coco, coco[:1], pope)
