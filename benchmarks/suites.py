@@ -84,6 +84,22 @@ def matched_groups(runner: Runner) -> None:
         print_row(f"{name}, {title}", "against balanced", None, _ratios(job_runs[name], job_runs["balanced"]))
 
 
+def subsets(runner: Runner) -> None:
+    title, source = _input(runner, "sourced", MILLION)
+    plain = runner.ours(title, "sail", source, "build", compare_with_commit=False)
+    title = f"20 subsets, {title}"
+    divided = runner.ours(title, "sail", source, "build", "--stats-by", "site", compare_with_commit=False)
+    print_row(title, "against a plain build", None, _ratios(divided, plain))
+
+
+def facts(runner: Runner) -> None:
+    job_runs, flags = [], ("--strategies", "fact", "--pairs-per-object", "all")
+    for count in (MILLION, 10 * MILLION):
+        title, source = _input(runner, "facts", count)
+        job_runs.append(runner.ours(title, "sail", source, "build", *flags, compare_with_commit=False))
+    print_row(title, "against a tenth of the facts", None, _ratios(job_runs[1], job_runs[0]))
+
+
 def verify_and_export(runner: Runner) -> None:
     title, source = _input(runner, "narrow", MILLION)
     tables = "--json", "--tables", runner.ours(title, "sail", source, "build", compare_with_commit=False).output
@@ -200,6 +216,8 @@ SUITES: dict[str, Suite] = {
     "duckdb": wide_statistics,
     "balanced": balanced_coverage,
     "couples": matched_groups,
+    "subsets": subsets,
+    "facts": facts,
     "after-a-build": verify_and_export,
     "curate": curation,
     "growth-sail": growth("sail"),

@@ -111,6 +111,29 @@ def _boxed(images: int, first: int) -> Iterator[pa.Table]:
         yield table.append_column("instances", instances_column(lengths, names, sides, np.zeros(len(sides), bool)))
 
 
+def _sourced(images: int, first: int) -> Iterator[pa.Table]:
+    """Yield the narrow workload, with each image from one of 20 sites."""
+    rng, sites = np.random.default_rng([3, first]), pa.array([f"site {number}" for number in range(20)])
+    for table in _uniform(NARROW, images, first):
+        yield table.append_column("site", sites.take(rng.integers(len(sites), size=table.num_rows)))
+
+
+def _facts(facts: int, first: int) -> Iterator[pa.Table]:
+    """Yield so many facts, in images of eight. All are about a person, one of 80 anchors, and 16 predicates."""
+    anchors, predicates = (pa.array([f"{kind} {n}" for n in range(80)]) for kind in ("object", "doing"))
+    for start in range(first, first + facts // 8, IMAGES_PER_FILE):
+        rng, count = np.random.default_rng([4, start]), min(IMAGES_PER_FILE, first + facts // 8 - start)
+        owners = np.repeat(np.arange(count), 8)
+        columns = {
+            "image": pa.array([f"img_{number:010d}.jpg" for number in range(start, start + count)]).take(owners),
+            "object": pa.repeat("person", len(owners)),
+            "predicate": predicates.take(np.argsort(rng.random((count, 16)))[:, :8].ravel()),
+            "anchor": anchors.take(_zipf(rng, len(anchors), count)[owners]),
+            "label": pa.array(["no", "yes"]).take((rng.random(len(owners)) < 0.25).astype(int)),
+        }
+        yield pa.table(columns)
+
+
 def _tiny_files(images: int, first: int) -> Iterator[pa.Table]:
     for table in _uniform(NARROW, images, first):
         yield from (table.slice(start, 200) for start in range(0, table.num_rows, 200))
@@ -124,6 +147,8 @@ SHAPES: dict[str, Callable[[int, int], Iterator[pa.Table]]] = {
     "many-names": lambda images, first: _renamed(images, first, lambda n: f"rare {n}" if n % 20 < 3 else None),
     "giants": _giants,
     "boxed": _boxed,
+    "sourced": _sourced,
+    "facts": _facts,
     "split-rows": _split,
     "one-file": lambda images, first: iter([pa.concat_tables(_uniform(NARROW, images, first))]),
     "tiny-files": _tiny_files,

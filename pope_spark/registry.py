@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 #: The staged columns that a strategy or an option can ask for. `kernels/staged_columns.py` says what each holds.
-BOXES, PARTS, SPLITS, SPLIT_KEYS, SIZES = "boxes", "parts", "splits", "split_keys", "sizes"
+BOXES, FACTS, PARTS, SPLITS, SPLIT_KEYS, SIZES = "boxes", "facts", "parts", "splits", "split_keys", "sizes"
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,8 @@ class Strategy:
     group_size: int = 2
     #: Whether a group spans two images, and is numbered by `pair` within its `object`. If not, it is a `slot` of one.
     matches_images: bool = False
-    #: What its questions assert, by the value of an entry. It is None if they ask whether an object is there.
+    #: What its questions assert, by the value of an entry. It is None if they ask whether an object is there, and
+    #: empty if the input names the claims.
     claims: Mapping[int, str] | None = field(default=None, hash=False)
     #: The setting that holds the wording of its questions.
     template: str = "template"
@@ -70,10 +71,23 @@ POSITION = Strategy(
     needs_upright_image=True,
     format_version=2,
 )
+FACT = Strategy(
+    "fact",
+    "fact",
+    columns=frozenset({FACTS}),
+    group_size=4,
+    matches_images=True,
+    claims={},
+    template="fact_template",
+    options=("fact_template", "claim_words"),
+    format_version=4,
+)
 #: POPE's three strategies, which one module samples together.
 CLASSIC = ("random", "popular", "adversarial")
 #: Tables and exports keep this order.
-STRATEGIES = {each.name: each for each in (*(Strategy(name, "classic") for name in CLASSIC), BALANCED, COUNT, POSITION)}
+STRATEGIES = {
+    each.name: each for each in (*(Strategy(name, "classic") for name in CLASSIC), BALANCED, COUNT, POSITION, FACT)
+}
 
 #: The names of the strategies of each kind.
 PER_IMAGE = tuple(name for name, each in STRATEGIES.items() if not each.matches_images)

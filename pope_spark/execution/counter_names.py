@@ -90,6 +90,8 @@ CLUE_STRENGTHS = "strength"
 ENTRIES = "entries"
 #: By shard: the matched groups that `count` or `position` keeps.
 MATCHED_GROUPS = "matched groups"
+#: Facts that are both true and false.
+DISPUTED_FACTS = "disputed_facts"
 #: The digest of the probes, which is a run's fingerprint.
 PROBE_DIGEST = "probes"
 

@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.batches import Batches, regrouped
 from pope_spark.arrays.ragged import Array, Ragged, is_among, sorted_unique
+from pope_spark.kernels.facts import names_in_true_facts
 from pope_spark.kernels.hashes import unsigned
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, UNFIT, UNKNOWN
 from pope_spark.kernels.name_index import NameIndex
+from pope_spark.registry import FACTS
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,13 @@ def read_images(batches: Batches, name_index: NameIndex) -> Iterator[Images]:
             absent = unknown = listed.where(np.zeros(len(listed.values), bool))
             mentions = listed.keys
         else:
-            *keys, mentions = _resolve_labels(entries, listed, corrections_in(batch, subsets, name_index), name_index)
+            implied = listed.keys[:0]
+            if FACTS in batch.schema.names:
+                implied = sorted_unique(
+                    objects_of(names_in_true_facts(batch[FACTS], name_index), subsets, name_index).keys
+                )
+            corrections = corrections_in(batch, subsets, name_index)
+            *keys, mentions = _resolve_labels(entries, listed, implied, corrections, name_index)
             askable, present, barred, absent, unknown = (
                 Ragged.from_keys(each, len(listed), name_index.size) for each in keys
             )
@@ -121,7 +129,7 @@ def corrections_of(batch: pa.RecordBatch, name_index: NameIndex) -> tuple[Array,
 
 
 def _resolve_labels(
-    entries: Ragged, listed: Ragged, corrections: tuple[Ragged, Array], name_index: NameIndex
+    entries: Ragged, listed: Ragged, implied: Array, corrections: tuple[Ragged, Array], name_index: NameIndex
 ) -> list[Array]:
     """Follow `rules.labels.resolve_labels` line by line, for a whole batch.
 
@@ -144,6 +152,9 @@ def _resolve_labels(
     absent = _union(_minus(absent, overridden), no)
     unsure = _minus(unsure, overridden)
     possible = _union(_union(present, unsure), unknown)
+    if len(implied := _minus(implied, overridden)):
+        absent = _minus(absent, implied)
+        possible = _union(possible, implied[is_among(implied // name_index.size, possible // name_index.size)])
 
     above = relatives(possible, name_index.ancestors)
     contradicted = absent[is_among(absent, above)]

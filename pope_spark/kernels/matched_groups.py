@@ -155,8 +155,8 @@ def match_entries(batches: Batches, first_shards: Array, wanted: int | None) -> 
 
     # Order each shard's groups round-robin by value, best first, and keep the shard's quota.
     order = np.lexsort((lows, levels))
-    order = order[np.argsort(_rank_within_group((shards * VALUES + values)[lows[order]]), kind="stable")]
-    ranks = _rank_within_group(shards[lows[order]])
+    order = order[np.argsort(rank_within_group((shards * VALUES + values)[lows[order]]), kind="stable")]
+    ranks = rank_within_group(shards[lows[order]])
     first, shard_counts = first_shards[objects[lows[order]]], np.diff(first_shards)[objects[lows[order]]]
     is_wanted = ranks < quota(wanted, shards[lows[order]] - first, shard_counts)
     lows, highs, levels = (each[order[is_wanted]] for each in (lows, highs, levels))
@@ -214,7 +214,7 @@ def _number_pairs(first: Array, second: Array) -> Array:
     return np.asarray(pa.array(first * 2**32 + second + 1).dictionary_encode().indices.to_numpy(), np.int64)
 
 
-def _rank_within_group(groups: Array) -> Array:
+def rank_within_group(groups: Array) -> Array:
     """Return for each item how many earlier items belong to the same group."""
     order = np.argsort(groups, kind="stable")
     turns = np.empty(len(groups), np.int64)

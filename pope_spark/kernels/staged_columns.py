@@ -13,9 +13,10 @@ from pope_spark.arrays.ragged import Ragged
 from pope_spark.execution import counter_names
 from pope_spark.execution.counters import TaskCounters
 from pope_spark.kernels.boxes import INSTANCES, stage_boxes
+from pope_spark.kernels.facts import FACT_RECORDS, stage_facts
 from pope_spark.kernels.label_codes import EncodedColumn, LabelEncoder
 from pope_spark.kernels.value_columns import PART, stage_sizes, stage_values
-from pope_spark.registry import BOXES, PARTS, SIZES, SPLIT_KEYS, SPLITS
+from pope_spark.registry import BOXES, FACTS, PARTS, SIZES, SPLIT_KEYS, SPLITS
 
 _TEXTS = pa.list_(pa.string())
 #: The records and the staged rows also have this struct, under `--keep-columns`. An image has one value of each field.
@@ -56,6 +57,13 @@ STAGED_COLUMNS = {
             "boxes with the size of their image, and only boxes prove a `count` or a `position`.\n"
             "For a table with a column of boxes, say what their numbers are with --box-format. "
             "For a table of `ingest` without them, run that again.",
+        ),
+        StagedColumn(
+            FACTS,
+            pa.field("facts", FACT_RECORDS),
+            stage_facts,
+            'false facts, and a "no" is never inferred from a fact that is missing.\n'
+            "--strategies fact needs a table of image, object, predicate, anchor and label, with labels that say no.",
         ),
         StagedColumn(PARTS, PART, partial(stage_values, reported_as=PARTS)),
         StagedColumn(SPLITS, pa.field("split", _TEXTS), partial(stage_values, reported_as=SPLITS)),

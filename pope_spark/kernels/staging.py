@@ -18,6 +18,7 @@ from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.kept_columns import kept_digests, merged_kept
 from pope_spark.kernels.label_codes import ABSENT, FIT, TOO_LONG, UNFIT, UNKNOWN, LabelEncoder
 from pope_spark.kernels.staged_columns import KEPT, STAGED_COLUMNS, staged_columns_in
+from pope_spark.registry import FACTS
 
 #: A staged row. `labels` holds the image's label codes, and `problem` says why the row is bad, or is null. `rows` is
 #: the number of selected input rows behind it, `source` the number of their `--input`, and `hash` the hash of `image`.
@@ -61,17 +62,17 @@ def stage_records(
         labels = _label_codes(batch, encoder)
 
         problems = batch["problem"] if "problem" in batch.schema.names else pa.nulls(len(images), pa.string())
-        too_long = labels.values == TOO_LONG
-        if too_long.any():
-            cause = f"has a name of over {max_name_length} characters (--max-name-length)"
-            problems = pc.if_else(np.bincount(labels.rows[too_long], minlength=len(images)) > 0, cause, problems)
+        lists = {
+            name: STAGED_COLUMNS[name].staged(batch, images, encoder, counters) for name in staged_columns_in(schema)
+        }
+        for names in (labels, *([lists[FACTS]] if FACTS in lists else [])):
+            if (too_long := names.values == TOO_LONG).any():
+                cause = f"has a name of over {max_name_length} characters (--max-name-length)"
+                problems = pc.if_else(np.bincount(names.rows[too_long], minlength=len(images)) > 0, cause, problems)
         if no_id.true_count:
             problems = pc.coalesce(problems, pc.if_else(no_id, NO_ID, None))
             images = pc.if_else(no_id, None, images)
-        labels = labels.where(labels.values > TOO_LONG)
-        lists = {"labels": labels}
-        for name in staged_columns_in(schema):
-            lists[name] = STAGED_COLUMNS[name].staged(batch, images, encoder, counters)
+        labels = lists["labels"] = labels.where(labels.values > TOO_LONG)
 
         rows = np.ones(len(images), np.int32)
         if "left_out" in batch.schema.names:

@@ -15,7 +15,7 @@ from pope_spark.kernels.image_columns import ImageColumns, describe_images
 from pope_spark.kernels.image_selection import Selection
 from pope_spark.kernels.texts import digest_new_probes
 from pope_spark.pipeline.pairs import Cooccurrence
-from pope_spark.pipeline.vocabulary import Vocabulary
+from pope_spark.pipeline.vocabulary import NameCounts, Vocabulary
 from pope_spark.progress import stage
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.splits import settings_by_split
@@ -36,6 +36,8 @@ class SamplingContext:
     #: The question about each object, by object id.
     questions: Sequence[str]
     image_columns: ImageColumns
+    #: All the input's names, before any was trimmed.
+    name_counts: NameCounts
 
     def by_split(self) -> list["SamplingContext"]:
         """Return a context for each split, in which a strategy that matches images sees only that split's.

@@ -13,6 +13,7 @@ from pope_spark.arrays.ragged import Array
 from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.execution.counters import COUNTER_SCHEMA, Counters
+from pope_spark.kernels.facts import MAX_PREDICATES, FactIndex
 from pope_spark.kernels.hashes import as_hex, hash_texts
 from pope_spark.kernels.image_selection import Selection
 from pope_spark.kernels.label_codes import split_entry
@@ -22,6 +23,7 @@ from pope_spark.kernels.vocabulary import count_names, count_objects
 from pope_spark.options.groups.reading import Limits
 from pope_spark.pipeline.parts import MAX_CELLS, Parts
 from pope_spark.pipeline.staging import ImageError, Staged, bad_rows_remedy
+from pope_spark.registry import FACTS
 from pope_spark.rules.draws import text_hash
 from pope_spark.rules.names import name_key
 from pope_spark.rules.settings import Settings
@@ -51,6 +53,8 @@ class NameCounts:
     taxonomy: Taxonomy
     #: The text of each spelling id.
     spellings: list[str]
+    #: It is None if the input has no table of facts.
+    fact_index: FactIndex | None
 
     def ids_by_key(self) -> dict[str, int]:
         return {key: number for number, key in enumerate(self.keys)}
@@ -202,7 +206,20 @@ def name_counts_of(staged: Staged, settings: Settings, limits: Limits, stored_na
         as_hex(counts.digest(counter_names.LABEL_DIGEST) + spelling_digest),
         taxonomy,
         names.spellings,
+        _fact_index(staged, name_index, names.keys, settings, taxonomy),
     )
+
+
+def _fact_index(
+    staged: Staged, name_index: NameIndex, keys: list[str], settings: Settings, taxonomy: Taxonomy
+) -> FactIndex | None:
+    if FACTS not in staged.rows.schema.names:
+        return None
+    reported = staged.counters.rows(counter_names.values_of(FACTS))
+    spellings = dict(zip(reported["key"].to_pylist(), reported["text"].to_pylist(), strict=True))
+    if len(spellings) > MAX_PREDICATES:
+        raise InputError(f"The facts have over {MAX_PREDICATES:,} predicates. Choose some of them with --where.")
+    return FactIndex.of(name_index, keys, spellings, settings, taxonomy)
 
 
 def subsets_of(staged: Staged, name_counts: NameCounts, parts: Parts | None) -> list[Subset]:

@@ -62,6 +62,8 @@ class Coverage(TypedDict):
 class Couples(TypedDict):
     couples: int
     objects_covered: int
+    #: Under `fact`, the facts that were left out because they are both true and false.
+    disputed_facts: NotRequired[int]
 
 
 class RunCounts(ReadingCounts):
@@ -77,6 +79,7 @@ class RunCounts(ReadingCounts):
     balanced: NotRequired[Coverage]
     count: NotRequired[Couples]
     position: NotRequired[Couples]
+    fact: NotRequired[Couples]
     #: Under `splits`, the probes that this run sampled for each split.
     splits: NotRequired[dict[str, int]]
     #: The images of each subset, if there are subsets.

@@ -5,19 +5,21 @@ too small), `absent` (verified not to be there) and `unknown`. A name that it do
 grounds for that. It is unknown:
 
 - if negatives must be verified, which is the default where most images list absences (`default_negatives`);
-- if it is a word form, a relative or a covering class of a name that may be present (`resolve_labels`);
+- if it is a word form, a relative or a covering class of a name that may be present, or a true fact names it
+  (`resolve_labels`);
 - if the image has no annotation at all (`Image.is_blank`);
 - if the image's source does not label it (`rules/subsets.py`), or its batch has lost it (`rules/lost_names.py`).
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pope_spark.errors import InputError
 from pope_spark.rules.corrections import changed_objects
 from pope_spark.rules.difficulty import largest_areas
+from pope_spark.rules.facts import Fact
 from pope_spark.rules.instances import Box, box_of, countable_boxes
 from pope_spark.rules.names import clean_image_id, image_key, name_key
 from pope_spark.rules.settings import Settings
@@ -46,6 +48,8 @@ class Image:
     areas: Mapping[str, float] = field(default_factory=dict)
     #: The (object, anchor, value) entries of `count` and `position` that corrections contradict, with name keys.
     refuted: frozenset[tuple[str, str, int]] = frozenset()
+    #: Whether each recorded fact is true.
+    facts: Mapping[Fact, bool] = field(default_factory=dict)
     #: Whether nothing is, or may be, present. Such an image may never have been looked at.
     is_blank: bool = False
 
@@ -96,12 +100,17 @@ def merge_records(records: Iterable[Record]) -> dict[str, dict[str, list[str]]]:
 
 
 def resolve_labels(
-    image: str, lists: Mapping[str, list[str]], corrections: Mapping[str, str], taxonomy: Taxonomy
+    image: str,
+    lists: Mapping[str, list[str]],
+    corrections: Mapping[str, str],
+    taxonomy: Taxonomy,
+    implied: Collection[str] = (),
 ) -> Image:
     """Resolve one image's lists of names into its labels, which are name keys.
 
     `lists` comes from `merge_records`, and `corrections` is this image's entry of `corrections_by_image`. A correction
     overrides the annotations. An object whose labels conflict is asked neither as a "yes" nor as a "no".
+    `implied` has the names in the image's true facts.
     """
     seen = lists["objects"] + lists["unfit"]
     # One name that is both seen and absent is a conflict. Of two synonyms, the one that is seen wins.
@@ -118,6 +127,9 @@ def resolve_labels(
     present = present - set(corrections) | corrected("yes")
     absent = absent - set(corrections) | corrected("no")
     possible = present | (unknown - set(corrections)) | corrected("unknown")
+    # A true fact bars a "no", but an image that has only facts stays blank.
+    absent -= (implied := set(implied) - set(corrections))
+    possible |= implied if possible else set()
 
     # "No animal" beside a dog is a conflict too: neither is asked, and other animals are not inferred absent.
     contradicted = absent & taxonomy.above(possible)

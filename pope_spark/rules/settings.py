@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pope_spark.registry import BOXES, CLASSIC, PARTS, PER_IMAGE, SPLIT_KEYS, SPLITS, STRATEGIES, Strategy
+from pope_spark.registry import BOXES, CLASSIC, FACTS, PARTS, PER_IMAGE, SPLIT_KEYS, SPLITS, STRATEGIES, Strategy
 from pope_spark.rules.claims import COUNT_TEMPLATE, POSITION_TEMPLATE
+from pope_spark.rules.facts import FACT_TEMPLATE
 from pope_spark.rules.wording import DEFAULT_TEMPLATE
 from pope_spark.rules.wordnet import WordNet
 
@@ -42,6 +43,7 @@ class Settings:
     max_count: int = 5
     count_template: str = COUNT_TEMPLATE
     position_template: str = POSITION_TEMPLATE
+    fact_template: str = FACT_TEMPLATE
     claim_words: Mapping[str, str] = field(default_factory=dict)
     #: Each split's fraction of the images. It is empty for a build without splits.
     splits: Mapping[str, float] = field(default_factory=dict)
@@ -76,6 +78,11 @@ class Settings:
     @property
     def asks_existence(self) -> bool:
         return any(strategy.asks_existence for strategy in self.chosen)
+
+    @property
+    def needs_objects(self) -> bool:
+        """Whether a chosen strategy draws on the images' objects, and not on their facts alone."""
+        return any(FACTS not in strategy.columns for strategy in self.chosen)
 
     def template_of(self, strategy: str) -> str:
         """Return the wording of a strategy's questions."""

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from pope_spark.registry import BOXES
 from pope_spark.rules.corrections import refuted_entries
+from pope_spark.rules.facts import Fact, corrected_facts, fact_of, resolve_facts, shown_predicates
 from pope_spark.rules.labels import Image, Record, corrections_by_image, merge_records, resolve_labels, with_boxes
-from pope_spark.rules.names import clean_image_id, image_key, name_key
+from pope_spark.rules.names import clean_image_id, clean_name, image_key, name_key
 from pope_spark.rules.panoptic import leftover_links
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.taxonomy import Taxonomy
@@ -40,25 +42,50 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
     if BOXES in settings.staged_columns:
         for record in records:
             instances[clean_image_id(record["image"])] += record.get("instances") or ()
-    taxonomy = taxonomy_of(settings, [name for lists in merged.values() for names in lists.values() for name in names])
+    facts: dict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        facts[clean_image_id(record["image"])] += (
+            row for row in record.get("facts") or () if row["label"] != "unknown"
+        )
+    fact_rows = [row for rows in facts.values() for row in rows]
+    in_facts = [row[role] for row in fact_rows for role in ("object", "anchor") if row.get(role)]
+    listed = [name for lists in merged.values() for names in lists.values() for name in names]
+    taxonomy = taxonomy_of(settings, [*listed, *in_facts])
     corrections = corrections_by_image(settings, taxonomy)
     refuted = refuted_entries(settings.claim_corrections, settings.match_images, taxonomy.key)
     images = []
     for image, lists in merged.items():
         corrected = corrections.get(image_key(image, settings.match_images), {})
-        resolved = resolve_labels(image, lists, corrected, taxonomy)
+        implied = {
+            key for row in facts[image] if row["label"] == "yes" for key in fact_of(row, taxonomy.key)[:2] if key
+        }
+        resolved = resolve_labels(image, lists, corrected, taxonomy, implied)
         images.append(with_boxes(resolved, lists, instances[image], corrected, taxonomy) if instances else resolved)
 
     uses: Counter[str] = Counter()
     for lists in merged.values():
         uses.update({taxonomy.spelling(name) for names in lists.values() for name in names})
-    shown = shown_spellings({**dict.fromkeys(side_file_spellings(settings, taxonomy), 0), **uses})
+    unused = [*side_file_spellings(settings, taxonomy), *map(taxonomy.spelling, in_facts)]
+    shown = shown_spellings({**dict.fromkeys(unused, 0), **uses})
 
     frequency = Counter(key for image in images for key in image.present)
     excluded = set(map(taxonomy.key, settings.exclude_objects))
 
     def kept(keys: Iterable[str]) -> list[str]:
         return [shown[key] for key in keys if key not in excluded and frequency[key] >= settings.min_frequency]
+
+    predicates = shown_predicates(clean_name(row["predicate"]) for row in fact_rows)
+    claims = corrected_facts(settings.claim_corrections, partial(image_key, match=settings.match_images), taxonomy.key)
+
+    def facts_of(image: str) -> dict[Fact, bool]:
+        own = image_key(image, settings.match_images)
+        doubted = {key for key, label in corrections.get(own, {}).items() if label != "yes"}
+        rows = ((fact_of(row, taxonomy.key), row["label"]) for row in facts[image])
+        resolved = resolve_facts(rows, claims.get(own, {}), excluded | doubted).items()
+        return {
+            Fact(shown[name], shown.get(anchor, ""), predicates[key]): is_true
+            for (name, anchor, key), is_true in resolved
+        }
 
     return [
         Image(
@@ -70,6 +97,7 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
             {name: boxes for key, boxes in image.boxes.items() for name in kept([key])},
             {name: area for key, area in image.areas.items() for name in kept([key])},
             refuted=frozenset(refuted.get(image_key(image.id, settings.match_images), ())),
+            facts=facts_of(image.id),
             is_blank=image.is_blank,
         )
         for image in images

@@ -66,6 +66,7 @@ def sample_probes(job: BuildJob, images: RunImages, statistics: Statistics) -> P
         images.selection,
         vocabulary.worded(word),
         images.input.image_columns,
+        images.name_counts,
     )
     samples = sample_strategies(context)
 
@@ -167,7 +168,7 @@ def require_probes(job: BuildJob, images: RunImages, probes: Probes) -> None:
 def _why_no_probes(job: BuildJob, images: RunImages, skipped: dict[str, int]) -> str:
     settings = images.settings
     if not settings.asks_existence:
-        return "No two images' boxes prove neighbouring counts, or opposite positions, of the same objects."
+        return "No two images prove opposite answers to two claims about the same objects."
     if not settings.per_image:
         return "No image with an object could be matched with one without it."
     negatives = "verified negatives (--negatives)" if settings.verified else "possible negatives"

@@ -55,7 +55,8 @@ def read_whole_input(job: BuildJob, request: WholeInput) -> DividedInput:
 
 
 def whole_images(job: BuildJob, divided: DividedInput, request: WholeInput) -> RunImages:
-    job.annotations.require_objects(divided.name_counts)
+    if job.settings.needs_objects:
+        job.annotations.require_objects(divided.name_counts)
     divided = _with_negatives(job, divided, "unannotated")
     if request.stats_from is None and _infers_absence(divided.settings):
         grounds.refuse_unlike_parts(job.annotations, divided)
@@ -141,7 +142,7 @@ def _images(
     subsets, stored = subsets_of(divided.staged, counted, divided.subsets), _frequencies(statistics_run)
     index = divided.image_columns.subsets
     vocabulary = trimmed(counted, subsets, index, settings, job.limits, stored if statistics_run else None)
-    if not vocabulary.in_statistics.any():
+    if job.settings.needs_objects and not vocabulary.in_statistics.any():
         raise InputError(
             f"{job.annotations.name}: no usable image. --exclude-objects and --min-frequency leave no name."
         )

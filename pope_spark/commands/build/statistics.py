@@ -36,7 +36,7 @@ def compute_statistics(job: BuildJob, images: RunImages, is_sampled: bool) -> St
     scope = selection if settings.stats_scope == "chosen" else None
     if scope:
         vocabulary = recounted(images.staged, vocabulary, scope)
-    if not vocabulary.in_statistics.any():
+    if scope and not vocabulary.in_statistics.any():
         raise InputError(f"{job.annotations.name}: no usable image, so --stats-scope chosen has none to count.")
 
     with stage("Counting co-occurrences"):

@@ -39,12 +39,11 @@ def summarize(result: dict[str, Any]) -> str:
             line("Balanced", covered + (f"; {fewer:,} got fewer pairs and {none:,} none: {short}" if short else ""))
         )
     for strategy in filter(counts.__contains__, ABOUT_CLAIMS):
-        lines.append(
-            line(
-                strategy.title(),
-                "{couples:,} matched groups, of {objects_covered:,} objects".format(**counts[strategy]),
-            )
-        )
+        groups = counts[strategy]
+        text = f"{counted(groups['couples'], 'matched group')}, of {counted(groups['objects_covered'], 'object')}"
+        if disputed := groups.get("disputed_facts"):
+            text += f"; {counted(disputed, 'fact')} left out for being both true and false"
+        lines.append(line(strategy.title(), text))
     if "splits" in counts:
         sampled = ", ".join(f"{count:,} in {name}" for name, count in counts["splits"].items())
         lines.append(line("Splits", f"probes sampled: {sampled}"))

@@ -18,7 +18,7 @@ from pope_spark.files.location import Location
 from pope_spark.kernels.texts import name_annotations
 from pope_spark.options.groups.reading import Limits
 from pope_spark.progress import stage
-from pope_spark.registry import BOXES, SPLITS
+from pope_spark.registry import BOXES, FACTS, SPLITS
 from pope_spark.results import IngestResult
 from pope_spark.rules.subsets import POOLED
 from pope_spark.storage.backend import BackendTable
@@ -47,6 +47,11 @@ def ingest(options: IngestOptions) -> IngestResult:
         earlier = job.backend.only_table(ANNOTATIONS)
         if not earlier.is_free():
             raise InputError(f"{earlier} holds something that `ingest` did not write. Choose a new or empty --output.")
+        for source in annotations.sources:
+            if source.format == FACTS:
+                raise InputError(
+                    f"{source.name} holds facts, which `ingest` does not store. Give it to `build` as it is."
+                )
         divided = read_divided(annotations, settings, limits, keeps_single_split=True)
         staged, name_counts, columns = divided.staged, divided.name_counts, divided.image_columns
         annotations.require_objects(name_counts)

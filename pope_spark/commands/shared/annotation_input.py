@@ -30,7 +30,7 @@ from pope_spark.kernels.staged_columns import KEPT, STAGED_COLUMNS, StagedColumn
 from pope_spark.options.groups.engine import JobOptions
 from pope_spark.options.groups.reading import Limits, ReadOptions
 from pope_spark.progress import log, stage
-from pope_spark.registry import BOXES, PARTS, SIZES, SPLIT_KEYS
+from pope_spark.registry import BOXES, FACTS, PARTS, SIZES, SPLIT_KEYS
 from pope_spark.results import InputFacts, ReadingCounts
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.subsets import BY_INPUT
@@ -144,6 +144,11 @@ class AnnotationInput:
         return staged, name_counts
 
     def require_objects(self, name_counts: NameCounts) -> None:
+        if not name_counts.is_mentioned.any() and name_counts.fact_index:
+            raise InputError(
+                f"{self.name} has only facts, which do not list all the objects of an image. "
+                "Build it with --strategies fact, or add annotations of objects."
+            )
         if not name_counts.is_mentioned.any():
             images = name_counts.counters.count(counter_names.IMAGES)
             raise InputError(f"{self.name}: no usable image. {images:,} were read, and none has an object.")
@@ -289,7 +294,7 @@ def _check_has_column(sources: Sequence[Source], column: StagedColumn) -> None:
     lacking = [source for source in sources if column.source.name not in source.records.schema.names]
     if len(lacking) == len(sources):
         raise InputError(f"{sources[0].name} ({sources[0].format}) has no {column.lacking}")
-    for source in lacking:
+    for source in (each for each in lacking if FACTS not in (column.name, each.format)):
         log.warning("%s has no %s, so it gives no probes that need them.", source.name, column.name)
 
 

@@ -22,9 +22,10 @@ _TO_GO_ON = 'To ask "no" of whatever is not listed all the same, give --negative
 def negatives_of(annotations: AnnotationInput, name_counts: NameCounts) -> str:
     """Return the default of `--negatives` for this input."""
     counters = name_counts.counters
-    by_labels = default_negatives(
-        counters.count(counter_names.IMAGES_WITH_ABSENCES), counters.count(counter_names.IMAGES)
-    )
+    images = counters.count(counter_names.IMAGES)
+    if name_counts.fact_index:  # an image that has only facts says nothing of this
+        images -= counters.count(counter_names.BLANK_IMAGES)
+    by_labels = default_negatives(counters.count(counter_names.IMAGES_WITH_ABSENCES), images)
     return "verified" if "verified" in (annotations.default_negatives, by_labels) else "unannotated"
 
 

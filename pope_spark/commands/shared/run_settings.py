@@ -12,6 +12,7 @@ from pope_spark.commands.ingest.options import AnnotationOptions
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.progress import log
+from pope_spark.registry import FACT
 from pope_spark.rules.corrections import Correction, is_known_claim
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.splits import NO_SPLITS
@@ -44,7 +45,7 @@ def settings_from(options: AnnotationOptions) -> Settings:
         if values.get(name) is not None:
             values[name] = _read_side_file(name, values[name], options, template)
     values = {name: value for name, value in values.items() if value is not None or name == "pairs_per_object"}
-    values |= _split_corrections(values.get("corrections", ()))
+    values |= _split_corrections(values.get("corrections", ()), FACT.name in values.get("strategies", ()))
     settings = Settings(**values)
     Taxonomy(settings.synonyms, settings.hierarchy)  # finds a cycle before an engine starts
     return settings
@@ -69,9 +70,9 @@ def wordnet_folder(given: Any) -> str | None:
     return next((str(Location.parse(each)) for each in table_sources(given) if is_folder(each)), None)
 
 
-def _split_corrections(rows: Sequence[Correction]) -> dict[str, Any]:
+def _split_corrections(rows: Sequence[Correction], asks_facts: bool) -> dict[str, Any]:
     claims = tuple(row for row in rows if row.claim)
-    if foreign := [row.claim for row in claims if not is_known_claim(row.claim)]:
+    if foreign := [row.claim for row in claims if not (asks_facts or is_known_claim(row.claim))]:
         log.warning("--corrections: %d claims, such as %r, are none that `build` asks.", len(foreign), foreign[0])
     labels = tuple((row.image, row.object, row.label) for row in rows if not row.claim)
     return {"corrections": labels, "claim_corrections": claims}

@@ -52,7 +52,8 @@ def _verify(run: Run, options: VerifyOptions) -> VerifyResult:
         execution = job.execution
         divided = read_divided(source, settings, limits, statistics=record, earlier=record)
         staged, name_counts = divided.staged, divided.name_counts
-        source.require_objects(name_counts)
+        if settings.needs_objects:
+            source.require_objects(name_counts)
         with stage("Checking the probes"):
             probes = dataset_of(run, PROBES.name, execution)
             findings, digest = check_probes(

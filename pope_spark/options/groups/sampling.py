@@ -22,6 +22,7 @@ from pope_spark.options.kinds import (
 from pope_spark.options.name_lists import name_list
 from pope_spark.registry import OUR_COLUMNS, STRATEGIES
 from pope_spark.rules.claims import COUNT_TEMPLATE, MAX_COUNT, POSITION_TEMPLATE, check_placeholders
+from pope_spark.rules.facts import check_fact_template
 from pope_spark.rules.settings import Settings
 from pope_spark.rules.splits import NO_SPLITS, is_split_name
 from pope_spark.rules.wording import WORDINGS, check_template
@@ -173,9 +174,10 @@ class ProbeOptions(Template, title="Probes"):
     )
     count_template: str = option(text(), "the text of a `count` question", default=Settings.count_template)
     position_template: str = option(text(), "the text of a `position` question", default=Settings.position_template)
+    fact_template: str = option(text(), "the text of a `fact` question", default=Settings.fact_template)
     claim_words: RowsLike | None = option(
         side_file(),
-        "a table that translates the English words in `count` and `position` questions, such as `dogs,Hunde`",
+        "a table that translates the English words in `count`, `position` and `fact` questions, such as `dogs,Hunde`",
         default=None,
     )
 
@@ -204,6 +206,7 @@ class ProbeOptions(Template, title="Probes"):
                 )
         check_placeholders(self.count_template, COUNT_TEMPLATE, "--count-template")
         check_placeholders(self.position_template, POSITION_TEMPLATE, "--position-template")
+        check_fact_template(self.fact_template)
         if self.max_count > MAX_COUNT:
             yield f"--max-count is {self.max_count}, and the most is {MAX_COUNT}."
         for name in self.changed(ProbeOptions):
