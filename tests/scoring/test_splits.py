@@ -1,7 +1,5 @@
 """Which split of a run or an export is scored. The run's own table says what each split holds."""
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import pope_spark
@@ -105,11 +103,19 @@ def test_only_an_evaluation_loads_one_split_by_default(source, probes):
     assert (questions.only_split, len(questions)) == ("test", size(probes, "test"))
 
 
-def test_any_column_of_a_manifest_can_be_sliced_by(tables, probes, tmp_path):
-    pope_spark.export(tables, "pope", tmp_path, split="test")
-    file = tmp_path / "manifest/questions.parquet"
-    table = pq.read_table(file)
-    years = [2000 + int(image.removesuffix(".jpg")) % 2 for image in table["image"].to_pylist()]
-    pq.write_table(table.append_column("year", pa.array(years)), file)
-    slices = score(questions=tmp_path, answers=answers_to(probes, "test"), by="year")["slices"]["year"]
-    assert {each["value"]: each["n"] for each in slices} == {str(year): years.count(year) for year in set(years)}
+def test_subsets_and_kept_columns_can_be_sliced_by(sail, tmp_path):
+    rows = [
+        {"image": f"{at}.jpg", "objects": ["dog", *(NAMES[1 + (at + step) % 9] for step in (0, 1))]}
+        | {"camera": "a" if at < 12 else "b", "year": 2000 + at % 2}
+        for at in range(30)
+    ]
+    tables = tmp_path / "tables"
+    pope_spark.build(rows, tables, strategies="random", stats_by="camera", keep_columns="year", spark=sail.spark)
+    pope_spark.export(tables, "pope", tmp_path / "export")
+    answers = answers_to(pope_spark.open_run(tables).arrow("probes").to_pylist(), None)
+    for source in ({"tables": tables}, {"questions": tmp_path / "export"}):
+        slices = score(**source, answers=answers, by="subset,year")["slices"]
+        sizes = {name: {each["value"]: each["n"] for each in found} for name, found in slices.items()}
+        assert sizes == {"subset": {"a": 12 * 6, "b": 18 * 6}, "year": {"2000": 15 * 6, "2001": 15 * 6}}
+    # The dog is in all 30 images, but each subset counts only its own.
+    assert score(tables=tables, answers=answers, by="frequency")["slices"]["frequency"][-1]["ranges"]["yes"] == [12, 18]
