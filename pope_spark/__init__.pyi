@@ -54,6 +54,7 @@ def build(
     max_count: int = ...,
     count_template: str = ...,
     position_template: str = ...,
+    fact_template: str = ...,
     claim_words: RowsLike | None = ...,
     splits: str | Mapping[str, float] | None = ...,
     split_by: str | None = ...,
