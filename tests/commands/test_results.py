@@ -19,6 +19,7 @@ CAPTIONS = [{"image": "dinner_01.jpg", "caption": "A dog beside a fork."}]
 NEW_IMAGE = [{"image": "new", "objects": ["dog", "cat", "fork"]}]
 #: Each case's command and keywords. The paths are those of the fixture `stored`.
 CASES = {
+    "examples": {"output": "new"},
     "ingest": {"input": ANNOTATIONS, "output": "new"},
     "stats": {"input": ANNOTATIONS, "output": "new"},
     "build": {"input": ANNOTATIONS, "output": "new"},
