@@ -123,9 +123,10 @@ def test_free_text_is_refused_until_negatives_are_typed(build, tmp_path):
     assert all((p.object.rstrip("s") in present[p.image]) == (p.label == "yes") for p in probes_of(tmp_path))
 
 
-def test_visual_genome_cannot_prove_an_absence(build, shared, tmp_path):
+@pytest.mark.parametrize("strategies", ["popular", "count"])
+def test_visual_genome_cannot_prove_an_absence(build, shared, tmp_path, strategies):
     with pytest.raises(InputError, match='`negatives="unannotated"`'):
-        build(shared / "formats" / "visual-genome", tmp_path)
+        build(shared / "formats" / "visual-genome", tmp_path, strategies=strategies)
 
 
 def test_two_inputs_whose_one_id_has_two_sizes(build, tmp_path):

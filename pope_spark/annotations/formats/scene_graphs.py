@@ -16,6 +16,7 @@ from pope_spark.annotations.records import (
     record_of,
     wants_instances,
 )
+from pope_spark.annotations.source import Source
 from pope_spark.errors import InputError
 from pope_spark.files.json_stream import array_items, open_json
 from pope_spark.files.location import Location
@@ -121,3 +122,8 @@ def _record(image: str, things: list[dict[str, Any]], size: tuple[Any, Any], opt
             if wants_instances(options):
                 instances.append(instance_of(name, sides_from_corner(map(thing.get, "xywh")), size))
     return record_of(image, labels, instances=instances, size=size)
+
+
+def marks_only_some_instances(source: Source) -> bool:
+    """Return whether the source is a scene graph, also after `ingest`."""
+    return _CAVEAT.format("") in (source.caveat or "")

@@ -20,6 +20,7 @@ from pope_spark.pipeline.image_lists import ImageLists
 from pope_spark.pipeline.staging import ImageError
 from pope_spark.pipeline.vocabulary import subsets_of, trimmed
 from pope_spark.progress import log
+from pope_spark.registry import BOXES
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.removed_images import removed_images
 from pope_spark.storage.run import Run
@@ -121,9 +122,11 @@ def _with_negatives(job: BuildJob, divided: DividedInput, least: str) -> Divided
         return divided
     by_default = "verified" if least == "verified" else grounds.negatives_of(job.annotations, divided.name_counts)
     settings = replace(divided.settings, negatives=job.negatives or by_default)
+    if job.negatives is None and _infers_absence(settings):
+        grounds.refuse_incomplete_labels(job.annotations, divided.name_counts)
+    if job.negatives != "unannotated" and BOXES in settings.needed_columns:
+        grounds.refuse_incomplete_boxes(job.annotations)
     if _infers_absence(settings):
-        if job.negatives is None:
-            grounds.refuse_incomplete_labels(job.annotations, divided.name_counts)
         grounds.warn_of_caveats(job.annotations)
     return replace(divided, settings=settings)
 

@@ -299,10 +299,6 @@ def _check_has_column(sources: Sequence[Source], column: StagedColumn) -> None:
 
 
 def _check_boxes(sources: Sequence[Source], staged: Staged, settings: Settings) -> None:
-    for source in sources:
-        # LVIS says where it did not mark every instance.
-        if "instances" in source.records.schema.names and source.caveat and source.format != "lvis":
-            log.warning("%s may not mark every instance, so counts and positions may be false.", source.name)
     if not settings.hierarchy:
         require_hierarchy(sources)
     if count := staged.counters.count(counter_names.INSTANCES_WITHOUT_BOX):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pope_spark.annotations.formats.scene_graphs import marks_only_some_instances
 from pope_spark.commands.shared.annotation_input import AnnotationInput
 from pope_spark.commands.shared.divided_input import DividedInput
 from pope_spark.errors import InputError
@@ -41,6 +42,15 @@ def refuse_incomplete_labels(annotations: AnnotationInput, name_counts: NameCoun
             "An object that is not listed may then be listed by another name, or not at all.\n"
             "Verified absences in a column `absent` would help, and so would --synonyms that map the names to a list "
             f"of classes. A WordNet folder as --hierarchy prevents most false labels. {_TO_GO_ON}"
+        )
+
+
+def refuse_incomplete_boxes(annotations: AnnotationInput) -> None:
+    """Refuse to count or locate objects in an input that does not mark all their instances."""
+    for source in filter(marks_only_some_instances, annotations.sources):
+        raise InputError(
+            f"{source.name}: {source.caveat}, so its boxes prove no count or position.\n"
+            "To take every instance for marked all the same, give --negatives unannotated."
         )
 
 
