@@ -124,9 +124,9 @@ def test_free_text_is_refused_until_negatives_are_typed(build, tmp_path):
 
 
 @pytest.mark.parametrize("strategies", ["popular", "count"])
-def test_visual_genome_cannot_prove_an_absence(build, shared, tmp_path, strategies):
+def test_a_scene_graph_cannot_prove_an_absence(build, shared, tmp_path, strategies):
     with pytest.raises(InputError, match='`negatives="unannotated"`'):
-        build(shared / "formats" / "visual-genome", tmp_path, strategies=strategies)
+        build(shared / "formats" / "gqa", tmp_path, strategies=strategies)
 
 
 def test_two_inputs_whose_one_id_has_two_sizes(build, tmp_path):
