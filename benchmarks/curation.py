@@ -1,30 +1,37 @@
-"""The suite `curate`: a million questions, chosen from builds of growing size and from one with a skewed vocabulary."""
+"""The suite `curate`: large, capped and balanced sets, each beside the build that it is chosen from."""
 
 import shutil
 
 from benchmarks.runner import JobRun, Runner, print_row
 
-QUESTIONS = 1_000_000
+IMAGES, WIDE_IMAGES, QUESTIONS = 3_000_000, 300_000, 10_000_000
+SPLITS = "train=0.8,val=0.1,test=0.1"
 
 
 def curation(runner: Runner) -> None:
-    size = runner.scaled(QUESTIONS)
-    first = _build_and_curate(runner, "narrow", 1_000_000, size)
-    _build_and_curate(runner, "one-everywhere", 1_000_000, size, "--max-per-object", size // 10)
-    largest = _build_and_curate(runner, "narrow", 10_000_000, size)
-    growth = largest.measured.peak_bytes / first.measured.peak_bytes
-    print_row("ten times the images", "curate", None, f"{growth:.2f}x the memory")
+    size = runner.scaled(QUESTIONS) // 20 * 2
+    narrow = [["--size", 10 * size], ["--max-per-object", 1000], ["--size", size], ["--size", size, "--balance"]]
+    _build_and_curate(runner, "narrow", IMAGES, narrow)
+    _build_and_curate(runner, "wide", WIDE_IMAGES, [["--balance"]])
 
 
-def _build_and_curate(runner: Runner, shape: str, images: int, size: int, *options: object) -> JobRun:
+def _build_and_curate(runner: Runner, shape: str, images: int, requests: list[list[object]]) -> None:
     title = f"{shape}, {runner.scaled(images):,} images"
-    build = runner.ours(title, "sail", runner.data(shape, images), "build", compare_with_commit=False)
-    arguments = ["curate", "--tables", build.output, "--size", size, *options, "--engine", "sail", "--json", "--output"]
-    name = " ".join(map(str, [f"curate of {size:,} questions", *options]))
-    curated = runner.command(title, name, *arguments, has_output=True, compare_with_commit=False)
-    if curated.result["questions"] < size - 2 * len(curated.result["strategies"]):
-        raise AssertionError(f"curate chose only {curated.result['questions']:,} questions")
-    ratio = curated.measured.seconds / build.measured.seconds
-    print_row(title, "curate", None, f"{ratio:.2f}x the build's time")
+    source = runner.data(shape, images)
+    build = runner.ours(title, "sail", source, "build", "--splits", SPLITS, compare_with_commit=False)
+    for options in requests:
+        name = " ".join(map(str, ["curate", *options]))
+        arguments = ["curate", "--tables", build.output, *options, "--engine", "sail", "--json", "--output"]
+        curated = runner.command(title, name, *arguments, has_output=True, compare_with_commit=False)
+        if "--balance" in options and set(curated.result["name_only_ceiling"].values()) != {0.5}:
+            raise AssertionError(f"{name} chose a set that is not balanced")
+        print_row(title, name, None, f"{curated.result['questions']:,} questions; {_ratios(curated, build)}")
+        shutil.rmtree(curated.output)
     shutil.rmtree(build.output)
-    return curated
+
+
+def _ratios(curated: JobRun, build: JobRun) -> str:
+    ours, theirs = curated.measured, build.measured
+    return (
+        f"{ours.seconds / theirs.seconds:.2f}x the build's time, {ours.core_seconds / theirs.core_seconds:.2f}x its CPU"
+    )

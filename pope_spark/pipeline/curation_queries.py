@@ -1,32 +1,33 @@
 """The queries of `curate` before and after its choice: where `--hardest` cuts, and what the chosen set holds."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from pope_spark.arrays.batches import with_schema
 from pope_spark.arrays.spark_bridge import to_arrow
-from pope_spark.execution.counters import COUNTER_SCHEMA
+from pope_spark.execution.counters import COUNTER_SCHEMA, Counters
 from pope_spark.execution.dataset import ArrowDataset, union
-from pope_spark.kernels.curation import BENCHMARK_IMAGES, REMOVED_IMAGES, report_images
+from pope_spark.kernels.curation import BENCHMARK_IMAGES, report_images
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.rules.curation import hardest_count
+from pope_spark.rules.curation_request import WHOLE, Stratum, Tally
 
 #: The bins of the histogram for each unit of `context_score`. A power of two keeps the product exact.
 _BINS_PER_UNIT = 256
 
 
-def removed_and_benchmark_images(
-    probes: Iterable[ArrowDataset], removed: ImageSet, finds_benchmark: bool
-) -> tuple[list[str], list[str]]:
-    """Return the ids among the probes that are in `removed`, and those that are of the POPE benchmark."""
-    if not (removed.hashes or finds_benchmark):
-        return [], []
-    images = union(each.select("image") for each in probes)
-    found = images.map_batches(report_images, COUNTER_SCHEMA, removed=removed, finds_benchmark=finds_benchmark)
-    counters = found.sum_counters()
-    return counters.rows(REMOVED_IMAGES)["text"].to_pylist(), counters.rows(BENCHMARK_IMAGES)["text"].to_pylist()
+def images_among(probes: Iterable[ArrowDataset], sets: Sequence[ImageSet], finds_benchmark: bool) -> list[list[str]]:
+    """Return the ids of the probes' images that are in each set, and last those that are of the POPE benchmark."""
+    named = {str(number): images for number, images in enumerate(sets) if images.hashes}
+    counters = Counters.empty()
+    if named or finds_benchmark:
+        images = union(each.select("image") for each in probes)
+        found = images.map_batches(report_images, COUNTER_SCHEMA, sets=named, finds_benchmark=finds_benchmark)
+        counters = found.sum_counters()
+    return [counters.rows(name)["text"].to_pylist() for name in (*map(str, range(len(sets))), BENCHMARK_IMAGES)]
 
 
 def highest_easy_score(probes: DataFrame, strategy: str, pairs: int, fraction: float) -> float | None:
@@ -47,10 +48,25 @@ def question_counts(probes: DataFrame) -> pa.Table:
     return to_arrow(probes.groupBy(*probes.columns).agg(F.count("*").alias("questions")))
 
 
-def existence_questions(probes: DataFrame) -> list[tuple[str, str]]:
-    """Return each distinct (object, existence question) that still has the wording of its build."""
-    as_built = probes.where(F.col("claim").isNull() & F.col("template").isNull())
-    rows = to_arrow(as_built.select("object", "question").distinct())
+def label_counts(probes: ArrowDataset) -> pa.Table:
+    """Count the `questions` that each (strategy, split, subset, object, label) has. A missing column is null."""
+    columns = ["strategy", "split", "subset", "object", "label"]
+    counts = question_counts(probes.select(*filter(probes.schema.names.__contains__, columns)).to_spark())
+    return with_schema(counts, pa.schema(dict.fromkeys(columns, pa.string()) | {"questions": pa.int64()}))
+
+
+def tally_of(counts: pa.Table) -> Tally:
+    """Turn the table of `label_counts` into a tally."""
+    tally = Tally()
+    for strategy, split, subset, name, label, questions in zip(*counts.to_pydict().values(), strict=True):
+        tally.add(Stratum(strategy, split or WHOLE, subset or WHOLE), name, label, questions)
+    return tally
+
+
+def existence_questions(probes: DataFrame) -> list[tuple[str, str | None]]:
+    """Return each distinct (object, existence question). The question is None if a curation has reworded it."""
+    as_built = F.when(F.col("template").isNull(), F.col("question")).alias("question")
+    rows = to_arrow(probes.where(F.col("claim").isNull()).select("object", as_built).distinct())
     return list(zip(rows["object"].to_pylist(), rows["question"].to_pylist(), strict=True))
 
 

@@ -3,6 +3,8 @@
 from typing import Any, NotRequired, TypedDict
 
 from pope_spark.results.common import CommandResult
+from pope_spark.results.curate import Extension, LeftOutImages
+from pope_spark.results.export import HistoryStep
 
 
 class SourceFacts(TypedDict):
@@ -17,6 +19,13 @@ class CuratedFrom(TypedDict):
     probes_fingerprint: str | None
     #: False if that run had appends or removals, so that `verify` cannot compare `input_fingerprint`.
     has_one_input: bool
+    #: Earlier releases' runs lack the next three fields.
+    history: NotRequired[list[HistoryStep]]
+    left_out: NotRequired[LeftOutImages]
+    #: The hashes of the ids of `exclude_images`, in Base64, for each value of `match_images`.
+    excluded: NotRequired[dict[str, str]]
+    #: Present only after `extend`.
+    extends: NotRequired[Extension]
 
 
 class InputFacts(TypedDict):

@@ -13,6 +13,16 @@ class LeftOutImages(TypedDict):
     excluded_images: int
 
 
+class Extension(TypedDict):
+    """What became of the questions of the earlier release."""
+
+    run_id: str
+    probes_fingerprint: str | None
+    kept: int
+    #: By cause: the keys of `LeftOutImages`, and "contradicted".
+    dropped: dict[str, int]
+
+
 class CurateResult(CommandResult):
     run_id: str
     output: str
@@ -25,9 +35,12 @@ class CurateResult(CommandResult):
     strategies: dict[str, int]
     #: The questions by split, and then by strategy. It is empty if the source has no splits.
     splits: dict[str, dict[str, int]]
+    #: The questions by subset. It is empty if the source has no subsets.
+    subsets: dict[str, int]
     #: The ten objects with the most questions, and their numbers.
     commonest_objects: dict[str, int]
     #: By strategy, and under "all" for the whole set.
     name_only_ceiling: dict[str, float]
     left_out: LeftOutImages
+    extends: Extension | None
     probes_fingerprint: str | None

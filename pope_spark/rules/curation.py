@@ -1,45 +1,35 @@
-"""`curate`: a seeded greedy choice among a run's probes. `pipeline/curation.py` must choose the same.
+"""`curate` in plain Python. `pipeline/curation.py` must choose the same.
 
-The unit of choice is a *group*: a classic or balanced pair, or a matched group. Each has a seeded random *priority*.
-The strategies take turns in proportion to the mix, and within a strategy so do the splits. A turn takes the group with
-the lowest priority that repeats no claim about an image, and that keeps every object within the cap.
+1. Keep the groups of an earlier release, but for those whose image is left out or whose label is contradicted.
+2. The source's groups that pass the filters are the candidates. Repeats go to one strategy (`curation_repeats.py`).
+3. Count the candidates by cell, and give each cell a quota (`curation_quotas.py`).
+4. Take each cell's groups with the lowest *priority*, which is a seeded hash.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from heapq import heapify, heappop, heapreplace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import product
 
-from pope_spark.registry import CLASSIC, STRATEGIES
+from pope_spark.registry import CLASSIC
 from pope_spark.rules.benchmark_images import is_benchmark_image
+from pope_spark.rules.corrections import QuestionKey, question_key
+from pope_spark.rules.curation_quotas import allocate
+from pope_spark.rules.curation_repeats import arrival, race_speeds, races_by_cell, strategy_salt
+from pope_spark.rules.curation_request import ANY_NAME, WHOLE, Cell, Cells, Curation, Stratum, Tally, name_numbers
 from pope_spark.rules.draws import MASK, image_hash, mix, text_hash
-from pope_spark.rules.names import image_key
+from pope_spark.rules.names import image_key, name_key
 from pope_spark.rules.probes import Probe
+from pope_spark.rules.settings import Settings
+from pope_spark.rules.taxonomy import Taxonomy
 
-#: The one split of a run that was built without `--splits`.
-NO_SPLIT = ""
-#: Absorbs the rounding of a division by a fraction such as 0.35.
+#: The most cells to choose from. Where a wide vocabulary has more, they are sampled, which bounds the driver's work.
+MAX_CELLS = 1_500_000
+#: Absorbs the rounding of a product with a fraction such as 0.35.
 _TOLERANCE = 1e-6
 
-
-@dataclass(frozen=True)
-class Curation:
-    """Each field is the option of the same name, resolved: one that names a file holds the file's content."""
-
-    mix: Mapping[str, float]
-    size: int | None = None
-    max_per_object: int | None = None
-    hardest: float | None = None
-    templates: tuple[str, ...] = ()
-    exclude_images: tuple[str, ...] = ()
-    match_images: str = "exact"
-    keep_benchmark_images: bool = False
-    seed: int = 0
-
-
-def group_size(strategy: str) -> int:
-    return STRATEGIES[strategy].group_size
+#: The probes of each group, by its priority.
+Groups = dict[int, list[Probe]]
 
 
 def priority(seed: int, probe: Probe) -> int:
@@ -49,11 +39,7 @@ def priority(seed: int, probe: Probe) -> int:
         group = image_hash(probe.image) + mix(probe.slot)
     else:
         group = text_hash(probe.object) + mix(probe.pair)
-    return mix(group + mix(mix(seed) + text_hash(probe.strategy)) & MASK) >> 1
-
-
-def template_number(group_priority: int, templates: int) -> int:
-    return mix(group_priority) % templates
+    return mix(group + strategy_salt(seed, probe.strategy) & MASK) >> 1
 
 
 def hardest_count(pairs: int, fraction: float) -> int:
@@ -61,83 +47,139 @@ def hardest_count(pairs: int, fraction: float) -> int:
     return math.ceil(pairs * fraction - _TOLERANCE)
 
 
-def take_turns(
-    mix_of: Mapping[str, float], splits: Mapping[str, float], size: int | None, take: Callable[[str, str], bool]
-) -> str | None:
-    """Call `take(strategy, split)` for each turn, and return the strategy that ran out, or None once `size` is met.
-
-    `take` chooses a group, or returns False if none is left. The other splits then stand in for that one. A turn is
-    *due* at the smallest size whose share has room for its group, so a smaller set is the start of a larger one.
-    """
-    limit = math.inf if size is None else size + _TOLERANCE
-    sizes = {strategy: group_size(strategy) for strategy in mix_of}
-    turns = [(sizes[strategy] / fraction, strategy, 1) for strategy, fraction in mix_of.items()]
-    split_turns = {strategy: sorted((0.5 / each, split, 1) for split, each in splits.items()) for strategy in mix_of}
-    heapify(turns)
-
-    def take_from_next_split(strategy: str) -> bool:
-        waiting = split_turns[strategy]
-        while waiting:
-            _, split, number = waiting[0]
-            if take(strategy, split):
-                heapreplace(waiting, ((number + 0.5) / splits[split], split, number + 1))
-                return True
-            heappop(waiting)
-        return False
-
-    total = 0
-    while turns[0][0] <= limit:
-        _, strategy, number = turns[0]
-        if not take_from_next_split(strategy):
-            return strategy
-        total += sizes[strategy]
-        heapreplace(turns, ((number + 1) * sizes[strategy] / mix_of[strategy], strategy, number + 1))
-    # Every share has been rounded down to whole groups. Round up those that still fit.
-    for _, strategy, _ in sorted(turns):
-        if total + sizes[strategy] <= limit and take_from_next_split(strategy):
-            total += sizes[strategy]
-    return None
+def corrected_labels(settings: Settings) -> dict[QuestionKey, str]:
+    """Return the label that a build's `--corrections` give each question."""
+    taxonomy = Taxonomy(settings.synonyms, ())
+    rows = [(image, name, "", "", label) for image, name, label in settings.corrections]
+    return {
+        question_key(image, taxonomy.key(name), taxonomy.key(anchor), claim, settings.match_images): label
+        for image, name, anchor, claim, label in [*rows, *settings.claim_corrections]
+    }
 
 
-def curate(probes: Iterable[Probe], curation: Curation, splits: Mapping[str, float]) -> tuple[list[Probe], str | None]:
-    """Return the chosen probes, and the strategy that ran out, if one did."""
-    groups: dict[tuple[str, str, int], list[Probe]] = defaultdict(list)
-    scores: dict[str, list[float]] = defaultdict(list)
-    for probe in probes:
-        groups[probe.strategy, probe.split or NO_SPLIT, priority(curation.seed, probe)].append(probe)
-        if probe.label == "no" and probe.context_score is not None:
-            scores[probe.strategy].append(probe.context_score)
+def is_corrected(question: QuestionKey, label: str, corrections: Mapping[QuestionKey, str]) -> bool:
+    """Return whether a correction gives the question another label, or doubts an object of its claim."""
+    image, name, anchor, claim = question
+    assumed = [(image, each, "", "") for each in (name, anchor) if claim]
+    return corrections.get(question, label) != label or any(corrections.get(key, "yes") != "yes" for key in assumed)
+
+
+def curate(
+    probes: Sequence[Probe],
+    curation: Curation,
+    settings: Settings,
+    earlier: Iterable[Probe] = (),
+    passes_where: Callable[[Probe], bool] = lambda _: True,
+) -> list[Probe]:
+    """Return the probes of the curated run. `settings` are the source's, and `earlier` is the release to extend."""
     excluded = {image_key(image, curation.match_images) for image in curation.exclude_images}
 
     def is_allowed(probe: Probe) -> bool:
-        if curation.hardest is not None and probe.strategy in CLASSIC and probe.label == "no":
-            assert probe.context_score is not None
-            as_hard = sum(score >= probe.context_score for score in scores[probe.strategy])
-            if as_hard > hardest_count(len(scores[probe.strategy]), curation.hardest):
-                return False
-        if is_benchmark_image(probe.image) and not curation.keep_benchmark_images:
-            return False
-        return image_key(probe.image, curation.match_images) not in excluded
+        is_benchmark = is_benchmark_image(probe.image) and not curation.keep_benchmark_images
+        return not is_benchmark and image_key(probe.image, curation.match_images) not in excluded
 
-    waiting: dict[tuple[str, str], list[list[Probe]]] = defaultdict(list)
-    for (strategy, split, _), group in sorted(groups.items(), reverse=True):
-        if all(map(is_allowed, group)):
-            waiting[strategy, split].append(group)
-    chosen: list[Probe] = []
+    def stratum_of(probe: Probe) -> Stratum:
+        return Stratum(probe.strategy, probe.split or WHOLE, probe.subset or WHOLE)
 
-    def take(strategy: str, split: str) -> bool:
-        while waiting[strategy, split]:
-            group = waiting[strategy, split].pop()
-            repeats = not set(map(_claim, chosen)).isdisjoint(map(_claim, group))
-            most_asked = max(Counter(probe.object for probe in chosen + group).values())
-            if not repeats and most_asked <= (curation.max_per_object or math.inf):
-                chosen.extend(group)
-                return True
-        return False
+    kept = _groups(earlier, curation.seed, is_allowed, _still_true(probes, settings))
+    kept_probes, tally = [probe for group in kept.values() for probe in group], Tally()
+    for probe in kept_probes:
+        tally.add(stratum_of(probe), probe.object, probe.label)
 
-    return chosen, take_turns(curation.mix, splits, curation.size, take)
+    probes = [probe for probe in probes if probe.strategy in curation.strategies]
+    splits = settings.splits or {WHOLE: 1.0}
+    subsets = {*(probe.subset or WHOLE for probe in probes + kept_probes), *(curation.subsets or ())}
+    strata = [Stratum(*each) for each in product(curation.strategies, splits, sorted(subsets))]
+    numbers = name_numbers(Counter(name_key(probe.object) for probe in probes) + tally.by_name, curation)
+
+    def cell_of(group: list[Probe], has_names: bool = True) -> tuple[Stratum, int, int]:
+        names = {probe.label: numbers.get(name_key(probe.object), ANY_NAME) for probe in group if has_names}
+        return stratum_of(group[0]), names.get("yes", ANY_NAME), names.get("no", ANY_NAME)
+
+    candidates = _groups(probes, curation.seed, is_allowed, passes_where, _is_hard(probes, curation.hardest))
+    by_cell = races_by_cell(curation, len(probes))
+    racing = {number: cell_of(group, by_cell) for number, group in candidates.items()}
+    speeds = race_speeds(_counted(racing, strata), curation, splits, numbers if by_cell else None)
+    speed_of = {
+        number: speeds[stratum].by_names.get((yes, no), speeds[stratum].default)
+        for number, (stratum, yes, no) in racing.items()
+    }
+    candidates = _without_repeats(candidates, speed_of, kept, curation.seed)
+
+    cell_of_group = {number: cell_of(group) for number, group in candidates.items()}
+    cells = _counted(cell_of_group, strata)
+    quotas = Counter[tuple[Stratum, int, int]]()
+    for stratum, amounts in allocate(cells, curation, splits, tally, numbers).quotas.items():
+        quotas.update({(stratum, cell.yes, cell.no): n for cell, n in zip(cells[stratum], amounts, strict=True)})
+
+    chosen = []
+    for number in sorted(candidates):
+        if quotas[cell_of_group[number]]:
+            quotas[cell_of_group[number]] -= 1
+            chosen += candidates[number]
+    # A new build numbers its groups anew, so the added ones follow those that are kept.
+    first_pair = max((probe.pair + 1 for probe in kept_probes if probe.pair is not None), default=0)
+    return kept_probes + [each if each.pair is None else each._replace(pair=each.pair + first_pair) for each in chosen]
 
 
-def _claim(probe: Probe) -> tuple[str | None, ...]:
-    """Under a classic strategy the anchor is no part of the question."""
-    return probe.image, probe.object, probe.claim, probe.anchor if probe.claim else None
+def _question(probe: Probe, match: str = "exact") -> QuestionKey:
+    """Without a claim, the anchor is no part of the question."""
+    return question_key(probe.image, probe.object, probe.anchor if probe.claim else None, probe.claim, match)
+
+
+def _groups(probes: Iterable[Probe], seed: int, *tests: Callable[[Probe], bool]) -> Groups:
+    """Return the groups whose probes all pass every test."""
+    groups: Groups = defaultdict(list)
+    for probe in probes:
+        groups[priority(seed, probe)].append(probe)
+    return {number: group for number, group in groups.items() if all(test(each) for each in group for test in tests)}
+
+
+def _still_true(source: Iterable[Probe], settings: Settings) -> Callable[[Probe], bool]:
+    labels, corrections = {_question(probe): probe.label for probe in source}, corrected_labels(settings)
+    return lambda probe: (
+        labels.get(_question(probe), probe.label) == probe.label
+        and not is_corrected(_question(probe, settings.match_images), probe.label, corrections)
+    )
+
+
+def _is_hard(probes: Collection[Probe], fraction: float | None) -> Callable[[Probe], bool]:
+    def test(probe: Probe) -> bool:
+        if fraction is None or probe.strategy not in CLASSIC or probe.label == "yes":
+            return True
+        scores = [each.context_score or 0 for each in probes if (each.strategy, each.label) == (probe.strategy, "no")]
+        return sum(score >= (probe.context_score or 0) for score in scores) <= hardest_count(len(scores), fraction)
+
+    return test
+
+
+def _without_repeats(candidates: Groups, speeds: Mapping[int, float], kept: Groups, seed: int) -> Groups:
+    """Run the race in each image. A kept group has its questions from the start, and a kept pair its slot."""
+    asked = {_question(probe) for group in kept.values() for probe in group}
+    lost = {number for number, group in candidates.items() if number in kept and group[0].pair is None}
+    arrivals = sorted(
+        (arrival(seed, image, group[0].strategy, number, speeds[number]), number, image)
+        for number, group in candidates.items()
+        for image in {probe.image for probe in group}
+        if number not in lost
+    )
+    for _, number, image in arrivals:
+        questions = {_question(probe) for probe in candidates[number] if probe.image == image}
+        if asked.isdisjoint(questions):
+            asked |= questions
+        else:
+            lost.add(number)
+    return {number: group for number, group in candidates.items() if number not in lost}
+
+
+def _counted(cell_of_group: Mapping[int, tuple[Stratum, int, int]], strata: Iterable[Stratum]) -> Cells:
+    """Count the groups by cell. The strata draw groups at the same pace until they have met `MAX_CELLS` cells."""
+    priorities = defaultdict(list)
+    for number, cell in cell_of_group.items():
+        priorities[cell].append(number)
+    groups = Counter(stratum for stratum, _, _ in cell_of_group.values())
+    sample = sorted(priorities, key=lambda cell: float(min(priorities[cell])) * groups[cell[0]])[:MAX_CELLS]
+    cells: dict[Stratum, list[Cell]] = {stratum: [] for stratum in strata}
+    for stratum, yes, no in sorted(sample, key=lambda cell: min(priorities[cell])):
+        cells[stratum].append(Cell(yes, no, len(priorities[stratum, yes, no]), min(priorities[stratum, yes, no])))
+    return cells

@@ -17,9 +17,13 @@ DEFAULT_TEMPLATE = "Is there a {object} in the image?"
 WORDINGS = ("natural", "plain")
 
 _PLACEHOLDER = re.compile(r"\{(?:object)?\}")
-_LAST_ARTICLE = re.compile(r"(?<![\w'-])(an?) $", re.IGNORECASE)
-_LAST_VERB = re.compile(r"\b(is)((?: there)? )$", re.IGNORECASE)
-_DETERMINER = r"(?:an?\s+pair\s+of|an?|any|some)\s+"
+#: Any white space within a line, such as two spaces or a no-break space.
+_SPACE = r"[^\S\r\n]+"
+#: People also write "a/an" and "a(n)".
+_EITHER_ARTICLE = r"an? ?/ ?"
+_LAST_ARTICLE = re.compile(rf"(?<![\w'-])((?:{_EITHER_ARTICLE})?an?|a\(n\)){_SPACE}$", re.IGNORECASE)
+_LAST_VERB = re.compile(rf"\b(is)((?:{_SPACE}there)?{_SPACE})$", re.IGNORECASE)
+_DETERMINER = rf"(?:{_EITHER_ARTICLE})?(?:an?\s+pair\s+of|an?|a\(n\)|any|some)\s+"
 _FIRST_DETERMINER = re.compile(r"(?:an?|any|some) (?=.)", re.IGNORECASE)
 
 #: Ways to say a name, shortest first. A name moves down the list while its question is also another name's.

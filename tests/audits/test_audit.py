@@ -196,7 +196,7 @@ def test_a_run_its_export_and_the_engine_give_one_audit(annotations, tmp_path):
     labels = annotations(*((f"i{number}", rng.sample(names, 3)) for number in range(40)))
     tables = tmp_path / "tables"
     pope_spark.build(input=labels, output=tables, strategies=["popular", "balanced"], splits="train=0.7,test=0.3")
-    pope_spark.export(tables=tables, to="pope", output=tmp_path / "export")
+    pope_spark.export(tables=tables, to="pope", output=tmp_path / "export", split="all")
 
     stream_batches = audit_run(pope_spark.open_run(tables)) | {"warnings": []}
     assert stream_batches["strategies"]["popular"]["questions"] == 240

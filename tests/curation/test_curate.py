@@ -1,77 +1,81 @@
 """`curate`: its guarantees, checked on the stored rows, and its agreement with the plain rule."""
 
-import random
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pytest
 
 import pope_spark
 from pope_spark.errors import InputError
-from pope_spark.pipeline import curation as rounds
+from pope_spark.pipeline import curation_groups
 from pope_spark.rules import curation as rule
-from tests.support import boxed, files_in, probes_of, records_of, rows_of
-
-NAMES = ["person", "dog", "apple", "skis", "broccoli", "car", "kite", "fork", "cup", "bench", "oven", "vase"]
-SPLITS = {"train": 0.6, "test": 0.4}
-TEMPLATES = ["Does the picture show a {object}?", "Is there a {object} here?"]
-
-
-def scenes(count=120):
-    chance = random.Random(1)
-    return [
-        boxed(
-            f"{number}.jpg",
-            **{
-                name: chance.sample(range(5), chance.choice([1, 1, 2]))
-                for name in ["person", *chance.sample(NAMES[1:], chance.randint(2, 4))]
-            },
-        )
-        for number in range(count)
-    ]
-
-
-@pytest.fixture(scope="module")
-def source(sail, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("curation") / "all"
-    strategies = "random,popular,adversarial,balanced,count,position"
-    pope_spark.build(scenes(), folder, strategies=strategies, splits=SPLITS, difficulty=True, spark=sail.spark)
-    return folder
+from tests.curation.scenes import NAMES, TEMPLATES, by_the_rule, groups_in, rows_in, scenes, skews_in
+from tests.support import files_in, probes_of, records_of, rows_of
 
 
 @pytest.fixture
-def curate(sail, source, tmp_path):
-    return lambda **options: pope_spark.curate(tables=source, output=tmp_path / "set", spark=sail.spark, **options)
-
-
-def rows_in(folder):
-    return pope_spark.open_run(folder).arrow("probes").to_pylist()
-
-
-def groups_in(folder):
-    groups = defaultdict(list)
-    for row in rows_in(folder):
-        key = (row["image"], row["slot"]) if row["pair"] is None else (row["object"], row["pair"])
-        groups[row["strategy"], *key].append(row)
-    return groups
-
-
-def by_the_rule(source, **options):
-    return sorted(rule.curate(probes_of(source), rule.Curation(**options), SPLITS)[0], key=str)
+def small_tasks(monkeypatch):
+    """Make a small table take the ways of a large one."""
+    for name, value in {"ROWS_PER_TASK": 900, "BROADCAST_GROUPS": 0, "HISTOGRAM_BITS": 4}.items():
+        monkeypatch.setattr(curation_groups, name, value)
 
 
 @pytest.mark.parametrize(
     "options",
     [
         {"mix": {"random": 0.25, "adversarial": 0.25, "balanced": 0.3, "count": 0.1, "position": 0.1}, "size": 250},
-        {"mix": {"random": 0.5, "popular": 0.5}, "max_per_object": 30, "seed": 7, "exclude_images": ("3.jpg", "9.jpg")},
+        {"mix": {"random": 0.7, "popular": 0.3}, "size": {"train": 90, "test": 30}, "exclude_images": ("3.jpg",)},
+        {"mix": {"random": 0.5, "popular": 0.5}, "max_per_object": 30, "seed": 7},
         {"mix": {"adversarial": 0.7, "balanced": 0.3}, "hardest": 0.2},
+        {"balance": True, "max_per_object": 60},
     ],
 )
-def test_many_small_rounds_choose_what_the_rule_does(sail, source, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(rounds, "ROUND_ROWS", 200 if "size" in options else 600)
-    monkeypatch.setattr(rounds, "SMALLEST_WINDOW_ROWS", 30)
-    pope_spark.curate(tables=source, output=tmp_path / "set", spark=sail.spark, **options)
+def test_many_small_tasks_choose_what_the_rule_does(curate, source, tmp_path, small_tasks, options):
+    curate(**options)
     assert probes_of(tmp_path / "set") == by_the_rule(source, **options)
+
+
+def test_too_many_cells_are_sampled(curate, source, tmp_path, monkeypatch):
+    monkeypatch.setattr(rule, "MAX_CELLS", 120)
+    options = {"mix": {"random": 1}, "max_per_object": 20}
+    assert "only a sample" in curate(**options)["warnings"][0]
+    assert probes_of(tmp_path / "set") == by_the_rule(source, **options)
+
+
+def test_without_a_size_or_a_mix_only_repeats_are_left_out(curate, source, tmp_path):
+    def question(row):
+        return row["image"], row["object"], row["claim"], row["claim"] and row["anchor"]
+
+    curate()
+    chosen, asked = groups_in(tmp_path / "set"), Counter(map(question, rows_in(tmp_path / "set")))
+    assert set(asked.values()) == {1}
+    assert all(any(question(row) in asked for row in group) for group in groups_in(source).values())
+    assert {strategy for strategy, *_ in chosen} == {strategy for strategy, *_ in groups_in(source)}
+
+
+def test_without_a_mix_the_other_strategies_make_up_for_a_scarce_one(curate):
+    result = curate(size=600, where="strategy <> 'count' OR pair = 0 AND object = 'dog'")
+    assert result["questions"] == 600
+    assert result["strategies"]["count"] <= 4
+
+
+def test_balance_leaves_nothing_to_learn_from_the_name(cli, curate, tmp_path):
+    result = curate(size="train=160,test=100", mix="random=0.5,adversarial=0.3,balanced=0.2", balance=True)
+    assert result["splits"] == {
+        "train": {"random": 80, "adversarial": 48, "balanced": 32},
+        "test": {"random": 50, "adversarial": 30, "balanced": 20},
+    }
+    assert not skews_in(tmp_path / "set")
+    assert {len(group) for group in groups_in(tmp_path / "set").values()} == {2}
+    assert cli("audit", "--tables", tmp_path / "set", "--max-ceiling", 0.5).status == 0
+
+
+def test_where_keeps_a_group_only_if_all_its_questions_pass(curate, source, tmp_path):
+    curate(mix="random=1", where="object <> 'dog' AND split = 'train'")
+    assert groups_in(tmp_path / "set").keys() == {
+        key
+        for key, group in groups_in(source).items()
+        if key[0] == "random" and all(row["object"] != "dog" and row["split"] == "train" for row in group)
+    }
 
 
 def test_the_set_keeps_every_guarantee(curate, source, tmp_path):
@@ -120,7 +124,9 @@ def test_a_size_that_cannot_be_met_names_one_that_can(cli, curate, source, tmp_p
     failed = cli("curate", "--tables", source, "--output", tmp_path / "set", "--size", 800, "--mix", "random=1")
     assert failed.status == 2
     assert "asks for 800 questions, but these options allow 720" in failed.err
-    with pytest.raises(InputError, match=r"allow (\d+)\.\n.*repeat a question.*over `max_per_object`") as refusal:
+    with pytest.raises(
+        InputError, match=r"allow (\d+)\.\n.*repeat a question.*left over under `max_per_object`"
+    ) as refusal:
         curate(size=700, mix="random=0.5,popular=0.5", max_per_object=50)
     assert not (tmp_path / "set" / "probes").exists()
     allowed = int(str(refusal.value).split("allow ")[1].split(".")[0])
@@ -181,11 +187,18 @@ def test_a_source_with_appends_and_a_trimmed_namesake(sail, tmp_path):
         ({"mix": "random=0.5,popular=0.4"}, "add up to 1"),
         ({"mix": "random=0.5,random=0.5"}, "add up to 1"),
         ({"mix": "rondom=1"}, "add up to 1"),
-        ({"size": 10}, "leaves random less than one group"),
+        ({"size": 10, "mix": "random=0.1,popular=0.9"}, "leaves random less than one group"),
         ({"hardest": 0}, "would keep no pair"),
         ({"hardest": 0.5, "mix": "balanced=1"}, "the mix has none of them"),
         ({"templates": ["Is there a {object}?", "", "Is it there?"]}, "line 3: 'Is it there\\?' must hold"),
-        ({"max_per_object": 1}, "no set with every strategy"),
+        ({"templates": ["{object}" + "?" * 1000]}, "1,008 characters, and the limit is 1,000"),
+        ({"max_per_object": 1, "mix": "random=0.5,balanced=0.5"}, "no set with every strategy"),
+        ({"size": "train=10,train=20"}, "one for each split"),
+        ({"size": "tain=10"}, "has no split 'tain'. It has"),
+        ({"size": "train=100,test=900", "mix": "random=1"}, r"(?s)900 questions in test.*test=\d+,train=100"),
+        ({"subsets": "a=1"}, "has no subset 'a'. Build it with"),
+        ({"where": "licence = 'cc'"}, "cannot be evaluated"),
+        ({"where": "slot > 9"}, r"(?s)no set with any question.*dropped by `where`"),
         ({"exclude_images": ["images/0"]}, "none of its 1 ids"),
     ],
 )
@@ -199,7 +212,8 @@ def test_a_build_is_never_replaced(sail, source):
         pope_spark.curate(tables=source, output=source, spark=sail.spark)
 
 
-SMALL_SET = {"mix": {"adversarial": 0.6, "balanced": 0.2, "count": 0.2}, "size": 100, "hardest": 0.5}
+SMALL_SET = {"mix": {"adversarial": 0.6, "balanced": 0.2, "count": 0.2}, "size": 60, "hardest": 0.8}
+SMALL_SET["balance"] = True
 
 
 @pytest.fixture(scope="module")
@@ -213,7 +227,7 @@ def on_sail(sail, source):
 
 
 @pytest.mark.spark
-def test_spark_writes_the_same_rows(spark_engine, source, on_sail, tmp_path):
+def test_spark_writes_the_same_rows(spark_engine, source, on_sail, small_tasks, tmp_path):
     result = pope_spark.curate(
         tables=source, output=tmp_path / "set", templates=TEMPLATES, spark=spark_engine.spark, **SMALL_SET
     )
@@ -232,10 +246,25 @@ def test_into_a_catalog_and_out_of_it(spark_engine, source, on_sail, tmp_path):
             tables=source, output="catalog:curated", templates=TEMPLATES, spark=spark, **SMALL_SET
         )
         assert result["probes_fingerprint"] == on_sail["probes_fingerprint"]
-        pope_spark.curate(
-            tables="catalog:curated", output=tmp_path / "again", mix=SMALL_SET["mix"], size=100, spark=spark
-        )
+        pope_spark.curate(tables="catalog:curated", output=tmp_path / "again", spark=spark)
         columns = "probes", "image", "question", "label", "split", "template"
         assert rows_of(tmp_path / "again", *columns) == rows_of(on_sail["output"], *columns)
     finally:
         spark.sql("DROP SCHEMA curated CASCADE")
+
+
+def test_facts_are_curated_in_whole_groups_and_stay_unguessable(sail, tmp_path):
+    # Two predicates with opposite answers in each two images, about the same subject and three different anchors.
+    facts = [
+        {"image": f"{n}.jpg", "object": "person", "predicate": predicate, "anchor": anchor, "label": label}
+        for n in range(12)
+        for anchor in ("horse", "camel", "elephant")
+        for predicate, label in zip(("riding", "feeding"), ("yes", "no") if n % 2 else ("no", "yes"), strict=True)
+    ]
+    pope_spark.build(facts, tmp_path / "all", strategies="fact", spark=sail.spark)
+    options = {"tables": tmp_path / "all", "output": tmp_path / "set", "balance": True, "spark": sail.spark}
+    assert pope_spark.curate(size=42, **options)["strategies"] == {"fact": 40}
+    assert probes_of(tmp_path / "set") == by_the_rule(tmp_path / "all", size=42, balance=True)
+    assert pope_spark.curate(extend=tmp_path / "set", **options)["questions"] == len(facts)
+    audit = pope_spark.audit(tables=tmp_path / "set")["strategies"]["fact"]
+    assert (audit["question_only_ceiling"], audit["image_only_ceiling"], audit["duplicates"]) == (0.5, 0.5, 0)

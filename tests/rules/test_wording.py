@@ -60,6 +60,10 @@ def test_natural_wording_fits_the_name(name, phrase):
         ("Say if there is a {object}.", "trees", "Say if there are any trees."),
         ("This is a photo. Does it have a {object}?", "trees", "This is a photo. Does it have any trees?"),
         ("Can a camera see an {object}?", "dog", "Can a camera see a dog?"),
+        ("Is there a  {object}?", "apple", "Is there an apple?"),
+        ("Is there\xa0a\xa0{object}?", "trees", "Are there\xa0any trees?"),
+        ("Is there a/an {object}?", "broccoli", "Is there any broccoli?"),
+        ("Is there a(n) {object}?", "apple", "Is there an apple?"),
         ("A {object}: present?", "apple", "An apple: present?"),
         ("Do you see the {object}?", "aerosol_can", "Do you see the aerosol can?"),
         ("图中有{object}吗", "狗", "图中有狗吗"),
@@ -145,4 +149,5 @@ def test_the_object_is_read_back_from_a_question(text, words):
 
 def test_the_object_is_read_back_when_it_ends_or_starts_the_template():
     assert asked_object("Find an ice axe\nAnswer yes or no.", "Find a {}") == "ice axe"
+    assert asked_object("Find a/an ice axe", "Find a/an {}") == "ice axe"
     assert asked_object("An ice axe: present?", "A {}: present?") == "ice axe"

@@ -23,6 +23,7 @@ from pope_spark.options.kinds import (
     path,
     rows,
     side_file,
+    text,
 )
 from pope_spark.registry import STRATEGIES
 
@@ -35,6 +36,25 @@ def _mix(value: Any) -> dict[str, float]:
     return {name: given[name] for name in STRATEGIES if given.get(name)}
 
 
+def _size(value: Any) -> int | dict[str, int]:
+    def whole(size: Any) -> int:
+        return int(integer(2).convert(int(size) if isinstance(size, str) else size))
+
+    if not isinstance(value, Mapping) and "=" not in str(value):
+        return whole(value)
+    pairs = list(value.items()) if isinstance(value, Mapping) else [part.split("=") for part in value.split(",")]
+    sizes = {str(split).strip(): whole(size) for split, size in pairs}
+    if not sizes or len(sizes) < len(pairs):
+        raise ValueError
+    return dict(sorted(sizes.items()))
+
+
+def _subsets(value: Any) -> dict[str, float]:
+    return {name: fraction for name, fraction in sorted(named_fractions(value).items()) if fraction}
+
+
+_SIZE = Kind("a whole number from 2, or one for each split, such as train=200000,test=3000", _size, "N")
+_SUBSETS = Kind("fractions that add up to 1, such as coco=0.3,voc=0.7", _subsets, "A=X,B=Y")
 _MIX = Kind(
     f"fractions that add up to 1, such as random=0.6,balanced=0.4, for some of {', '.join(STRATEGIES)}", _mix, "A=X,B=Y"
 )
@@ -43,17 +63,34 @@ _MIX = Kind(
 class CurateOptions(RunChoice, ImageMatch, Registration, TextEncoding):
     """Choose a data set of a given size, mix and difficulty from a run's probes, and write it as a new run."""
 
-    main_options = ("tables", "output", "size", "mix", "max_per_object", "hardest", "templates")
+    main_options = ("tables", "output", "size", "mix", "balance", "max_per_object", "where", "extend", "templates")
 
     tables: TablesLike = option(RUN_FOLDER, TABLES_HELP)
     output: PathLike = option(path(), "the folder or `catalog:SCHEMA` for the curated run")
-    size: int | None = option(
-        integer(2), "the number of questions; if not given, as many as the other options allow", default=None
+    size: int | str | Mapping[str, int] | None = option(
+        _SIZE,
+        "the number of questions, or that of each split, as in train=200000,test=3000; if not given, as many as the "
+        "other options allow",
+        default=None,
     )
     mix: str | Mapping[str, float] | None = option(
         _MIX,
-        "each strategy's fraction of the questions; if not given, the run's strategies get equal parts",
+        "each strategy's fraction of the questions; if not given, they get equal parts as far as they last",
         default=None,
+    )
+    subsets: str | Mapping[str, float] | None = option(
+        _SUBSETS, "each subset's fraction of the questions, for a build with --stats-by", default=None
+    )
+    balance: bool = option(
+        SWITCH, 'make each name a "yes" as often as a "no", in each strategy and split', default=False
+    )
+    where: str | None = option(
+        text("SQL", "a condition in Spark SQL", str.strip),
+        "use only the groups whose questions all meet this condition on the columns of `probes`",
+        default=None,
+    )
+    extend: TablesLike | None = option(
+        RUN_FOLDER, "an earlier curated run, whose questions are kept and only added to", default=None
     )
     max_per_object: int | None = option(integer(1), "the most questions about one object", default=None)
     hardest: float | None = option(
@@ -71,7 +108,9 @@ class CurateOptions(RunChoice, ImageMatch, Registration, TextEncoding):
         SWITCH, "keep the 500 COCO images of the published POPE benchmark, which are otherwise left out", default=False
     )
     forget_removals: bool = option(
-        SWITCH, "allow again the images that `remove` took out of the folders that are read or written", default=False
+        SWITCH,
+        "allow again the images that `remove` took out, and those that the release of --extend excluded",
+        default=False,
     )
     seed: int = option(integer(0), "the random seed for the choice of questions and of templates", default=0)
 

@@ -3,25 +3,28 @@
 That module needs PySpark, so it is imported only once the request is checked and an engine has started.
 """
 
-from pope_spark.annotations.side_files.readers import read_image_lists
+from contextlib import ExitStack
+
 from pope_spark.commands.curate.options import CurateOptions
-from pope_spark.commands.curate.request import curation_from
+from pope_spark.commands.curate.request import request_from
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.run_choice import opened_run
 from pope_spark.files.location import Location
-from pope_spark.pipeline.image_lists import ImageLists
 from pope_spark.results.curate import CurateResult
 from pope_spark.storage.job import start_job
+from pope_spark.storage.run import folder_of
 
 
 @command(CurateOptions)
 def curate(options: CurateOptions) -> CurateResult:
-    output = Location.parse(options.output)
-    with opened_run(options.tables, options.run, options, [output]) as (source, options):
-        lists = [] if options.exclude_images is None else read_image_lists(options.exclude_images)
-        exclusions = ImageLists("--exclude-images", lists, options.match_images)
-        curation = curation_from(options, source, exclusions.ids)
-        with start_job(output, options, [source.folder], register=options.register) as job:
+    output, earlier = Location.parse(options.output), None
+    folders = [output, *(folder_of(each) for each in (options.tables, options.extend) if each is not None)]
+    with ExitStack() as stack:
+        source, options = stack.enter_context(opened_run(options.tables, options.run, options, folders))
+        if options.extend is not None:
+            earlier, options = stack.enter_context(opened_run(options.extend, None, options, folders))
+        request = request_from(options, source, earlier)
+        with start_job(output, options, [run.folder for run in request.runs], register=options.register) as job:
             from pope_spark.commands.curate.job import curate_run
 
-            return curate_run(job, source, curation, exclusions, options.forget_removals)
+            return curate_run(job, request)

@@ -1,7 +1,7 @@
 """The summary of `curate`."""
 
-from pope_spark.commands.shared.text import line, printable, table
-from pope_spark.results.curate import CurateResult, LeftOutImages
+from pope_spark.commands.shared.text import line, printable, some, table
+from pope_spark.results.curate import CurateResult, Extension, LeftOutImages
 
 
 def summarize(result: CurateResult) -> str:
@@ -16,18 +16,29 @@ def summarize(result: CurateResult) -> str:
     ]
     rows.append(["all", result["questions"], *(sum(counts.values()) for counts in splits.values()), ceilings["all"]])
     objects = (f"{name} {count / result['questions']:.1%}" for name, count in result["commonest_objects"].items())
+    subsets = [f"{name} {count / result['questions']:.1%}" for name, count in result["subsets"].items()]
     return "\n".join(
         [
             headline,
             line("Source", f"run {result['source_run']}"),
+            *_extension(result["extends"]),
             *_left_out(result["left_out"]),
             "",
             table(["strategy", "questions", *map(printable, splits), "name-only ceiling"], rows),
             "",
+            *([line("Subsets", some(subsets))] if subsets else []),
             line("Objects", ", ".join(objects)),
             line("Tables", result["output"]),
         ]
     )
+
+
+def _extension(earlier: Extension | None) -> list[str]:
+    if earlier is None:
+        return []
+    causes = ", ".join(f"{cause.replace('_', ' ')}: {count:,}" for cause, count in earlier["dropped"].items() if count)
+    dropped = f"{sum(earlier['dropped'].values()):,} dropped ({causes})" if causes else "none dropped"
+    return [line("Extends", f"run {earlier['run_id']}: {earlier['kept']:,} questions kept, {dropped}")]
 
 
 def _left_out(images: LeftOutImages) -> list[str]:
