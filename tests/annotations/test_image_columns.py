@@ -69,8 +69,10 @@ def test_every_type_gives_the_same_text_and_is_kept(engine, open_on, table_as):
 
 def test_a_pandas_category_under_where(engine, open_on, table_as):
     words = pa.array(["x"]).dictionary_encode()
-    path = table_as("parquet", pa.table({"image": ["a"], "object": words, "source": words}))
-    assert column(open_on(engine, path, wanted=["part"], where="source = 'x'"), "part") == {"a": ["x"]}
+    rows = pa.table({"image": ["a"], "object": words, "source": words, "seen": pa.array([0], pa.timestamp("ns"))})
+    for kind in ("parquet", "pandas"):
+        source = open_on(engine, table_as(kind, rows), kept=["source"], where="source = 'x' AND year(seen) < 2000")
+        assert column(source, "kept") == {"a": {"source": "x"}}
 
 
 def test_a_list_gives_several_values_and_a_record_none(sail, open_on, table_as):

@@ -59,7 +59,7 @@ def test_an_export_is_utf8_whatever_the_option_says(sail, tmp_path):
     )
     pope_spark.export(tmp_path / "t", "pope", tmp_path / "q")
     answers = write(tmp_path / "random.csv", "question_id,answer\n1,Yes\n2,Yes\n3,Yes\n4,Yes\n", "utf-16")
-    pooled = pope_spark.score(questions=tmp_path / "q", answers=answers, encoding="utf-16")["pooled"]
+    pooled = pope_spark.score(questions=tmp_path / "q", answers=answers, encoding="utf-16", trust_ids=True)["pooled"]
     assert (pooled["tp"], pooled["fp"]) == (2, 2)
 
 

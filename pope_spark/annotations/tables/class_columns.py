@@ -68,11 +68,13 @@ class ClassColumns(Decoder):
         super().__init__(header, options)
         self._image_columns = image_columns(header, options)
         self.fields = {**{role: (column,) for role, column in columns.items()}, **self._image_columns.fields}
+        self.check_columns(header.first, columns.values())
         self.added_types = self._image_columns.kept_type
         self._roles = [role for role in columns if role != "image"]
         self.classes = tuple(header.first.title(columns[role]) for role in self._roles)
         self._names = pa.array(self.classes)
-        codes = self._flag_codes(next(header.first.blocks(self.selection)))
+        block = next(header.first.blocks(self.selection), None)
+        codes = self._flag_codes(block) if block else np.zeros(0)
         self._has_zeros = bool(((codes > 0) & (codes < _FIRST_ONE)).any())
         self.negatives = "verified" if self._has_zeros and (codes == 0).any() else "unannotated"
         self.notes = (f"{len(self._roles):,} columns of 0 and 1 are classes",)

@@ -54,7 +54,9 @@ class Decoder(ABC):
         #: The columns that `records` returns besides those of `schema_for`, and the `titles` of its `VerdictColumns`.
         self.added_types: dict[str, pa.DataType] = {}
         self.titles: Mapping[str, str] = {}
-        self.where_types = {name: header.type_of((name,)) for name in referenced_columns(options.where, header.columns)}
+        self.where_types = {
+            name: header.sampled_type((name,)) for name in referenced_columns(options.where, header.columns)
+        }
 
     @abstractmethod
     def records(self, block: Block) -> dict[str, pa.Array]:

@@ -107,16 +107,24 @@ class Header:
         return _type_at(self.first.schema.field(path[0]).type, path[1:]) if isinstance(self.first, TypedRows) else None
 
     def type_of(self, path: FieldPath) -> pa.DataType:
-        """Return the declared type, or else the one that fits the first rows."""
+        """Return the field's own type if it has one, as in Parquet or pandas, and otherwise its `sampled_type`."""
         if (kind := self.declared_type(path)) is not None:
             return kind
+        if not (self.first.is_text or isinstance(self.first, RecordRows)):
+            block = next(self.first.blocks(FieldSelection({"": path})), None)
+            if block and not isinstance(cells := block.cells[""], list):
+                return cells.type
+        return self.sampled_type(path)
+
+    def sampled_type(self, path: FieldPath) -> pa.DataType:
+        """Return a plain type, which any engine has, that fits the first rows."""
+        if path[0] in self.partitions.types:
+            return self.partitions.types[path[0]]
         blocks = self.sample({"": path})
-        if self.decimal_comma is not None:
-            cells = pa.chunked_array([texts(block, "") for block in blocks], pa.string())
-            return text_type(cells.combine_chunks(), self.decimal_comma)
-        if blocks and not isinstance(self.first, RecordRows) and not isinstance(blocks[0].cells[""], list):
-            return blocks[0].cells[""].type
-        return json_type([value for block in blocks for value in block.values("")])
+        if self.decimal_comma is None:
+            return json_type([value for block in blocks for value in block.values("")])
+        cells = pa.chunked_array([texts(block, "") for block in blocks], pa.string())
+        return text_type(cells.combine_chunks(), self.decimal_comma)
 
     def shape_of(self, path: FieldPath) -> str:
         """Return "list", "record" or "value", by the field's type or else its first value."""

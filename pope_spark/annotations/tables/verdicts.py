@@ -36,8 +36,8 @@ class Kind(IntEnum):
 _WORDS = {
     **dict.fromkeys(("nan", "none", "null", "na", "n/a", "#n/a", "<na>"), Kind.MISSING),
     **dict.fromkeys(("unknown", "unsure", "uncertain", "ambiguous", "maybe", "?"), Kind.UNSURE),
-    **dict.fromkeys(("yes", "y", "true", "t", "present"), Kind.YES),
-    **dict.fromkeys(("no", "n", "false", "f", "absent"), Kind.NO),
+    **dict.fromkeys(("yes", "y", "true", "t", "present", "positive"), Kind.YES),
+    **dict.fromkeys(("no", "n", "false", "f", "absent", "negative"), Kind.NO),
 }
 _STATES = np.array(
     [{Kind.YES: PRESENT, Kind.ONE: PRESENT, Kind.NO: ABSENT, Kind.ZERO: ABSENT}.get(each, UNKNOWN) for each in Kind]
