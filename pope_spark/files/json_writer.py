@@ -36,14 +36,6 @@ def joined(*parts: Column | str) -> Column:
     return merged[0] if len(merged) == 1 else pc.binary_join_element_wise(*merged, "")
 
 
-def write_json_lines(file: BinaryIO, **fields: Column) -> None:
-    """Write one JSON object for each row, with the fields in the order given."""
-    parts: list[Column | str] = []
-    for name, column in fields.items():
-        parts += [f'{", " if parts else "{"}"{name}": ', *json_parts(column)]
-    write_texts(file, joined(*parts, "}\n"))
-
-
 def write_texts(file: BinaryIO, texts: Column) -> None:
     """Write a column's strings end to end."""
     file.write(_text_bytes(_contiguous(texts)))
