@@ -84,16 +84,18 @@ def test_bad_data_sets(sail, tmp_path):
 
 
 def test_a_folder_of_splits_with_numbered_classes(sail, tmp_path):
-    for split, objects in (("train", [{"label": 1}]), ("test", [])):
+    for split, objects in (("train", [{"label": 1}]), ("test", [{"label": 0}])):
         (tmp_path / "in" / split).mkdir(parents=True)
         write_jsonl(tmp_path / "in" / split / "metadata.jsonl", [{"file_name": "a.png", "objects": objects}])
     job = {"input": tmp_path / "in", "output": tmp_path / "out", "spark": sail.spark}
     with pytest.raises(InputError, match="the classes are numbers"):
         pope_spark.build(**job)
-    pope_spark.build(**job, categories=["dog", "cat"], strategies="balanced")
-    assert rows_of(tmp_path / "out", "probes", "image", "object", "label") == [
-        ("test/a.png", "cat", "no"),
-        ("train/a.png", "cat", "yes"),
+    pope_spark.build(**job, categories=["dog", "cat"], strategies="random", pairs_per_image=1)
+    assert rows_of(tmp_path / "out", "probes", "image", "object", "label", "split") == [
+        ("test/a.png", "cat", "no", "test"),
+        ("test/a.png", "dog", "yes", "test"),
+        ("train/a.png", "cat", "yes", "train"),
+        ("train/a.png", "dog", "no", "train"),
     ]
 
 
@@ -126,7 +128,12 @@ def test_the_hugging_face_export_scores_and_ask_and_review_find_the_images(built
     assert str(tmp_path) not in (tmp_path / "out/README.md").read_text()
     answers = [{"question_id": row["question_id"], "answer": "yes"} for row in rows]
     scores = {"scores": tmp_path / "scores"}
-    assert pope_spark.score(questions=tmp_path / "out", answers=answers, model="m", **scores)["pooled"]["tp"] == 9
+    assert (
+        pope_spark.score(questions=tmp_path / "out", answers=answers, model="m", trust_ids=True, **scores)["pooled"][
+            "tp"
+        ]
+        == 9
+    )
     pope_spark.review(output=tmp_path / "review.html", image_root=built["image_root"], **scores)
     assert (tmp_path / "review.html").read_text().count("data:image/png") == 3
     pope_spark.ask(model="m", output=tmp_path / "requests", batch=True, **built)
