@@ -9,7 +9,7 @@ from moto.server import ThreadedMotoServer
 from pyarrow.fs import S3FileSystem
 
 import pope_spark
-from pope_spark.errors import InputError
+from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.exports import destination
 from pope_spark.exports.formats.pope import PopeWriter
 from pope_spark.files.atomic_write import publish
@@ -221,3 +221,20 @@ def test_tasks_write_shards_to_an_object_store(export, bucket, sail):
     export("parquet", output=str(remote), shard_rows=500, overwrite=True)
     uploaded = {file.path.removeprefix("/shards/"): file.open().read() for file in remote.walk()}
     assert uploaded == contents(export("parquet", shard_rows=500))
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_rows": 500}])
+def test_a_source_that_is_vacuumed_meanwhile_is_worth_a_retry(annotations, sail, tmp_path, monkeypatch, options):
+    tables, job = tmp_path / "tables", {"strategies": "random", "spark": sail.spark}
+    pope_spark.build(annotations, tables, **job)
+
+    def replace_the_run(*_):
+        pope_spark.build(annotations, tables, seed=1, **job)
+        pope_spark.vacuum(tables=tables, keep_days=0)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(destination, "check_outside_tables", replace_the_run)
+        with pytest.raises(PopeSparkError, match="vacuumed while it was being read") as error:
+            pope_spark.export(tables, "sft", tmp_path / "out", **options)
+    assert not isinstance(error.value, InputError)
+    assert pope_spark.export(tables, "sft", tmp_path / "out", **options)["questions"] == 360
