@@ -21,6 +21,7 @@ from pope_spark.rules.benchmark_images import BENCHMARK_STEMS
 #: The counter of the probes about each of `BENCHMARK_STEMS`, whether they are left out or kept.
 BENCHMARK_IMAGES = "benchmark images"
 _STEMS = pa.array(sorted(BENCHMARK_STEMS))
+_HAS_A_NUMBER = "|".join(sorted(filter(str.isdigit, BENCHMARK_STEMS)))
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,11 @@ def _benchmark_stems(images: pa.Array) -> Array:
     """Return the index in `_STEMS` of each id's stem, or -1."""
     encoded = images.dictionary_encode()
     stems = np.full(len(encoded.dictionary), -1)
-    # Stems are slow to compute, and all of the benchmark's are padded with at least six zeros.
-    padded = np.flatnonzero(pc.match_substring(encoded.dictionary, "000000").to_numpy(zero_copy_only=False))
-    stems[padded] = pc.index_in(image_keys(encoded.dictionary.take(padded), "stem"), _STEMS).fill_null(-1).to_numpy()
+    # Stems are slow to compute, so only the ids that hold one of the numbers get one.
+    suspects = np.flatnonzero(
+        pc.match_substring_regex(encoded.dictionary, _HAS_A_NUMBER).to_numpy(zero_copy_only=False)
+    )
+    stems[suspects] = (
+        pc.index_in(image_keys(encoded.dictionary.take(suspects), "stem"), _STEMS).fill_null(-1).to_numpy()
+    )
     return np.asarray(stems[encoded.indices.to_numpy()])

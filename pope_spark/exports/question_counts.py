@@ -7,6 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pope_spark.files.json_writer import joined
+
 #: Stands for the split of an export that has none.
 NO_SPLIT = ""
 TRAIN = "train"
@@ -20,12 +22,11 @@ class QuestionCounts:
         self._splits, self._strategies = splits, strategies
         self._cells = _CELLS.empty_table()
 
-    def add(self, questions: pa.Table) -> None:
-        """Count rows with a strategy, an object and a label. Each is one question, unless it has an `amount`."""
-        names = questions.column_names
-        amounts = questions["amount"] if "amount" in names else 1
-        columns = {name: questions[name] if name in names else pa.repeat(NO_SPLIT, len(questions)) for name in _KEYS}
-        columns |= {label: pc.if_else(pc.equal(questions["label"], label), amounts, 0) for label in ("yes", "no")}
+    def add(self, strategy: str, cells: pa.Table) -> None:
+        """Count one strategy's questions, given as the rows of `tally`."""
+        splits = cells["split"] if "split" in cells.column_names else pa.repeat(NO_SPLIT, len(cells))
+        columns = {"split": splits, "strategy": pa.repeat(strategy, len(cells)), "object": cells["object"]}
+        columns |= {label: pc.if_else(pc.equal(cells["label"], label), cells["amount"], 0) for label in ("yes", "no")}
         self._cells = _summed(pa.concat_tables([self._cells, pa.table(columns, _CELLS)]), _KEYS)
 
     @property
@@ -64,6 +65,19 @@ class QuestionCounts:
         for name, value in values.items():
             cells = cells.filter(pc.equal(cells[name], value))
         return cells
+
+
+def tally(questions: pa.Table, by: str) -> pa.Table:
+    """Return the `amount` of questions for each `object`, `label` and, if they have that column, value of `by`.
+
+    A name in a subset counts as a name of its own, as in `audit`: opposite skews in two subsets must not cancel.
+    """
+    keys = [name for name in (by, "object", "label", "subset") if name in questions.column_names]
+    counts = questions.group_by(keys, use_threads=False).aggregate([([], "count_all")])
+    columns = {name: counts[name].cast(pa.string()) for name in keys}
+    if "subset" in columns:
+        columns["object"] = joined(columns["object"], " (", columns.pop("subset"), ")")
+    return pa.table(columns | {"amount": counts["count_all"]})
 
 
 def _summed(cells: pa.Table, keys: list[str]) -> pa.Table:

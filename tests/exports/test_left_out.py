@@ -120,6 +120,17 @@ def test_the_card_of_a_twice_curated_run_tells_of_every_step(coco, sail, tmp_pat
     assert "No list was given" not in card
 
 
+def test_the_card_names_the_release_that_was_extended(coco, sail, tmp_path):
+    job = {"tables": coco, "mix": "random=1", "spark": sail.spark}
+    earlier = pope_spark.curate(output=tmp_path / "first", size=40, **job)["run_id"]
+    pope_spark.curate(output=tmp_path / "second", size=80, extend=tmp_path / "first", **job)
+    pope_spark.export(tmp_path / "second", "sft", tmp_path / "out")
+    card = card_of(tmp_path / "out")
+    assert f"extended the earlier release `{earlier}`: it kept 40 of its questions, and dropped 0" in card
+    assert blocks_of(card)[-1]["extends"]["run"] == earlier
+    assert str(tmp_path) not in card
+
+
 @SHARDED
 def test_a_removal_holds_for_an_earlier_run(coco, records, sail, tmp_path, options):
     folder = shutil.copytree(coco, tmp_path / "tables")

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pope_spark
+from tests.exports.test_left_out import blocks_of, card_of
 from tests.exports.test_shards import lines_of, shards_of
 
 KEPT = ["url", "is_public", "taken", "seen", "price", "quality"]
@@ -86,6 +87,15 @@ def test_vlmevalkit_has_them_and_none_is_a_formula(export, described):
     with (export("vlmevalkit") / "coco_POPE.tsv").open(newline="", encoding="utf-8") as file:
         rows = {row["image_path"]: row for row in csv.DictReader(file, delimiter="\t")}
     assert [rows["im 01"][name] for name in ("subset", "url", "taken")] == ["b", ' ="é\\1"', "2020-01-02"]
+
+
+@pytest.mark.parametrize("options", [{}, {"shard_rows": 200}])
+def test_the_cards_ceiling_knows_the_subset_as_the_audits_does(export, options):
+    folder = export("sft", **options)
+    details = blocks_of(card_of(folder))[0]["random"]
+    audited = pope_spark.audit(questions=folder)["strategies"]["random"]
+    assert details["name_only_ceiling"] == round(audited["name_only_ceiling"], 4)
+    assert {name[-4:] for name in details["most_skewed_names"]} <= {" (a)", " (b)"}
 
 
 def test_popes_statistics_add_the_subsets_up(export, scenes):

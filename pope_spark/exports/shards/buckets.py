@@ -17,6 +17,7 @@ from pope_spark.arrays.parquet import dictionary_encoded
 from pope_spark.arrays.ragged import Array
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_batch
 from pope_spark.exports.probe_filter import ProbeFilter
+from pope_spark.exports.question_counts import tally
 from pope_spark.exports.selection import group_hashes, whole_groups, without_repeated_questions
 from pope_spark.kernels.hashes import U64, salted
 from pope_spark.registry import MATCHING
@@ -25,8 +26,8 @@ from pope_spark.storage.tables import PROBES
 #: The column by which rows are repartitioned.
 BUCKET = "_bucket"
 BUCKET_SIZES = "bucket sizes"
-#: The columns that `count_questions` reads.
-COUNTED_COLUMNS = (BUCKET, "strategy", "object", "pair", "label")
+#: The columns that `count_questions` reads. Only some runs have the last.
+COUNTED_COLUMNS = (BUCKET, "strategy", "object", "pair", "label", "subset")
 
 
 def questions_of(strategy: str, label: str) -> str:
@@ -105,13 +106,12 @@ def count_questions(batches: Batches, buckets: Buckets) -> Iterator[pa.RecordBat
     if probes is None:
         return
     questions, bucket = whole_groups(probes), probes[BUCKET][0].as_py()
-    keys = ["strategy", "label", "object"]
-    cells = pa.table(questions).group_by(keys, use_threads=False).aggregate([([], "count_all")])
-    strategies, labels, objects = (cells[name].combine_chunks().cast(pa.string()) for name in keys)
-    names = list(map(questions_of, strategies.to_pylist(), labels.to_pylist()))
-    splits = np.full(len(cells), buckets.split_number(bucket))
-    amounts = cells["count_all"].to_numpy()
-    yield batch_of(COUNTER_SCHEMA, {"counter": names, "key": splits, "text": objects, "amount": amounts})
+    cells = tally(pa.table(questions), "strategy").to_pydict()
+    names = list(map(questions_of, cells["strategy"], cells["label"]))
+    splits = [buckets.split_number(bucket)] * len(names)
+    yield batch_of(
+        COUNTER_SCHEMA, {"counter": names, "key": splits, "text": cells["object"], "amount": cells["amount"]}
+    )
     yield counter_batch(COUNTER_SCHEMA, BUCKET_SIZES, np.array([bucket]), pa.array([""]), np.array([len(questions)]))
     counters = TaskCounters()
     counters.add("incomplete_group", len(probes) - len(questions))

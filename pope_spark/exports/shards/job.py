@@ -161,21 +161,15 @@ def _shuffle(
 
 def _count(shuffled: ArrowDataset, selection: Selection, buckets: Buckets) -> tuple[QuestionCounts, Array]:
     """Return the counts of the export, and the number of questions in each bucket."""
-    narrow = shuffled.select(*kernels.COUNTED_COLUMNS)
+    narrow = shuffled.select(*(name for name in kernels.COUNTED_COLUMNS if name in shuffled.schema.names))
     counters = narrow.map_batches(kernels.count_questions, COUNTER_SCHEMA, buckets=buckets).sum_counters()
     selection.counters += counters
     counts = QuestionCounts(selection.splits, selection.strategies)
     for strategy in selection.strategies:
         for label in ("yes", "no"):
             rows = counters.rows(kernels.questions_of(strategy, label))
-            cells = {
-                "split": pa.array(buckets.splits).take(rows["key"]),
-                "object": rows["text"],
-                "amount": rows["amount"],
-            }
-            counts.add(
-                pa.table(cells | {"strategy": pa.repeat(strategy, len(rows)), "label": pa.repeat(label, len(rows))})
-            )
+            cells = {"split": pa.array(buckets.splits).take(rows["key"]), "label": pa.repeat(label, len(rows))}
+            counts.add(strategy, pa.table(cells | {"object": rows["text"], "amount": rows["amount"]}))
     return counts, counters.by_id(kernels.BUCKET_SIZES, len(buckets))
 
 
