@@ -45,6 +45,11 @@ def through_the_engine(monkeypatch):
     return seen
 
 
+def with_images(datasets):
+    """The readers number an input's columns."""
+    return [columns for columns in datasets if {"image", "_input_0"} & set(columns)]
+
+
 def parquet_inputs(folder, count):
     records = records_of(**IMAGES)
     for number in range(count):
@@ -58,13 +63,13 @@ def test_a_parquet_build_stays_on_the_fast_path(engine, inputs, through_the_engi
     result = pope_spark.build(files, tmp_path / "out", spark=engine.spark, writer="files")
     assert result["counts"]["probes"] == {"random": 24, "popular": 24, "adversarial": 24}
     assert through_the_engine, "counters must have been collected"
-    assert not [columns for columns in through_the_engine if "image" in columns]
+    assert not with_images(through_the_engine)
 
 
 def test_a_filter_leaves_the_fast_path_visibly(sail, through_the_engine, tmp_path):
     files = parquet_inputs(tmp_path, 1)
     pope_spark.build(files, tmp_path / "out", spark=sail.spark, writer="files", where="image != 'x'")
-    assert [columns for columns in through_the_engine if "image" in columns]
+    assert with_images(through_the_engine)
 
 
 def test_a_union_matches_columns_by_name_and_fills_the_missing(engine, tmp_path):
