@@ -6,6 +6,7 @@ from pathlib import Path
 import pope_spark
 from benchmarks.catalogs import registered_tables
 from benchmarks.curation import curation
+from benchmarks.notebook import notebook_views
 from benchmarks.runner import JobRun, Runner, print_row
 from benchmarks.standalone import standalone
 
@@ -220,6 +221,7 @@ SUITES: dict[str, Suite] = {
     "facts": facts,
     "after-a-build": verify_and_export,
     "curate": curation,
+    "notebook": notebook_views,
     "growth-sail": growth("sail"),
     "growth-spark": growth("spark"),
     "shapes": shapes,

@@ -118,6 +118,13 @@ def _sourced(images: int, first: int) -> Iterator[pa.Table]:
         yield table.append_column("site", sites.take(rng.integers(len(sites), size=table.num_rows)))
 
 
+def _unordered(images: int, first: int) -> Iterator[pa.Table]:
+    """Yield the narrow workload with random ids, so that no file's range of ids rules an image out."""
+    rng = np.random.default_rng([5, first])
+    for table in _uniform(NARROW, images, first):
+        yield table.set_column(0, "image", pa.array([f"{n:016x}.jpg" for n in rng.integers(2**63, size=len(table))]))
+
+
 def _facts(facts: int, first: int) -> Iterator[pa.Table]:
     """Yield so many facts, in images of eight. All are about a person, one of 80 anchors, and 16 predicates."""
     anchors, predicates = (pa.array([f"{kind} {n}" for n in range(80)]) for kind in ("object", "doing"))
@@ -148,6 +155,7 @@ SHAPES: dict[str, Callable[[int, int], Iterator[pa.Table]]] = {
     "giants": _giants,
     "boxed": _boxed,
     "sourced": _sourced,
+    "unordered": _unordered,
     "facts": _facts,
     "split-rows": _split,
     "one-file": lambda images, first: iter([pa.concat_tables(_uniform(NARROW, images, first))]),

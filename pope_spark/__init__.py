@@ -11,7 +11,7 @@ from pope_spark.errors import GateError, InputError, PopeSparkError
 from pope_spark.version import __version__
 
 # Imported on first use, so that `--help` and the executors load no heavy library. Editors read `__init__.pyi`.
-_MODULE_OF = {"open_run": "storage.run", "open_scores": "commands.open_scores"}
+_MODULE_OF = {"open_run": "notebook.run", "open_scores": "commands.open_scores"}
 _PUBLIC_MODULES = ("results", "sampling")
 
 __all__ = ["GateError", "InputError", "PopeSparkError", "__version__", *_MODULE_OF, *_COMMANDS]

@@ -11,8 +11,8 @@ from pope_spark.commands.open_scores import open_scores as open_scores
 from pope_spark.errors import GateError as GateError
 from pope_spark.errors import InputError as InputError
 from pope_spark.errors import PopeSparkError as PopeSparkError
+from pope_spark.notebook.run import open_run as open_run
 from pope_spark.options.kinds import PathLike, RowsLike, TablesLike
-from pope_spark.storage.run import open_run as open_run
 from pope_spark.version import __version__ as __version__
 
 def examples(
@@ -22,7 +22,7 @@ def examples(
 
 def build(
     input: RowsLike | None = ...,
-    output: PathLike = ...,
+    output: PathLike | None = ...,
     *,
     template: str = ...,
     keep_columns: str | Sequence[str] | None = ...,
@@ -233,8 +233,12 @@ def curate(
     *,
     tables: TablesLike,
     output: PathLike,
-    size: int | None = ...,
+    size: int | str | Mapping[str, int] | None = ...,
     mix: str | Mapping[str, float] | None = ...,
+    subsets: str | Mapping[str, float] | None = ...,
+    balance: bool = ...,
+    where: str | None = ...,
+    extend: TablesLike | None = ...,
     max_per_object: int | None = ...,
     hardest: float | None = ...,
     templates: PathLike | Sequence[str] | None = ...,

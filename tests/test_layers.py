@@ -36,6 +36,7 @@ LAYERS = [
     "captions",
     "audits",
     "reports",
+    "notebook",
     "commands",
     "cli",
 ]

@@ -20,8 +20,8 @@ from pope_spark.commands.open_scores import open_scores as open_scores
 from pope_spark.errors import GateError as GateError
 from pope_spark.errors import InputError as InputError
 from pope_spark.errors import PopeSparkError as PopeSparkError
+from pope_spark.notebook.run import open_run as open_run
 from pope_spark.options.kinds import PathLike, RowsLike, TablesLike
-from pope_spark.storage.run import open_run as open_run
 from pope_spark.version import __version__ as __version__
 """
 

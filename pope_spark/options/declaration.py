@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from pope_spark.errors import InputError
-from pope_spark.options.kinds import SESSION, SWITCH, Kind
+from pope_spark.options.kinds import SESSION, SWITCH, ExplainedValueError, Kind
 
 Group = TypeVar("Group", bound="Options")
 
@@ -24,6 +25,8 @@ class Option:
     is_required: bool
     #: Whether Python takes it by position.
     is_positional: bool
+    #: Whether Python may leave it out, although the command line requires it.
+    is_optional_in_python: bool = False
 
     @property
     def key(self) -> str:
@@ -49,17 +52,29 @@ class Option:
         """Return the converted value, or raise ValueError with a phrase that can follow the option's name."""
         try:
             return self.kind.convert(value)
+        except ExplainedValueError:
+            raise
         except (TypeError, ValueError):
             raise ValueError(f"must be {self.kind.wanted}, not {value!r:.200}") from None
 
 
-def option(kind: Kind, help: str, *, default: Any = MISSING, kw_only: bool = True, required: bool = False) -> Any:
+def option(
+    kind: Kind,
+    help: str,
+    *,
+    default: Any = MISSING,
+    kw_only: bool = True,
+    required: bool = False,
+    optional_in_python: bool = False,
+) -> Any:
     """Declare an option as a field of a group.
 
     `kind` checks and converts its value. `kw_only=False` lets Python pass it by position. `required=True` is for an
-    option that is needed but has a default, because it follows an optional positional one.
+    option that is needed but has a default, because it follows an optional positional one. With
+    `optional_in_python`, only the command line needs it.
     """
-    return field(default=default, kw_only=kw_only, metadata={"kind": kind, "help": help, "required": required})
+    metadata = {"kind": kind, "help": help, "required": required, "optional_in_python": optional_in_python}
+    return field(default=default, kw_only=kw_only, metadata=metadata)
 
 
 @dataclass_transform(field_specifiers=(option,), frozen_default=True, kw_only_default=True)
@@ -84,7 +99,7 @@ class Options:
             try:
                 is_empty_choice = each.kind.choices and isinstance(value, str) and not value
                 is_unset = value is None or (is_empty_choice and each.default is None)
-                if is_unset and each.is_required:
+                if is_unset and each.is_required and not each.is_optional_in_python:
                     raise ValueError(f"is needed: {each.help}")
                 object.__setattr__(self, each.name, each.default if is_unset else each.checked(value))
             except ValueError as error:
@@ -109,6 +124,12 @@ class Options:
 
     def was_given(self, name: str) -> bool:
         return name in vars(self).get("_given", ())
+
+    def with_values(self, **values: Any) -> Self:
+        """Return a copy with these values, unchecked. `dataclasses.replace` would forget which options were given."""
+        changed = copy(self)
+        vars(changed).update(values)
+        return changed
 
     def part(self, group: type[Group]) -> Group:
         """Return one group's options alone, to store them or send them to executors."""
@@ -142,9 +163,11 @@ class Options:
                 each = ungrouped.pop(name, None)
                 if each is None:  # a class variable, or a field that a subclass declares again
                     continue
-                kind, help, required = each.metadata.values()
+                kind, help, required, optional_in_python = each.metadata.values()
                 is_required = required or each.default is MISSING
-                declared = Option(each.name, kind, help, each.default, each.type, is_required, not each.kw_only)
+                declared = Option(
+                    each.name, kind, help, each.default, each.type, is_required, not each.kw_only, optional_in_python
+                )
                 groups.setdefault(vars(group)["title"], []).append(declared)
         return dict(sorted(groups.items(), key=lambda group: group[0] != "Options"))
 

@@ -24,9 +24,24 @@ class OpenRun(Protocol):
     def record(self) -> Mapping[str, Any]: ...
 
 
+@dataclass(frozen=True)
+class BuiltRun:
+    """The run that a result of `build` or `curate` names. As a path, it is that run's folder."""
+
+    output: str
+    run_id: str
+
+    def __fspath__(self) -> str:
+        return self.output
+
+
+class ExplainedValueError(ValueError):
+    """Why a value is refused, as a phrase that can follow the option's name."""
+
+
 PathLike: TypeAlias = str | os.PathLike[str]
 RowsLike: TypeAlias = PathLike | Frame | Mapping[Any, Any] | Iterable[Any]
-TablesLike: TypeAlias = PathLike | OpenRun
+TablesLike: TypeAlias = PathLike | OpenRun | Mapping[str, Any]
 
 
 class Paths(list[str]):
@@ -152,6 +167,22 @@ def _session(value: Any) -> Any:
     return value
 
 
+def _run(value: Any) -> Any:
+    if hasattr(type(value), "columns"):
+        raise ExplainedValueError(
+            "takes a run, not a DataFrame: give its folder, or what `build`, `curate` or `open_run` returned. "
+            "To keep only some of a run's probes, give their condition to `curate` as `where`"
+        )
+    if not isinstance(value, Mapping):
+        return value if isinstance(value, BuiltRun) or hasattr(value, "record") else os.fspath(value)
+    if not {"output", "run_id"} <= value.keys():
+        raise ExplainedValueError("takes the result of `build`, `stats` or `curate`, and this dict names no run")
+    is_dry_run = value.get("dry_run") and not value.get("unchanged")
+    if is_dry_run or value.get("passed") is False or not value["run_id"]:
+        raise ExplainedValueError("is the result of a build that committed nothing, so it has no run to open")
+    return BuiltRun(value["output"], value["run_id"])
+
+
 def _is_boolean(value: object) -> bool:
     return type(value).__name__ in ("bool", "bool_")  # NumPy's too
 
@@ -164,8 +195,6 @@ def _require(condition: object) -> None:
 SWITCH = Kind("true or false", _switch, "")
 ENCODING = Kind("the name of a text encoding, such as cp1252, gbk or utf-16", _codec, "NAME")
 SESSION = Kind("a SparkSession", _session, "")
-RUN_FOLDER = Kind(
-    "a path or a run", lambda value: value if hasattr(value, "record") else os.fspath(value), "DIR", is_path=True
-)
+RUN_FOLDER = Kind("a path or a run", _run, "DIR", is_path=True)
 MAX_CHANGE = number("a fraction from 0 to 1, such as 0.1", 1, or_equal=True)
 FRACTION = number("a fraction from 0 to below 1, such as 0.01", 1)

@@ -111,6 +111,15 @@ def plural_of(name: str) -> str:
     return next(pattern.sub(ending, head) for pattern, ending in _PLURALS if pattern.search(head)) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a number with its noun, which is given in the singular.
+
+    >>> counted(1, "image"), counted(1200, "image")
+    ('1 image', '1,200 images')
+    """
+    return f"{count:,} {noun if count == 1 else plural_of(noun)}"
+
+
 def _head(name: str) -> str:
     """Return the name's head noun in lower case, or "" for a short abbreviation."""
     if " " in name:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import pyarrow as pa
 
+from pope_spark.arrays.parquet_filter import Where
 from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset
@@ -175,12 +176,16 @@ class BackendTable(ABC):
         """Return a version as a DataFrame of the given session, or of the active one."""
 
     @abstractmethod
-    def batches(self, version: int, schema: pa.Schema, partition: str | None) -> Iterator[pa.RecordBatch]:
-        """Stream a version, or one partition of it, to the driver. The batches have the columns of `schema`."""
+    def batches(self, version: int, schema: pa.Schema, where: Where) -> Iterator[pa.RecordBatch]:
+        """Stream the rows of a version that fit `where` to the driver. The batches have the columns of `schema`."""
+
+    @abstractmethod
+    def first_images(self, version: int, where: Where, count: int, salt: int) -> list[str]:
+        """Return the first distinct images of the rows that fit `where`, in the order of `xxhash64(image) ^ salt`."""
 
     def latest_batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Stream the latest version, which includes what other people have committed."""
-        return self.batches(self.latest(), chosen_columns(self.table.name, self.table.schema, columns), None)
+        return self.batches(self.latest(), chosen_columns(self.table.name, self.table.schema, columns), {})
 
     # Writing.
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import html
-from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pyarrow as pa
 
 from pope_spark.arrays.parquet import dictionary_encoded
+from pope_spark.arrays.parquet_filter import Where
 from pope_spark.engines.choice import active_session, should_spark_open
 from pope_spark.errors import InputError
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.files.location import Location
 from pope_spark.options.groups.engine import EngineOptions
-from pope_spark.options.kinds import PathLike, TablesLike
+from pope_spark.options.kinds import RUN_FOLDER, BuiltRun, PathLike, TablesLike
 from pope_spark.progress import log
+from pope_spark.rules.draws import mix
+from pope_spark.rules.splits import ALL_SPLITS
 from pope_spark.storage.backend import Backend, BackendTable, Commit
 from pope_spark.storage.deltars.backend import DeltaRsBackend
 from pope_spark.storage.history import History, history_since
@@ -41,6 +44,11 @@ class Run:
         self.metadata = record
         self.id = record.run_id
 
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        """Return the same run as an instance of this class."""
+        return run if isinstance(run, cls) else cls(run._backend, run.metadata, run._is_last)
+
     @property
     def record(self) -> dict[str, Any]:
         """The run's row of `runs`."""
@@ -49,34 +57,47 @@ class Run:
     def __repr__(self) -> str:
         return f"<run {self.id} of {self.folder}: {', '.join(self.metadata.table_versions)}>"
 
-    def _repr_html_(self) -> str:
-        counts = self.metadata.counts
-        rows = {
-            "folder": self.folder,
-            "finished": self.metadata.finished_at,
-            "images": f"{counts['images']:,}",
-            "objects": f"{counts['objects']:,}",
-        }
-        rows |= {f"{strategy} probes": f"{count:,}" for strategy, count in counts.get("probes", {}).items()}
-        rows["tables"] = ", ".join(sorted(self.metadata.table_versions))
-        cells = "".join(
-            f"<tr><th>{html.escape(name)}</th><td>{html.escape(str(value))}</td></tr>" for name, value in rows.items()
-        )
-        return f"<table><caption>Run {html.escape(self.id)}</caption>{cells}</table>"
+    def pandas(
+        self,
+        table: str,
+        columns: Sequence[str] | None = None,
+        strategy: str | None = None,
+        *,
+        image: str | Iterable[str] | None = None,
+        split: str | None = None,
+    ) -> pd.DataFrame:
+        """Return what `arrow` returns, as a pandas DataFrame."""
+        return self.arrow(table, columns, strategy, image=image, split=split).to_pandas()
 
-    def pandas(self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None) -> pd.DataFrame:
-        """Return a whole table as a pandas DataFrame, optionally only some columns or one strategy's probes."""
-        return self.arrow(table, columns, strategy).to_pandas()
-
-    def arrow(self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None) -> pa.Table:
-        """Return a whole table as an Arrow table, optionally only some columns or one strategy's probes."""
-        return pa.Table.from_batches(self.batches(table, columns, strategy), self._schema(table, columns))
+    def arrow(
+        self,
+        table: str,
+        columns: Sequence[str] | None = None,
+        strategy: str | None = None,
+        *,
+        image: str | Iterable[str] | None = None,
+        split: str | None = None,
+    ) -> pa.Table:
+        """Return a table as Arrow, optionally only some columns, and the rows of a strategy, some images or a split."""
+        batches = self.batches(table, columns, strategy, image=image, split=split)
+        return pa.Table.from_batches(batches, self._schema(table, columns))
 
     def batches(
-        self, table: str, columns: Sequence[str] | None = None, strategy: str | None = None
+        self,
+        table: str,
+        columns: Sequence[str] | None = None,
+        strategy: str | None = None,
+        *,
+        image: str | Iterable[str] | None = None,
+        split: str | None = None,
     ) -> Iterator[pa.RecordBatch]:
-        """Stream a table as Arrow batches, in no fixed order."""
-        return self._batches(table, self._schema(table, columns), strategy)
+        """Stream what `arrow` returns, as batches in no fixed order."""
+        where = {name: [value] for name, value in (("strategy", strategy), ("split", split)) if value is not None}
+        if image is not None:
+            where["image"] = image_ids(image)
+        if split == ALL_SPLITS:
+            del where["split"]
+        return self._batches(table, self._schema(table, columns), where)
 
     def dataframe(self, table: str, spark: SparkSession | None = None) -> DataFrame:
         """Return a table as a DataFrame of the given session, or of the active one."""
@@ -87,12 +108,17 @@ class Run:
         """Return whether all the run's data files still exist and are complete."""
         return all(readable_version(self, table) is not None for table in self.metadata.table_versions)
 
-    def _batches(self, table: str, schema: pa.Schema, strategy: str | None) -> Iterator[pa.RecordBatch]:
-        if strategy is not None and not self._table(table).partition:
-            raise InputError(f"The table {table} has no strategy to filter by.")
-        if strategy not in (None, *(built := self.metadata.probes)):
-            raise InputError(f"Run {self.id} has no strategy {strategy!r}. It has {', '.join(built)}.")
-        return stored_table(self, table).batches(self._version(table), schema, strategy)
+    def _batches(self, table: str, schema: pa.Schema, where: Where) -> Iterator[pa.RecordBatch]:
+        self._check_filter(table, where)
+        return stored_table(self, table).batches(self._version(table), schema, where)
+
+    def _check_filter(self, table: str, where: Where) -> None:
+        if unknown := set(where) - set(self._table(table).schema.names):
+            raise InputError(f"The table {table} has no {min(unknown)} to filter by.")
+        for column, known in (("strategy", self.metadata.probes), ("split", self.metadata.settings.splits)):
+            for value in where.get(column, ()):
+                if value not in list(known):
+                    raise InputError(f"Run {self.id} has no {column} {value!r}. It has {', '.join(known) or 'none'}.")
 
     def _table(self, name: str) -> Table:
         if name not in self.metadata.table_versions:
@@ -114,13 +140,17 @@ class Run:
         return required_version(self, table)
 
 
-def open_run(tables: TablesLike, run: str | None = None, spark: SparkSession | None = None) -> Run:
-    """Open the last finished run of a build, or the one with the id `run`.
-
-    A catalog, or a path that only Spark can open, is read through `spark`, or through the active session.
-    """
+def find_run(tables: TablesLike, run: str | None = None, spark: SparkSession | None = None) -> Run:
+    """Open a run without starting an engine. The arguments are those of `pope_spark.open_run`."""
+    try:
+        tables = RUN_FOLDER.convert(tables)
+    except ValueError as error:
+        raise InputError(f"`tables` {error}.") from None
+    except TypeError:
+        raise InputError(f"`tables` must be {RUN_FOLDER.wanted}, not {tables!r:.200}.") from None
     if isinstance(tables, Run):
         return tables if run is None else run_at(tables._backend, run)
+    run = run or run_id_of(tables)
     location = folder_of(tables)
     if not should_spark_open(location / RUNS.name, EngineOptions(spark=spark)):
         return run_at(DeltaRsBackend(location), run)
@@ -147,6 +177,22 @@ def stored_table(run: Run, table: str) -> BackendTable:
 
 def folder_of(tables: TablesLike) -> Location:
     return tables.folder if isinstance(tables, Run) else Location.parse(cast(PathLike, tables))
+
+
+def run_id_of(tables: TablesLike) -> str | None:
+    """Return the id of the run, if `tables` was the result of a command."""
+    return tables.run_id if isinstance(tables, BuiltRun) else None
+
+
+def image_ids(given: Any) -> list[str]:
+    """Return a user's id, or several, as distinct texts. A whole number stands for its digits."""
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        given = given.to_pylist()
+    ids = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
+    for each in ids:
+        if not isinstance(each, str | Integral):
+            raise InputError(f"`image` must be an image's id or a list of ids, not {each!r:.200}.")
+    return list(dict.fromkeys(map(str, ids)))
 
 
 def require_runs(backend: Backend, newest: int | None = None) -> list[RunRecord]:
@@ -196,10 +242,22 @@ def changed_by(table: BackendTable, commit: Commit) -> str:
     return f"{table}: someone else's commit {commit.version} ({commit.operation}) changed its rows after the last run"
 
 
+def rows_where(run: Run, table: str, columns: Sequence[str], where: Where) -> pa.Table:
+    """Return some columns of the rows that fit `where`."""
+    schema = run._schema(table, columns)
+    return pa.Table.from_batches(run._batches(table, schema, where), schema)
+
+
+def sample_images(run: Run, table: str, where: Where, count: int, seed: int) -> list[str]:
+    """Return a seeded sample of the images of the rows that fit `where`. It does not depend on the table's files."""
+    run._check_filter(table, where)
+    return stored_table(run, table).first_images(run._version(table), where, count, salt=mix(seed) - 2**63)
+
+
 def probe_batches(run: Run, strategy: str, coded: Collection[str]) -> Iterator[pa.RecordBatch]:
     """Stream one strategy's probes, with the `coded` columns as dictionary arrays, which is how Parquet holds them."""
     schema = dictionary_encoded(run._schema("probes", None), list(coded))
-    return run._batches("probes", schema, strategy)
+    return run._batches("probes", schema, {"strategy": [strategy]})
 
 
 def dataset_of(run: Run, table: str, execution: ExecutionContext, strategy: str | None = None) -> ArrowDataset:

@@ -1,6 +1,7 @@
 """Frames, dicts and lists give what the same file gives."""
 
 import itertools
+import re
 import shutil
 
 import nbformat
@@ -123,14 +124,21 @@ def test_open_scores_leaves_out_a_half_written_score(run, tmp_path):
     assert scores.arrow("metrics", ["accuracy"]).to_pydict() == {"accuracy": [0.5] * 4}
 
 
-def test_the_tour_runs_in_a_real_kernel(tmp_path):
-    shutil.copy(ROOT / "examples" / "annotations.jsonl", tmp_path)
+def test_the_tour_runs_in_a_real_kernel(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "examples" / "draw_pictures.py", tmp_path)
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", 4)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    shown = "".join(output.get("data", {}).get("text/html", "") + output.get("text", "") for output in outputs)
-    assert '<progress value="1.000">' in shown
-    assert "<caption>Run " in shown
-    assert "always yes: mean F1 0.667" in shown
-    chart = outputs[-1]["data"]["application/vnd.plotly.v1+json"]
-    assert [bars["name"] for bars in chart["data"]] == ["always yes", "sees the common"]
+    assert '<progress value="1.000">' in "".join(output.get("data", {}).get("text/html", "") for output in outputs)
+    values = [output["data"] for output in outputs if output["output_type"] == "execute_result"]
+    _, built, sample, boats, one, explained, scores, report = values
+    assert "Images   60 read" in built["text/plain"]
+    assert f"Tables   {temporary}/pope-spark-" in built["text/html"]
+    assert [each["text/html"].count("<img ") for each in (sample, boats, one)] == [4, 4, 1]
+    assert explained["text/html"].count("<td>adversarial</td>") == 2
+    assert re.search(r"always yes.*(66\.7|66\.67|0\.667)", scores["text/plain"])
+    assert report["text/html"].startswith("<iframe")
+    assert len(report["text/plain"]) < 200
+    assert not list(temporary.glob("pope-spark-*"))  # the tables went with the kernel

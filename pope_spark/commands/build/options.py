@@ -9,11 +9,22 @@ from pope_spark.options.declaration import flag, option
 from pope_spark.options.groups.engine import Registration
 from pope_spark.options.groups.runs import Restore
 from pope_spark.options.groups.sampling import KeptColumns, ProbeOptions
-from pope_spark.options.kinds import MAX_CHANGE, RUN_FOLDER, SWITCH, TablesLike, text
+from pope_spark.options.kinds import MAX_CHANGE, RUN_FOLDER, SWITCH, PathLike, TablesLike, path, text
 from pope_spark.registry import STRATEGIES
 
 
-class BuildOptions(ProbeOptions, KeptColumns, StatsOptions, Registration, Restore, title="Earlier runs"):
+class _Output(StatsOptions):
+    output: PathLike | None = option(  # type: ignore[assignment]
+        path(),
+        "the folder, or `catalog:SCHEMA`, to write to; in Python, a temporary folder if not given",
+        default=None,
+        kw_only=False,
+        required=True,
+        optional_in_python=True,
+    )
+
+
+class BuildOptions(ProbeOptions, KeptColumns, _Output, Registration, Restore, title="Earlier runs"):
     """Compute statistics from annotations and write probes."""
 
     main_options = ("input", "output", "strategies", "pairs_per_image", "num_images", "seed", "append")
@@ -41,6 +52,17 @@ class BuildOptions(ProbeOptions, KeptColumns, StatsOptions, Registration, Restor
     dry_run: bool = option(SWITCH, "do everything but commit, and leave the output as it is", default=False)
 
     def problems(self) -> Iterator[str]:
+        if self.output is None:
+            lasting = {
+                "--append": self.append,
+                "--register": self.register,
+                "--writer delta-spark": self.writer == "delta-spark",
+            }
+            yield from (
+                f"{name} needs --output, since it cannot work in a new temporary folder."
+                for name in lasting
+                if lasting[name]
+            )
         for name in ("replace", "restore", "allow_empty"):
             if getattr(self, name) and not self.append:
                 yield f"{flag(name)} needs --append."

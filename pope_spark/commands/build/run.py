@@ -6,20 +6,24 @@ That module needs PySpark, so it is imported only once the options are checked a
 from pope_spark.commands.build.base_run import base_run
 from pope_spark.commands.build.job import start_build, with_correction_files
 from pope_spark.commands.build.options import BuildOptions
+from pope_spark.commands.build.temporary_output import with_an_output
 from pope_spark.commands.shared.public import command
 from pope_spark.results import BuildResult
-from pope_spark.storage.run import folder_of, open_run
+from pope_spark.storage.run import find_run, folder_of
 
 
 @command(BuildOptions)
 def build(options: BuildOptions) -> BuildResult:
     also_reads = [folder_of(options.stats_from)] if options.stats_from else []
-    with start_build("build", options, also_reads, options.dry_run, options.register) as job:
+    with (
+        with_an_output(options) as options,
+        start_build("build", options, also_reads, options.dry_run, options.register) as job,
+    ):
         from pope_spark.commands.build import run_kinds
         from pope_spark.commands.build.gate import Allowance
         from pope_spark.commands.build.reading import WholeInput
 
-        stats_from = open_run(options.stats_from, options.run, job.engine.spark) if options.stats_from else None
+        stats_from = find_run(options.stats_from, options.run, job.engine.spark) if options.stats_from else None
         limits = Allowance(options.max_change, options.allow_empty)
         if options.append and job.last_run:
             base = base_run(job, stats_from, options.restore, may_add_synonyms=options.replace)

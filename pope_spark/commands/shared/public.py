@@ -6,10 +6,11 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
+from pope_spark.commands.shared.displayed import DisplayedResult
 from pope_spark.commands.shared.keywords import in_keywords, paths_in
 from pope_spark.errors import GateError, PopeSparkError
 from pope_spark.external_errors import explained_failures, without_secrets
@@ -27,6 +28,7 @@ Result = TypeVar("Result", bound=CommandResult)
 class _Call:
     """One running command, as the log sees it."""
 
+    command: str
     #: Rewrites a message for the caller.
     reword: Callable[[str], str]
     warnings: list[str] = field(default_factory=list)
@@ -43,17 +45,17 @@ def command(
 
     The public function checks its keywords, applies `encoding`, adds `warnings` to the result, and names keywords
     instead of flags in its errors and logs. The command line calls its attribute `with_flags`, which keeps the flags.
+    The result is a `DisplayedResult`.
     """
     options: Any = declared
 
     def publish(run: Callable[[CommandOptions], Result]) -> Callable[Keywords, Result]:
         def call(reword: Callable[[str], str], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Result:
-            with _running(_Call(reword)) as warnings, explained_failures():
+            with _running(_Call(run.__name__, reword)) as warnings, explained_failures():
                 chosen = options.of(*arguments, **keywords)
                 with using_encoding(getattr(chosen, "encoding", None)):
                     result = run(chosen)
-            result["warnings"] = warnings
-            return result
+            return cast(Result, DisplayedResult({**result, "warnings": warnings}, run.__name__))
 
         def with_flags(**keywords: Any) -> Result:
             return call(str, (), keywords)
@@ -86,7 +88,7 @@ def _running(call: _Call) -> Iterator[list[str]]:
     except PopeSparkError as error:
         error.args = (call.reword(str(error)),)
         if isinstance(error, GateError) and error.result:
-            error.result = {**error.result, "warnings": call.warnings}
+            error.result = DisplayedResult({**error.result, "warnings": call.warnings}, call.command)
         raise
     finally:
         _running_calls.remove(call)
@@ -103,7 +105,9 @@ def _signature(options: type[Options]) -> inspect.Signature:
         )
         for each in options.declared()
     ]
-    return inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
+    by_name = {parameter.name: parameter for parameter in parameters}
+    positional = [by_name.pop(each.name) for each in fields(options) if not each.kw_only]  # type: ignore[arg-type]
+    return inspect.Signature([*positional, *by_name.values()])
 
 
 def _docstring(options: type[Options]) -> str:

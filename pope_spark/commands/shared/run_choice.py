@@ -12,7 +12,7 @@ from pope_spark.options.groups.engine import EngineOptions
 from pope_spark.options.kinds import TablesLike
 from pope_spark.storage.backend import Backend
 from pope_spark.storage.deltars.backend import DeltaRsBackend
-from pope_spark.storage.run import Run, backend_of, folder_of, run_at
+from pope_spark.storage.run import Run, backend_of, folder_of, run_at, run_id_of
 from pope_spark.storage.spark.backend import spark_backend
 from pope_spark.storage.tables import RUNS
 
@@ -47,12 +47,13 @@ def opened_run(
 ) -> Iterator[tuple[Run, OptionsT]]:
     """Like `opened_backend`, but yield the run with the id `run`.
 
-    If `run` is None, that is `tables` itself if it is a `Run`, and otherwise the latest run.
+    If `run` is None, that is `tables` itself if it is a `Run`, the run that a result names, or else the latest run.
     """
     with opened_backend(tables, options, reads) as (backend, options):
         if isinstance(tables, Run) and run is None:
             yield tables, options
             return
+        run = run or run_id_of(tables)
         opened = run_at(backend, run)
         try:
             yield opened, options

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from pope_spark.rules.english import plural_of
+from pope_spark.rules.english import counted as counted
 
 _EXAMPLES = 5
 
@@ -31,15 +31,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def line(title: str, text: str) -> str:
     """Format one line of a summary, with its title in the margin."""
     return f"{title:<9}{printable(text)}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a number with its noun, which is given in the singular.
-
-    >>> counted(1, "image"), counted(1200, "image")
-    ('1 image', '1,200 images')
-    """
-    return f"{count:,} {noun if count == 1 else plural_of(noun)}"
 
 
 def some(items: Iterable[str]) -> str:

@@ -93,7 +93,8 @@ def _open(location: Location, table: Table, schema: pa.Schema, stack: ExitStack)
         schema,
         write_batch_size=65_536,
         store_schema=False,
-        write_statistics=False,
+        # Filters skip row groups by these. Delta's log gets none, since it would keep a removed image's id for good.
+        write_statistics=[name for name in ("image", "split") if name in schema.names],
         dictionary_pagesize_limit=16 << 20,
         use_dictionary=in_dictionary if table.name in (PROBES.name, COOCCURRENCE.name) else True,
         column_encoding=dict.fromkeys(as_steps, "DELTA_BINARY_PACKED") or None,

@@ -12,12 +12,12 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from deltalake import DeltaTable, Schema
 from deltalake.transaction import AddAction, RemoveAction
 
-from pope_spark.arrays.batches import with_schema
+from pope_spark.arrays.batches import CODED_ROWS, with_schema
 from pope_spark.arrays.parquet import read_parquet
+from pope_spark.arrays.parquet_filter import Where, fits, read_matching
 from pope_spark.arrays.spark_bridge import to_frame
 from pope_spark.engines import Engine
 from pope_spark.errors import InputError
@@ -29,6 +29,7 @@ from pope_spark.files.delta_tables import open_table, scan
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
 from pope_spark.files.rows.typed_rows import open_parquet
+from pope_spark.kernels.image_sample import IMAGES, first_images
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.storage import workspace
 from pope_spark.storage.backend import (
@@ -165,14 +166,17 @@ class DeltaRsTable(BackendTable):
                 raise _damaged(file, f"it has {file.location.info().size:,} bytes, of {file.size:,}")
         return next((file.location.name for file in files if not file.location.exists()), None)
 
-    def batches(self, version: int, schema: pa.Schema, partition: str | None) -> Iterator[pa.RecordBatch]:
+    def batches(self, version: int, schema: pa.Schema, where: Where) -> Iterator[pa.RecordBatch]:
         if not self._at(version).is_plain:
-            where = {str(self.table.partition): partition} if partition else None
             yield from scanned_rows(self.location, open_table(self.location, version), schema, where)
             return
+        stored = {column: values for column, values in where.items() if column != self.table.partition}
         for file in self.files(version):
-            if partition in (None, file.partition):
-                yield from _read_file(file, schema, self.table)
+            if file.partition in where.get(str(self.table.partition), [file.partition]):
+                yield from _read_file(file, schema, self.table, stored)
+
+    def first_images(self, version: int, where: Where, count: int, salt: int) -> list[str]:
+        return first_images(self.batches(version, IMAGES, where), count, salt)
 
     def latest_batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         snapshot = open_table(self.location)
@@ -188,12 +192,13 @@ class DeltaRsTable(BackendTable):
                 return files_as_frame(engine, self.table, self.files(version))
             if (frame := engine.read_delta(self.location, version)) is not None:
                 return frame
-            rows = pa.Table.from_batches(self.batches(version, self.table.schema, None), self.table.schema)
+            rows = pa.Table.from_batches(self.batches(version, self.table.schema, {}), self.table.schema)
             return cast("DataFrame", to_frame(spark, rows))
 
     def read(self, version: int, execution: ExecutionContext, partition: str | None = None) -> ArrowDataset:
         if not self._at(version).is_plain:
-            return execution.from_batches(self.batches(version, self.table.schema, partition), self.table.schema)
+            where = {} if partition is None else {str(self.table.partition): [partition]}
+            return execution.from_batches(self.batches(version, self.table.schema, where), self.table.schema)
         files = [file for file in self.files(version) if partition in (None, file.partition)]
         return execution.scan_parquet(
             reader_of(self.table),
@@ -275,13 +280,12 @@ class DeltaRsTable(BackendTable):
 
 
 def scanned_rows(
-    location: Location, snapshot: DeltaTable, schema: pa.Schema, where: Mapping[str, str] | None = None
+    location: Location, snapshot: DeltaTable, schema: pa.Schema, where: Where | None = None
 ) -> Iterator[pa.RecordBatch]:
     """Read one of our tables through Delta's own reader. Columns that an earlier release lacked are null."""
     for batch in scan(location, snapshot, [each.name for each in snapshot.schema().fields]):
-        for column, value in (where or {}).items():
-            batch = batch.filter(pc.equal(batch[column], value))
-        yield with_schema(batch, schema)
+        if set(where or ()) <= set(batch.schema.names):
+            yield with_schema(batch.filter(fits(batch, where)) if where else batch, schema)
 
 
 def files_as_frame(engine: Engine, table: Table, files: Sequence[DataFile]) -> DataFrame:
@@ -328,9 +332,14 @@ def _naming_damage(file: DataFile) -> Iterator[None]:
         raise _damaged(file, cause_of(error)) from error
 
 
-def _read_file(file: DataFile, schema: pa.Schema, table: Table) -> Iterator[pa.RecordBatch]:
+def _read_file(file: DataFile, schema: pa.Schema, table: Table, where: Where) -> Iterator[pa.RecordBatch]:
+    constants = rewrites.split_of(table, file).constants
+    rows = CODED_ROWS if schema == IMAGES else _BATCH_ROWS  # each batch of a row group repeats the dictionary of ids
     with file.location.open() as source, _naming_damage(file):
-        yield from read_parquet(source, schema, _BATCH_ROWS, constants=rewrites.split_of(table, file).constants)
+        if where:
+            yield from read_matching(source, schema, where, constants)
+        else:
+            yield from read_parquet(source, schema, rows, constants=constants)
 
 
 def _remove(file: Location) -> None:

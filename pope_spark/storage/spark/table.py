@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pyarrow as pa
 
 from pope_spark.arrays.batches import with_schema
+from pope_spark.arrays.parquet_filter import Where
 from pope_spark.arrays.spark_bridge import to_arrow, to_frame
 from pope_spark.engines.apache_spark import ignore_if_refused, session_settings
 from pope_spark.engines.spark_files import is_delta_path, list_files, quote_identifier, quote_literal, stream_batches
@@ -170,11 +171,22 @@ class SparkTable(BackendTable):
             raise InputError(f"{self}: {file[0]} is damaged. Restore it, or build again without --append.")
         return file[0] if file else None
 
-    def batches(self, version: int, schema: pa.Schema, partition: str | None) -> Iterator[pa.RecordBatch]:
-        rows = self.dataframe(version, None)
-        rows = rows if partition is None else rows.where(rows[str(self.table.partition)] == partition)
-        for batch in stream_batches(rows.selectExpr(*map(quote_identifier, schema.names))):
+    def batches(self, version: int, schema: pa.Schema, where: Where) -> Iterator[pa.RecordBatch]:
+        for batch in stream_batches(self._rows(version, where).selectExpr(*map(quote_identifier, schema.names))):
             yield with_schema(batch, schema)
+
+    def first_images(self, version: int, where: Where, count: int, salt: int) -> list[str]:
+        images = self._rows(version, where).select("image").distinct()
+        ordered = images.selectExpr("image", f"xxhash64(image) ^ CAST({salt:d} AS BIGINT) AS key").orderBy(
+            "key", "image"
+        )
+        return [row["image"] for row in ordered.limit(count).collect()]
+
+    def _rows(self, version: int, where: Where) -> DataFrame:
+        rows = self.dataframe(version, None)
+        for column, values in where.items():
+            rows = rows.where(rows[column].isin(list(values)))
+        return rows
 
     def dataframe(self, version: int | None, spark: SparkSession | None) -> DataFrame:
         return self.conformed(self._frame(version, spark))
