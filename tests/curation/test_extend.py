@@ -100,6 +100,15 @@ def test_balance_makes_up_for_the_skew_of_an_earlier_release(curate, tmp_path):
     assert not skews_in(tmp_path / "set")
 
 
+def test_a_release_that_did_not_record_its_exclusions_needs_them_again(curate, tmp_path):
+    curate(output=tmp_path / "v1", size=40, exclude_images=["0.jpg"])
+    earlier = pope_spark.open_run(tmp_path / "v1")
+    del earlier.metadata.input["curated_from"]["excluded"]
+    with pytest.raises(InputError, match="does not record the list"):
+        curate(extend=earlier, size=60)
+    assert curate(extend=earlier, size=60, exclude_images=["0.jpg"])["extends"]["kept"] == 40
+
+
 def test_what_cannot_be_extended(sail, curate, source, first, tmp_path):
     with pytest.raises(InputError, match="holds a build"):
         curate(extend=source)

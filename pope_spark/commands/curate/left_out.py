@@ -13,12 +13,10 @@ from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.exports.exclusions import images_to_exclude
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.pipeline.curation_queries import images_among
-from pope_spark.progress import log
 from pope_spark.results.curate import LeftOutImages
 from pope_spark.rules.curation_request import ExclusionReason
 from pope_spark.storage.removed_images import removed_from_folder
 from pope_spark.storage.run import Run
-from pope_spark.storage.run_record import RunRecord
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,6 @@ def find_left_out(probes: Sequence[ArrowDataset], request: Request, removals: Im
     excluded = [ImageSet.of(inherited, "exact")]
     if lists.ids:
         excluded.append(images_to_exclude(lists, lists.find(probes), request.source.metadata))
-    elif request.earlier and not request.forget_removals and _forgot_its_list(request.earlier.metadata):
-        log.warning("%s did not record its --exclude-images. Give that list again to keep it.", request.earlier.folder)
     return LeftOut(ImageSet.of(removed, "exact"), ImageSet.of(benchmark, "exact"), _merged(excluded))
 
 
@@ -72,10 +68,6 @@ def _inherited_exclusions(request: Request) -> ImageSet:
         return ImageSet({})
     stored = request.earlier.metadata.input["curated_from"].get("excluded", {})
     return ImageSet({match: np.frombuffer(b64decode(text), "<i8") for match, text in stored.items()})
-
-
-def _forgot_its_list(record: RunRecord) -> bool:
-    return "curate" in record.exclusion_digests and "excluded" not in record.input["curated_from"]
 
 
 def _merged(sets: Sequence[ImageSet]) -> ImageSet:

@@ -62,6 +62,11 @@ def request_from(options: CurateOptions, source: Run, earlier: Run | None) -> Re
     _check_sizes(curation, source)
     if earlier:
         _check_earlier(earlier, source)
+        if options.exclude_images is None and not options.forget_removals and _forgot_its_exclusions(earlier):
+            raise InputError(
+                f"--extend: {earlier.folder} was made with --exclude-images, and does not record the list. Give it "
+                "again, or allow those images with --forget-removals."
+            )
     return Request(source, earlier, curation, exclusions, options.forget_removals)
 
 
@@ -132,6 +137,12 @@ def _check_names(flag: str, given: Iterable[str], kind: str, known: Collection[s
         if name not in known:
             remedy = f"It has {', '.join(map(repr, known))}." if known else f"Build it with {maker}."
             raise InputError(f"{flag}: run {source.id} has no {kind} {name!r}. {remedy}")
+
+
+def _forgot_its_exclusions(earlier: Run) -> bool:
+    """The first release of `curate` stored only a digest of the list."""
+    record = earlier.metadata
+    return "curate" in record.exclusion_digests and "excluded" not in record.input["curated_from"]
 
 
 def _check_earlier(earlier: Run, source: Run) -> None:
