@@ -227,7 +227,7 @@ def on_sail(sail, source):
 
 
 @pytest.mark.spark
-def test_spark_writes_the_same_rows(spark_engine, source, on_sail, small_tasks, tmp_path):
+def test_spark_writes_the_same_rows(spark_engine, source, on_sail, tmp_path):
     result = pope_spark.curate(
         tables=source, output=tmp_path / "set", templates=TEMPLATES, spark=spark_engine.spark, **SMALL_SET
     )
