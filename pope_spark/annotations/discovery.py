@@ -14,6 +14,7 @@ from pope_spark.files.rows.sources import CSV_SUFFIXES
 from pope_spark.files.rows.typed_rows import PARQUET_SUFFIXES
 from pope_spark.options.groups.reading import ReadOptions
 from pope_spark.registry import INPUT_FORMATS
+from pope_spark.rules.english import counted
 
 _NOT_DATA = re.compile(
     r"(readme|licen[cs]e|notice)(|\.(txt|rst|html|pdf)|\.\w+\.txt)|.*\.(md|crc|cache)", re.IGNORECASE
@@ -56,7 +57,7 @@ def discover(location: Location, options: ReadOptions) -> DiscoveredInput:
             kept = [file for file in files if not is_system_file(file, location) and file not in stale]
             discovered = _discover_folder(location, kept, requested, options)
             if skipped := len(files) - len(kept):
-                note = f"{skipped:,} system or uncommitted file(s) were skipped"
+                note = f"{counted(skipped, 'file', 'were')} skipped as system or uncommitted"
                 return replace(discovered, notes=(*discovered.notes, note))
             return discovered
         if location.suffix in PARQUET_SUFFIXES or location.name.startswith("part-"):
@@ -125,7 +126,7 @@ def _select_files(
         ] or files
     files = format.annotation_files(files) or files
     others = sorted({file for group in groups.values() for file in group}.difference(files))
-    notes = (f"{len(others):,} other file(s), such as {others[0].name}, were not read",) if others else ()
+    notes = (f"{counted(len(others), 'other file', 'were')} not read, such as {others[0].name}",) if others else ()
     return DiscoveredInput(format, folder, sorted(files), notes)
 
 

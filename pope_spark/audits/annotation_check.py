@@ -103,14 +103,14 @@ class AnnotationCheck:
         """Report which images and names were found in the annotations. Raise InputError if none were."""
         if not self._matched.any():
             raise InputError(
-                f"None of the questions' {len(self._unmatched_images):,} images is in the annotations.\n"
+                f"None of the questions' images is in the annotations.\n"
                 f"The questions have ids like {min(self._unmatched_images)!r}, and the annotations like "
                 f"{self._matrices.example_image!r}. {matching_advice(self._matrices.match)}"
             )
         unmatched_names = sorted(name for name, column in self._column_of_name.items() if column == UNMATCHED)
         if len(unmatched_names) == len(self._column_of_name):
             raise InputError(
-                f"None of the questions' {len(unmatched_names):,} names is in the annotations.\n"
+                f"None of the questions' names is in the annotations.\n"
                 f"The questions have names like {unmatched_names[0]!r}, and the annotations like "
                 f"{self._matrices.names[0]!r}. Check --template and --categories."
             )

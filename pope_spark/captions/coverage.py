@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pope_spark.captions.caption_files import Captions
 from pope_spark.errors import InputError
 from pope_spark.progress import log
+from pope_spark.rules.english import counted
 from pope_spark.rules.names import image_key, matching_advice
 from pope_spark.scoring.shared_stems import refuse_shared_stems
 
@@ -41,7 +42,11 @@ def caption_coverage(captions: Captions, expected: Sequence[str] | None, match: 
             raise InputError(f"{summary}.\nAsk for those again{otherwise}.")
         log.warning("%s. The scores cover only the rest.", summary)
     if repeated := [image for image, count in counts.items() if count > 1]:
-        log.warning("%d images have several captions, such as %r. Each of them counts.", len(repeated), repeated[0])
+        log.warning(
+            "%s several captions, such as %r. Each of them counts.",
+            counted(len(repeated), "image", "have"),
+            repeated[0],
+        )
     return Coverage(images, rows, missing)
 
 
@@ -55,5 +60,5 @@ def _expected_keys(captions: Captions, expected: Sequence[str], match: str) -> s
             f"ids such as {captions.answers.image[0]!r}. {matching_advice(match)}"
         )
     if others:
-        log.info("%s captions are about other images than the questions', and are left out.", f"{others:,}")
+        log.info("%s about other images than the questions', and will be left out.", counted(others, "caption", "are"))
     return keys

@@ -14,6 +14,7 @@ from pope_spark.captions.metrics import RATIOS, JudgedMention, Judgement, resamp
 from pope_spark.files.location import Location
 from pope_spark.progress import log
 from pope_spark.results import ChairResult
+from pope_spark.rules.english import counted
 from pope_spark.scoring.bootstrap import MIN_IMAGES, Floats
 from pope_spark.scoring.parsers.versions import FIRST_VERSION
 from pope_spark.scoring.score_folder import StoredScore, require_scores
@@ -73,7 +74,7 @@ class StoredChairScore(Score):
 
     @property
     def size(self) -> str:
-        return f"{self.result['images']:,} images"
+        return counted(self.result["images"], "image")
 
     def measured(self, metrics: Sequence[str]) -> dict[Measure, float]:
         """Return CHAIR with recall and length, whatever `metrics` says, because CHAIR alone favours short captions."""

@@ -7,6 +7,7 @@ from pope_spark.captions.phrases import coco_words
 from pope_spark.captions.truth import Annotations
 from pope_spark.progress import log
 from pope_spark.rules.dataset_spellings import spoken_name
+from pope_spark.rules.english import counted
 from pope_spark.rules.names import name_key
 
 
@@ -26,9 +27,9 @@ def phrases_for(
         phrases = {word: key(name) for word, name in words.items()}
         if unknown := sorted(set(phrases.values()) - names.keys()):
             log.warning(
-                "--words has %d classes that the annotations never have, such as %r. Their mentions are not "
+                "--words has %s that the annotations never have, such as %r. Their mentions are not "
                 "judged. If they are spelled differently there, list those spellings in --synonyms.",
-                len(unknown),
+                counted(len(unknown), "class"),
                 unknown[0],
             )
     phrases |= {name_key(alias): key(name) for alias, name in synonyms.items() if key(name) in names}

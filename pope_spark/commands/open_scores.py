@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from pope_spark.captions.stored import StoredChairScore, require_any_scores
+from pope_spark.commands.shared.text import counted
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.options.kinds import PathLike
@@ -28,7 +29,7 @@ class Scores:
         self._scores = [score for of_one_kind in require_any_scores(folder) for score in of_one_kind]
 
     def __repr__(self) -> str:
-        return f"<{len(self._scores)} score(s) in {self._folder}: {', '.join(self._models())}>"
+        return f"<{counted(len(self._scores), 'score')} in {self._folder}: {', '.join(self._models())}>"
 
     def arrow(self, table: str, columns: Sequence[str] | None = None, model: str | None = None) -> pa.Table:
         """Return a table as Arrow, optionally only some `columns` or the scores of one `model`.

@@ -10,6 +10,7 @@ from typing import Any
 from pope_spark.exports.question_counts import QuestionCounts
 from pope_spark.exports.selection import Selection
 from pope_spark.results.export import LEFT_OUT_CAUSES, HistoryStep
+from pope_spark.rules.english import counted
 from pope_spark.version import __version__
 
 CARD_FILE = "README.md"
@@ -17,7 +18,7 @@ _SETTINGS_IN_FULL = ("strategies", "splits", "curation")
 _SKEWED_NAMES = 5
 _LEFT_OUT_BY_CURATE = {
     "removed_images": "that were removed",
-    "excluded_images": "that were on that list",
+    "excluded_images": "on that list",
     "benchmark_images": "of the POPE benchmark",
 }
 
@@ -92,7 +93,9 @@ def _labels(labels: Mapping[str, list[Any]]) -> list[str]:
 def _exclusions(history: Sequence[HistoryStep], selection: Selection) -> list[str]:
     lines = [line for step in history for line in _exclusions_of(step)]
     if found := selection.excluded_images:
-        lines.append(f"The export was given {found['listed']:,} images to leave out; the run has {found['matched']:,}.")
+        lines.append(
+            f"The export was given {counted(found['listed'], 'image')} to leave out; the run has {found['matched']:,}."
+        )
     if not selection.benchmark_images:
         lines.append("No question is about an image with the id of one of the POPE benchmark's COCO images.")
     elif selection.drops_benchmark_images:
@@ -112,9 +115,9 @@ def _exclusions_of(step: HistoryStep) -> Iterator[str]:
         yield f"{actor} left out a list of images, whose digest is `{digest}` ({run})."
     for cause, words in _LEFT_OUT_BY_CURATE.items():
         if images := step.get("left_out", {}).get(cause):
-            yield f"{actor} left out {images:,} images {words} ({run})."
+            yield f"{actor} left out {counted(images, 'image')} {words} ({run})."
     if step["removed_images"]:
-        yield f"The folder of {run} keeps out {step['removed_images']:,} images that `remove` was given."
+        yield f"The folder of {run} keeps out {counted(step['removed_images'], 'image')} that `remove` was given."
     if earlier := step.get("extends"):
         kept = f"{earlier['kept']:,} of its questions, and dropped {sum(earlier['dropped'].values()):,}"
         yield f"{actor} extended the earlier release `{earlier['run_id']}`: it kept {kept} ({run})."
@@ -135,7 +138,9 @@ def _source(history: Sequence[HistoryStep], selection: Selection) -> dict[str, A
     if earlier := history[-1].get("extends"):
         source["extends"] = {"run": earlier["run_id"], "probes_fingerprint": earlier["probes_fingerprint"]}
     source["settings"] = {
-        name: f"{len(value):,} entries" if isinstance(value, dict | list) and name not in _SETTINGS_IN_FULL else value
+        name: counted(len(value), "entry")
+        if isinstance(value, dict | list) and name not in _SETTINGS_IN_FULL
+        else value
         for name, value in record.stored_settings.items()
     }
     source["export"] = {

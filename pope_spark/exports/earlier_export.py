@@ -10,6 +10,7 @@ from pope_spark.files.location import Location
 from pope_spark.files.text import read_whole
 from pope_spark.images.orientation import named
 from pope_spark.questions.manifest import MANIFEST_FILE, MANIFEST_FOLDER, read_manifest
+from pope_spark.rules.english import counted
 
 #: Files that a killed export, a harness's Python or a file browser leaves behind. They do not block an export.
 _IGNORED_PREFIXES = (TEMPORARY_PREFIX, "__pycache__", ".DS_Store")
@@ -66,7 +67,7 @@ def refuse_to_lose_work(output: Location, files: dict[str, Location], to: str) -
     names = sorted(files.keys() & recorded.keys())
     found = for_each(checksum, [files[name] for name in names])
     if edited := [name for name, total in zip(names, found, strict=True) if total != recorded[name]]:
-        others = f", and so were {len(edited) - 1:,} more files" if len(edited) > 1 else ""
+        others = f", along with {counted(len(edited) - 1, 'more file')}" if len(edited) > 1 else ""
         raise InputError(f"{output / edited[0]} was changed after it was exported{others}.\n{way_on}")
 
 

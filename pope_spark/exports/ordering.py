@@ -21,6 +21,7 @@ from pope_spark.exports.probe_filter import order_keys
 from pope_spark.exports.selection import Selection, group_hashes, whole_groups, without_repeated_questions
 from pope_spark.kernels.hashes import salted
 from pope_spark.registry import MATCHING, STRATEGIES
+from pope_spark.rules.english import counted
 from pope_spark.storage.run import Run, probe_batches
 from pope_spark.storage.tables import PROBES
 
@@ -112,7 +113,7 @@ def _first_images(batches: Iterable[pa.Table], limit: int) -> Iterator[pa.Table]
         if seen >= limit:
             return
     if seen:
-        raise InputError(f"--num-images asks for {limit:,} images, but only {seen:,} can be exported.")
+        raise InputError(f"--num-images asks for {counted(limit, 'image')}, but only {seen:,} can be exported.")
 
 
 def _first_groups(batches: Iterable[pa.Table], size: int, limit: int) -> Iterator[pa.Table]:

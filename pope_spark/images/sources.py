@@ -22,6 +22,7 @@ from pope_spark.files.rows.table import FieldPath, ReadHints
 from pope_spark.files.rows.typed_rows import TypedRows
 from pope_spark.images.decoding import read_image_bytes
 from pope_spark.progress import log
+from pope_spark.rules.english import counted
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -58,7 +59,7 @@ def images_to_detect(
     named = {"/".join(relative_parts(file, folder)): file for file in visible_files(folder)}
     kept = sorted(image for image, file in named.items() if file.suffix in IMAGE_SUFFIXES)
     if others := sorted(named.keys() - set(kept)):
-        log.info("%d file(s), such as %s, are not named as images, and are skipped", len(others), others[0])
+        log.info("Skipping %s without an image's extension, such as %s", counted(len(others), "file"), others[0])
     return _read((image, named[image]) for image in filter(is_wanted, kept))
 
 

@@ -8,6 +8,7 @@ from pope_spark.errors import InputError, PopeSparkError
 from pope_spark.models.answer_file import AnswerFile
 from pope_spark.models.request_types import Reply
 from pope_spark.progress import counting, log
+from pope_spark.rules.english import counted
 
 #: The job stops after this many consecutive failures. The limit is lower until the first answer arrives.
 _MAX_FAILURES_AT_START, _MAX_FAILURES_LATER = 10, 100
@@ -107,7 +108,7 @@ class ReplyStore:
             if reply.failure_kind == "setup":
                 raise InputError(reply.failure)
             if reply.failure_kind == "postponed":
-                raise PopeSparkError(f"Stopped with {self.answered:,} new answers stored. {reply.failure}")
+                raise PopeSparkError(f"Stopped with {counted(self.answered, 'new answer')} stored. {reply.failure}")
         self.refuse_short_limit(_MAX_UNFINISHED)
         if len(self._streak) < (_MAX_FAILURES_LATER if self.answered else _MAX_FAILURES_AT_START):
             return
@@ -116,7 +117,7 @@ class ReplyStore:
             return
         self._refuse_denied_start()
         raise PopeSparkError(
-            f"Stopped after {len(self._streak)} failures in a row, with {self.answered:,} new answers stored. "
+            f"Stopped after {len(self._streak)} failures in a row, with {counted(self.answered, 'new answer')} stored. "
             f"The last failure was {_describe(last)}"
         )
 

@@ -33,6 +33,7 @@ from pope_spark.pipeline.difficulty import scored
 from pope_spark.pipeline.pairs import Cooccurrence, top_rankings
 from pope_spark.pipeline.probes import ProbeCounts, Sample, SamplingContext
 from pope_spark.pipeline.staging import ImageError
+from pope_spark.rules.english import counted
 from pope_spark.rules.image_selection import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
 
 
@@ -114,7 +115,7 @@ def _pick_objects(context: SamplingContext) -> tuple[list[ArrowDataset], Counter
         raise ImageError(
             context.rows,
             counters.example(counter_names.EXHAUSTED_IMAGES),
-            f"leaves too few of the {names} to be its negatives ({exhausted:,} images in all).\n"
+            f"leaves too few of the {names} to be its negatives ({counted(exhausted, 'image')} in all).\n"
             "Lower --pairs-per-image, or use --on-exhausted skip to leave such images out.",
         )
     if not counters.count(counter_names.PENDING_IMAGES):

@@ -18,6 +18,7 @@ from pope_spark.kernels import image_lists as kernels
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.progress import log
+from pope_spark.rules.english import counted
 from pope_spark.rules.names import IMAGE_MATCHES, matching_advice
 from pope_spark.rules.similar_ids import (
     LOOSEST_MATCH,
@@ -73,7 +74,7 @@ class ImageLists:
         `place` names the data that was searched. `remedy` replaces the usual advice when nothing matches.
         `may_match_nothing` is for data that need not hold any of the images, such as the batch of an append.
         """
-        log.info("%s lists %d images, and matches %d of %s", self.flag, len(self.ids), len(found.ids), place)
+        log.info("%s lists %s, and matches %d of %s", self.flag, counted(len(self.ids), "image"), len(found.ids), place)
         self._refuse_ambiguous_ids(found, place)
         present = ImageSet.of(found.ids, self.match)
         listed = pa.array(self.ids, pa.string())
@@ -83,15 +84,13 @@ class ImageLists:
             name = self.lists[0][0] if len(self.lists) == 1 else self.flag
             example = f"The ids there are like {found.example!r}. " if found.example else ""
             raise InputError(
-                f"{name}: none of its {len(self.ids):,} ids, such as {self.ids[0]!r}, {complaint}\n"
+                f"{name}: none of its ids, such as {self.ids[0]!r}, {complaint}\n"
                 f"{example}{remedy or matching_advice(self.match)}"
             )
         self._refuse_misspelt_ids(found, matching, place, may_match_nothing)
         for name, ids in self.lists:
             if ids and matching.isdisjoint(ids) and not may_match_nothing:
-                log.warning(
-                    "%s: none of the %d ids of %s, such as %r, %s", self.flag, len(ids), name, ids[0], complaint
-                )
+                log.warning("%s: none of the ids of %s, such as %r, %s", self.flag, name, ids[0], complaint)
 
     def _similar(self) -> ImageSet:
         controls = [number for _, ids in self.lists for number in neighbours(_keys(ids, LOOSEST_MATCH).values())]
@@ -126,7 +125,7 @@ class ImageLists:
                 needed = max((tightest_match(*pair) for pair in missed.items()), key=IMAGE_MATCHES.index)
                 example = min(missed)
                 raise InputError(
-                    f"{name}: {len(missed):,} of its {len(ids):,} ids would match an image of {place} under "
+                    f"{name}: {len(missed):,} of its ids would match an image of {place} under "
                     f"--match-images {needed}, but not under {self.match}: {example!r} is {missed[example]!r} there.\n"
                     f"Use --match-images {needed}, or write the ids as they are there. "
                     f"If these are other images, take their ids out of {self.flag}."

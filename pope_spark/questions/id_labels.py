@@ -24,6 +24,7 @@ from pope_spark.questions.question_files import (
 )
 from pope_spark.questions.question_set import NOT_YES_OR_NO, QuestionSet
 from pope_spark.questions.strategy_names import UNAMBIGUOUS_STRATEGIES, UNNAMED, normalise_strategy, strategy_in_name
+from pope_spark.rules.english import counted
 
 _IDENTIFYING_ROLES = ("question_id", "strategy", "image", "question")
 
@@ -78,7 +79,7 @@ def check_label_coverage(questions: QuestionSet, unlabelled: np.ndarray, unused:
             + f"Give the label files that these questions were made from. {how_joined}"
         )
     if unused:
-        log.warning("%s labels belong to none of the questions, and are not used.", f"{unused:,}")
+        log.warning("%s to none of the questions, and will not be used.", counted(unused, "label", "belong"))
 
 
 def _label_records(

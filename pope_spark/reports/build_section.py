@@ -25,6 +25,7 @@ from pope_spark.reports.parts import (
 )
 from pope_spark.reports.probe_counts import NameCounts, count_probes
 from pope_spark.results import StrategyAudit
+from pope_spark.rules.english import counted
 
 if TYPE_CHECKING:
     from pope_spark.storage.run import Run
@@ -48,10 +49,10 @@ def build_section(run: Run, name: str | None) -> Section:
         topics.append(Topic("What do the questions give away?", [], [_audit(audits), shares, *negatives]))
     record, sizes = run.metadata, []
     if not record.is_revised and not record.is_curated:  # their counts are those of one step
-        sizes.append(f"The input has {record.counts['images']:,} images.")
+        sizes.append(f"The input has {counted(record.counts['images'], 'image')}.")
     if audits:
         questions = sum(audit["questions"] for audit in audits.values())
-        sizes.append(f"There are {questions:,} questions about {probes.images:,} images.")
+        sizes.append(f"There are {questions:,} questions about {counted(probes.images, 'image')}.")
     note = " ".join([f"Run {run.id}, finished {record.finished_at}.", *sizes])
     flags = ["corrected"] if record.settings.corrections else []
     if models := record.labelled_by:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from pope_spark.rules.english import counted
 from pope_spark.scoring.made_with import unlike_settings
 from pope_spark.scoring.score_folder import StoredScore
 from pope_spark.scoring.store import Score
@@ -33,5 +34,5 @@ def caveats(scores: Sequence[Score]) -> list[str]:
             f"These scores were made with unlike settings, which may cause a difference: {'; '.join(settings)}."
         )
     if unparsed := unparsed_answers(scores):
-        found.append(f"The figures include {unparsed:,} unparsed answer(s), which say neither yes nor no.")
+        found.append(f"The figures include {counted(unparsed, 'unparsed answer')}, with neither a yes nor a no.")
     return found

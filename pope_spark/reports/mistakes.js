@@ -144,7 +144,7 @@ class MistakeBrowser {
     const embedded = [...this.thumbnails.values()].filter(Boolean).length;
     if (embedded) status += ` The report has thumbnails of ${formatCount(embedded)} images.`;
     if (embedded < this.thumbnails.size) {
-      status += ` ${formatCount(this.thumbnails.size - embedded)} image file(s) were missing or unreadable.`;
+      status += ` Missing or unreadable image files: ${formatCount(this.thumbnails.size - embedded)}.`;
     }
     this.root.querySelector("[role=status]").textContent = status;
     this.control("previous").disabled = page === 0;

@@ -63,7 +63,7 @@ function save() {
   download(rows, fileName(time));
   progress.set("saved at", String(time));
   progress.set("saved", labelsToSave().join(";"));
-  notify(`Saved ${rows.length} row(s) as ${fileName(time)}. Look for it among your browser’s downloads.`);
+  notify(`Saved ${counted(rows.length, "row")} as ${fileName(time)}. Look for it among your browser’s downloads.`);
 }
 
 /** Add a file's answers. A card on which it disagrees with this page keeps both labels, and is asked again. */
@@ -95,15 +95,15 @@ async function load(file) {
   undoStack.length = 0;
   goTo(disagreeing[0] ?? unansweredFrom(0));
   notify(
-    `Loaded ${agreeing} answer(s) from ${file.name}.` +
+    `Loaded ${counted(agreeing, "answer")} from ${file.name}.` +
       (disagreeing.length ? ` It disagrees on ${cardNames(disagreeing)}. Both answers are kept until you answer again.` : "") +
-      (loaded.foreign ? ` ${loaded.foreign} row(s) are not about this page and will not be saved, so keep that file.` : ""),
+      (loaded.foreign ? ` Keep that file: its ${counted(loaded.foreign, "row")} about other pages will not be saved.` : ""),
   );
 }
 
 function startOver() {
   const count = answers().filter(Boolean).length;
-  if (hasWork() && !confirm(`Erase your ${count} answer(s) on this page?`)) return;
+  if (hasWork() && !confirm(`Erase your ${counted(count, "answer")} on this page?`)) return;
   for (const number of cards.keys()) {
     progress.set(number, null);
     progress.set(`disputed ${number}`, null);
@@ -164,7 +164,7 @@ function draw() {
   const current = answers();
   const card = cards[position];
   const left = current.filter((each) => !each).length;
-  const closing = left ? `${left} card(s) have no answer. Press Skip to return to them.` : "Nothing is left to review. Save the corrections.";
+  const closing = left ? `${counted(left, "card")} without an answer. Press Skip to go back.` : "Nothing is left to review. Save the corrections.";
   element("#position").textContent = card ? `Card ${position + 1} of ${cards.length}` : "The end";
   element("#question").textContent = card ? card.question : closing;
   element("#progress").textContent = `${cards.length - left} of ${cards.length} reviewed${isUnsaved() ? ", not saved yet" : ""}`;

@@ -30,12 +30,16 @@ function estimate(answers) {
     const part = judged.filter((each) => each.was === label);
     if (part.length) lines.push(`“${label}” labels: ${wrongAmong(part).join(" wrong, ")}.`);
   }
-  if (judged.length < sample.length) lines.push(`${sample.length - judged.length} unclear question(s) are left out.`);
+  if (judged.length < sample.length) lines.push(`This leaves out ${counted(sample.length - judged.length, "unclear question")}.`);
   if (review.sampled_without_card) {
-    lines.push(`${review.sampled_without_card} question(s) about missing or turned images are left out.`);
+    lines.push(`This leaves out ${counted(review.sampled_without_card, "question")} about missing or turned images.`);
   }
   if (review.is_sample_corrected) {
     lines.push("Some sampled questions have only corrected scores, so this may understate the errors before the corrections.");
   }
   return lines;
+}
+
+function counted(count, noun) {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }

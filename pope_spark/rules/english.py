@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from functools import lru_cache
+from typing import SupportsIndex
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -111,13 +112,17 @@ def plural_of(name: str) -> str:
     return next(pattern.sub(ending, head) for pattern, ending in _PLURALS if pattern.search(head)) + rest
 
 
-def counted(count: int, noun: str) -> str:
-    """Return a number with its noun, which is given in the singular.
+def counted(count: SupportsIndex, noun: str, verb: str = "") -> str:
+    """Return a number with its noun, which is given in the singular, and a verb, which is given in the plural.
 
-    >>> counted(1, "image"), counted(1200, "image")
-    ('1 image', '1,200 images')
+    >>> counted(1, "image"), counted(1200, "image"), counted(1, "row", "are"), counted(1, "row", "match")
+    ('1 image', '1,200 images', '1 row is', '1 row matches')
     """
-    return f"{count:,} {noun if count == 1 else plural_of(noun)}"
+    if count != 1:
+        noun = plural_of(noun)
+    elif verb:
+        verb = {"are": "is", "were": "was", "have": "has"}.get(verb) or plural_of(verb)
+    return f"{count:,} {noun} {verb}".rstrip()
 
 
 def _head(name: str) -> str:

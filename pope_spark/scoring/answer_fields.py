@@ -19,6 +19,7 @@ from pope_spark.files.rows.field_paths import holds_records, paths_in
 from pope_spark.files.rows.table import FieldPath, FieldSelection, Rows, column_key
 from pope_spark.questions.coded import NONE, EncodedColumn
 from pope_spark.questions.question_files import LABEL_FIELDS, OBJECT_FIELDS, encode_labels
+from pope_spark.rules.english import counted
 from pope_spark.scoring.answer_notes import is_from_ask
 from pope_spark.scoring.parsers.column import default_verdicts
 from pope_spark.scoring.parsers.verdict import UNPARSED
@@ -203,7 +204,7 @@ def _choose_answer_field(
         differing = np.count_nonzero(verdicts[other] != verdicts[finalists[0]])
         raise InputError(
             f"{rows.name} has both `{finalists[0][0]}` and `{other[0]}`, and either could be the {kind.noun}. "
-            f"They disagree in {differing:,} record(s).\n{kind.fields_hint}"
+            f"They disagree in {counted(differing, 'record')}.\n{kind.fields_hint}"
         )
     return finalists[0]
 

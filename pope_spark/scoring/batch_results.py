@@ -18,6 +18,7 @@ from pope_spark.questions.completions import (
     request_id,
 )
 from pope_spark.questions.question_set import QuestionSet
+from pope_spark.rules.english import counted
 
 _MAX_CAUSES_SHOWN = 3
 
@@ -85,9 +86,9 @@ class _BatchAnswerRows(RecordRows):
     def _warn(self, failures: Counter[str]) -> None:
         if failures:
             log.warning(
-                "%s: %s requests failed or got an empty reply, and count as missing.",
+                "%s: %s failed or got an empty reply, and will count as missing.",
                 self.name,
-                f"{failures.total():,}",
+                counted(failures.total(), "request"),
             )
         for cause, count in failures.most_common(_MAX_CAUSES_SHOWN):
             log.warning("%s of them: %s", f"{count:,}", cause)

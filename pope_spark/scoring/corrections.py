@@ -50,9 +50,7 @@ def apply_corrections(
         has_changed_object = any(labels[each] != label_before.get(each, "yes") for each in objects)
         is_refuted[row] = has_changed_object or label != old_labels[row]
     if not (matches_any or is_listed.any()):
-        raise InputError(
-            f"--corrections: none of its {len(labels):,} rows matches a question. Check --match-images and --template."
-        )
+        raise InputError("--corrections: none of its rows matches a question. Check --match-images and --template.")
     is_refuted = _whole_groups(questions, is_refuted)
     is_kept &= ~is_refuted
     is_listed |= is_refuted

@@ -8,6 +8,7 @@ from typing import Any, Generic
 from pope_spark.errors import InputError
 from pope_spark.progress import log
 from pope_spark.results import UncomparedSet
+from pope_spark.rules.english import counted
 from pope_spark.scoring.catalogue import by_question_set, current_scores
 from pope_spark.scoring.repeats import Repeats, group_repeats
 from pope_spark.scoring.rescoring import restricted, shared_strategies, with_current_verdicts
@@ -89,7 +90,7 @@ class Pairing:
             base, new = self._counting(of_base[base_key]), self._counting(of_new[key])
             name = " / ".join(dict.fromkeys((self.names[base_key], self.names[key])))
             if incomplete := next((each.latest for each in (base, new) if each.latest.missing), None):
-                reason = f"{incomplete.model} has {incomplete.missing:,} missing answers"
+                reason = f"{incomplete.model} has {counted(incomplete.missing, 'missing answer')}"
                 if last and key == last.comparison_key and not self.is_gate:
                     raise InputError(
                         f"{reason}, so it cannot be compared fairly.\n"
@@ -143,7 +144,8 @@ class Pairing:
             other_tags = {key: value for key, value in score.tags.items() if key != self.over}
             if score is new_scores[-1] or other_tags == new.tags:
                 yield (
-                    f"{new.model}'s score {score.id} has {score.missing:,} missing answers (to gate on a complete one, "
+                    f"{new.model}'s score {score.id} has {counted(score.missing, 'missing answer')} "
+                    "(to gate on a complete one, "
                     "give its id)"
                 )
 

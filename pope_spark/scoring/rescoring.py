@@ -13,6 +13,7 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, positions
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.results import Metrics
+from pope_spark.rules.english import counted
 from pope_spark.scoring.joins.outcomes import Outcomes
 from pope_spark.scoring.parsers.column import default_verdicts, unfinished_reasoning_rows
 from pope_spark.scoring.parsers.verdict import MISSING, NAMES, UNPARSED
@@ -148,7 +149,7 @@ def _reparsed(score: StoredScore) -> StoredScore:
     verdicts[outcomes.verdict == MISSING] = MISSING
     if not (changed := np.count_nonzero(verdicts != outcomes.verdict)):
         return score
-    log.info("Today's parser reads %s answers of %s (score %s) differently.", f"{changed:,}", score.model, score.id)
+    log.info("Today's parser reads %s of %s (score %s) differently.", counted(changed, "answer"), score.model, score.id)
     columns = {
         "verdict": EncodedColumn(verdicts, pa.array(NAMES)).to_arrow(),
         "correct": pa.array(verdicts == questions.is_yes, mask=verdicts == MISSING),

@@ -13,6 +13,7 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Mask
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.registry import MEASURES
+from pope_spark.rules.english import counted
 from pope_spark.rules.wording import asked_object
 from pope_spark.scoring.bootstrap import Floats
 
@@ -126,7 +127,7 @@ def _by_thirds(name: str, numbers: Floats, is_yes: Mask) -> Slicing:
     """Cut the "yes" and the "no" questions into thirds separately. Equal numbers go where their middle rank falls."""
     should_have = is_yes if name == "area" else np.ones(len(numbers), bool)
     if lacking := np.count_nonzero(should_have & np.isnan(numbers)):
-        log.warning("--by %s: %s questions have no value, and are in none of the thirds.", name, f"{lacking:,}")
+        log.warning("--by %s: %s no value, and so no third.", name, counted(lacking, "question", "have"))
     codes = np.full(len(numbers), NONE, np.int32)
     ranges: dict[str, dict[str, list[float]]] = {third: {} for third in THIRDS}
     for label, has_label in (("yes", is_yes), ("no", ~is_yes)):

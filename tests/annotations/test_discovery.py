@@ -43,7 +43,7 @@ def test_files_that_are_not_read_are_counted(sail, open_on, read_labels, write, 
     source = open_on(sail, tmp_path / "t")
     assert (read_labels(source), source.notes) == (
         {"a": ["dog"]},
-        ("2 other file(s), such as a.jsonl.bak, were not read",),
+        ("2 other files were not read, such as a.jsonl.bak",),
     )
 
 

@@ -99,7 +99,7 @@ def test_ultralytics_images_without_labels_show_nothing(sail, open_on, read_labe
     assert read_labels(source) == {"a.1.jpg": ["1", "no"], "empty.png": [], "unlabelled.JPG": []}
     assert source.notes == (
         "the test split (../test/images) has no files",
-        "1 image(s) have no label file, and count as showing no object",
+        "1 image has no label file, and so no object",
     )
 
 
@@ -128,7 +128,7 @@ def test_a_folder_of_yolo_labels_with_outlines(read_labels, write):
         ({"labels/a.txt": f"dog{ROW}"}, "line 1: .* is not a label"),
         ({"labels/a.txt": "0 0.5 0.5 0.2 0.2 0.9"}, "a model's prediction"),
         ({"labels/a.txt": "", "images/b.jpg": ""}, "a.txt, but its image is not there"),
-        ({"images/b.jpg": ""}, "none of its 1 images has a label file"),
+        ({"images/b.jpg": ""}, "none of its images has a label file"),
         ({}, "none of its splits was found"),
         ({"data.yaml": "nc: 3\nnames: [a, b]"}, "counts 3 classes but has 2 names"),
         ({"data.yaml": "nc: 3"}, "`names` must give"),
@@ -162,7 +162,7 @@ def test_no_yolo_file_is_skipped(write, counted, tmp_path):
     write("d/labels/train/README.roboflow.txt", "Made with a tool™.".encode("cp1252"))
     write("d/labels/train/._b.txt", b"\0\5")
     assert counted(tmp_path / "d") == {"car": 4}
-    assert "1 system or uncommitted file(s) were skipped" in str(counted.result["input"]["sources"][0]["notes"])
+    assert "1 file was skipped as system or uncommitted" in str(counted.result["input"]["sources"][0]["notes"])
 
 
 def test_a_label_without_an_image_is_a_bad_row(cases, counted, tmp_path):

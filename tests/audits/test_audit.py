@@ -118,9 +118,9 @@ def test_where_absences_are_recorded_an_unmentioned_object_contradicts_nothing(q
 @pytest.mark.parametrize(
     ("labels", "match", "message"),
     [
-        ([("x/a.jpg", ["dog"])], "exact", "None of the questions' 1 images"),
+        ([("x/a.jpg", ["dog"])], "exact", "None of the questions' images"),
         ([("x/a.jpg", ["dog"]), ("y/a.jpg", ["cat"])], "stem", "'a' matches several"),
-        ([("a", ["/m/0bt9lr"])], "exact", "None of the questions' 1 names"),
+        ([("a", ["/m/0bt9lr"])], "exact", "None of the questions' names"),
     ],
 )
 def test_annotations_that_do_not_match_the_questions_are_refused(questions, annotations, labels, match, message):

@@ -241,7 +241,7 @@ def test_odd_captions_count_and_are_reported(caplog):
     captions = [{"image": "a", "caption": text} for text in ("", "Nothing.", "A room.")]
     result = pope_spark.chair(captions=captions, annotations=ANNOTATIONS)
     assert (result["captions"], result["missing"], result["chair_i"], result["chair_i_interval"]) == (2, 0, None, None)
-    for warning in ("1 images have several captions", "No caption mentions any object"):
+    for warning in ("1 image has several captions", "No caption mentions any object"):
         assert warning in caplog.text
     with pytest.raises(InputError, match=r"No caption mentions any object.*another language"):
         pope_spark.chair(captions=[{"image": "a", "caption": "一只狗。"}] * 10, annotations=ANNOTATIONS)

@@ -25,7 +25,12 @@ def test_a_run_explains_itself_without_engine_noise(source, tmp_path):
     log = done.stderr.splitlines()
     assert log[0].endswith("Engine: Sail, inside this process")
     assert all(re.match(r"\d{4}-\d\d-\d\d [\d:]{8} INFO ", line) for line in log)
-    for fact in ("4 read, 1 merged from several rows, 3 probed", "1 too_few_objects", "Ant into ant", "out [\xe9]"):
+    for fact in (
+        "4 read, 1 merged from several rows, 3 probed",
+        "1 image with too few objects",
+        "Ant into ant",
+        "out [\xe9]",
+    ):
         assert fact in done.stdout
     assert re.search(r"adversarial +18 +\d", done.stdout)
 

@@ -8,7 +8,7 @@ import pope_spark
 from tests.support import records_of, write_jsonl
 
 RECORDS = records_of(a="dog cat", b="cow bus", c="cup bed")
-UNKNOWN_NAME = "{}: 1 names, such as 'yeti', are not in the input."
+UNKNOWN_NAME = "{}: 1 name is not in the input, such as 'yeti'."
 
 
 def test_a_result_lists_its_own_warnings(sail, tmp_path):

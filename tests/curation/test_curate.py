@@ -199,7 +199,7 @@ def test_a_source_with_appends_and_a_trimmed_namesake(sail, tmp_path):
         ({"subsets": "a=1"}, "has no subset 'a'. Build it with"),
         ({"where": "licence = 'cc'"}, "cannot be evaluated"),
         ({"where": "slot > 9"}, r"(?s)no set with any question.*dropped by `where`"),
-        ({"exclude_images": ["images/0"]}, "none of its 1 ids"),
+        ({"exclude_images": ["images/0"]}, "none of its ids"),
     ],
 )
 def test_bad_requests(curate, options, message):

@@ -115,7 +115,7 @@ def test_the_card_of_a_twice_curated_run_tells_of_every_step(coco, sail, tmp_pat
     pope_spark.export(tmp_path / "second", "sft", tmp_path / "out")
     card = card_of(tmp_path / "out")
     assert f"The folder of run `{removal}` keeps out 3 images" in card
-    assert f"`curate` left out 1 images that were on that list (run `{first}`)." in card
+    assert f"`curate` left out 1 image on that list (run `{first}`)." in card
     assert f"`curate` left out 2 images of the POPE benchmark (run `{first}`)." in card
     assert "No list was given" not in card
 
@@ -141,7 +141,7 @@ def test_a_removal_holds_for_an_earlier_run(coco, records, sail, tmp_path, optio
     assert_whole_groups(questions_in(tmp_path / "old"), "balanced", 2)
     pope_spark.export(folder, "sft", tmp_path / "new", **options)
     for name in ("old", "new"):
-        assert "keeps out 1 images that `remove` was given" in card_of(tmp_path / name)
+        assert "keeps out 1 image that `remove` was given" in card_of(tmp_path / name)
 
 
 @SHARDED

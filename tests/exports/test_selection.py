@@ -159,7 +159,7 @@ def test_excluded_images_are_left_out_and_counted(cli, tables, probes, scenes, t
     ]
     refused = cli(*arguments)
     assert refused.status == 2
-    assert "benchmark.txt: none of its 3 ids, such as 'val/im 01.jpg'," in refused.err
+    assert "benchmark.txt: none of its ids, such as 'val/im 01.jpg'," in refused.err
     assert "The ids there are like 'im 00'. Try --match-images stem or coco-id." in refused.err
     assert not (tmp_path / "out").exists()
 

@@ -152,7 +152,7 @@ def test_a_failure_in_the_tasks_leaves_the_earlier_export(export, image_folder, 
     before = bytes_of(export("parquet"))
     with pytest.raises(InputError, match="60 of 60 image files are missing"):
         export("parquet", shard_rows=100, image_root=image_folder)
-    with pytest.raises(InputError, match="none of its 1 ids"):
+    with pytest.raises(InputError, match="none of its ids"):
         export("parquet", shard_rows=100, exclude_images=[{"image": "other"}])
     assert bytes_of(tmp_path / "out") == before
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

@@ -298,7 +298,7 @@ def test_score_shows_the_errors_in_batch_results(cli, tmp_path):
     score = ("score", "--questions", write_jsonl(tmp_path / "q.jsonl", questions), "--allow-missing", "--answers")
     outcome = cli(*score, write_jsonl(tmp_path / "some.jsonl", results), "--json")
     assert (outcome.json["pooled"]["tp"], outcome.json["pooled"]["missing"]) == (1, 4)
-    for words in ("2 of them: status 400: Unsupported parameter", "It expired", "No memory", "1 answers were cut off"):
+    for words in ("2 of them: status 400: Unsupported parameter", "It expired", "No memory", "1 answer was cut off"):
         assert words in outcome.err
     outcome = cli(*score, write_jsonl(tmp_path / "none.jsonl", results[:2]))
     assert (outcome.status, "Unsupported parameter" in outcome.err) == (2, True)

@@ -68,7 +68,7 @@ def test_an_export_leaves_out_every_list(build, cli):
     outcome = cli("export", "--tables", "tables", "--to", "sft", "--output", "sft", *flags, "--json")
     assert outcome.json["excluded_images"] == {"listed": 4, "matched": 3}
     assert exported_images("sft") == {f"{n}.jpg" for n in range(3, 8)}
-    assert "none of the 1 ids of other.txt, such as 'x.png'" in outcome.err
+    assert "none of the ids of other.txt, such as 'x.png'" in outcome.err
 
 
 def test_an_export_accepts_the_lists_of_its_build(build, cli):
@@ -95,7 +95,7 @@ def test_the_advice_for_a_list_that_matches_nothing_fits_the_match(match, advice
     with pytest.raises(InputError) as error:
         lists.check(found, "the run")
     assert str(error.value).splitlines() == [
-        f"a.txt: none of its 1 ids, such as 'x.jpg', is an image of the run under --match-images {match}.",
+        f"a.txt: none of its ids, such as 'x.jpg', is an image of the run under --match-images {match}.",
         f"The ids there are like '1.jpg'. {advice}",
     ]
 
@@ -103,7 +103,7 @@ def test_the_advice_for_a_list_that_matches_nothing_fits_the_match(match, advice
 def test_curate_refuses_a_list_that_spells_its_ids_in_another_way(build, sail):
     build("tables")
     lists = [write("a.txt", "0.jpg"), write("stems.txt", "1")]
-    with pytest.raises(InputError, match=r"stems\.txt: 1 of its 1 ids would match .* under \S+stem"):
+    with pytest.raises(InputError, match=r"stems\.txt: 1 of its ids would match .* under \S+stem"):
         pope_spark.curate(tables="tables", output="curated", exclude_images=lists, spark=sail.spark)
     pope_spark.curate(tables="tables", output="curated", exclude_images=lists, match_images="stem", spark=sail.spark)
     assert {"0.jpg", "1.jpg"}.isdisjoint(pope_spark.open_run("curated").arrow("probes")["image"].to_pylist())

@@ -23,7 +23,7 @@ def test_a_null_id_is_located_alike_on_both_engines(engine, tmp_path):
         (records_of(a="yak"), {"max_objects": 3}, r"line 1: image 'a' has over 3 objects"),
         (records_of(long="x" * 257), {}, r"line 4: image 'long' has a name of over 256 .*`max_name_length`"),
         ([], {"max_names": 6}, r"7 names, and `max_names` is 6"),
-        ([], {"min_objects": 4}, r"in\.jsonl: no usable image\. 3 have fewer than 4 objects"),
+        ([], {"min_objects": 4}, r"in\.jsonl: no usable image\. 3 images have fewer than 4 objects"),
         ([], {"min_frequency": 9}, r"no usable image"),
         ([], {"num_images": 4}, r"`num_images` is 4, but only 3"),
         (records_of(full="ant bee cat dog eel"), {}, r"line 4: image 'full' leaves too few of the 7 names"),
@@ -72,7 +72,7 @@ def test_two_inputs_that_share_ids_are_merged_with_a_warning(sail, tmp_path, cap
     result = pope_spark.stats(sources, tmp_path / "out", spark=sail.spark)
     assert (result["counts"]["images"], result["counts"]["images_merged"]) == (3, 1)
     assert ("ant", "dog", 2) in rows_of(tmp_path / "out", "cooccurrence", "anchor", "object", "image_count")
-    assert "such as 'a', are in more than one input" in caplog.text
+    assert "in more than one input, such as 'a'" in caplog.text
 
 
 def test_stats_refuses_a_folder_with_probes(sail, tmp_path):

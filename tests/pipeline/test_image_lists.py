@@ -38,7 +38,7 @@ def check(data, *lists, match="exact", **options):
     ],
 )
 def test_ids_in_another_spelling_are_refused(data, listed, needed, count, partial):
-    message = f"b.txt: {count} of its {len(listed)} ids would match an image of the run under --match-images {needed},"
+    message = f"b.txt: {count} of its ids would match an image of the run under --match-images {needed},"
     with pytest.raises(InputError, match=message):
         check(data, data[:1], listed, may_match_nothing=partial)
 
@@ -95,5 +95,5 @@ def test_gqas_list_passes_beside_coco_and_popes_does_not(shared):
         read_image_ids(shared / "pope" / name) for name in ("gqa_pope_seem_adversarial.json", "coco_pope_random.json")
     )
     assert check(coco, coco[:1], gqa) == {coco[0]}
-    with pytest.raises(InputError, match="500 of its 500 ids would match"):
+    with pytest.raises(InputError, match="500 of its ids would match"):
         check(coco, coco[:1], pope)

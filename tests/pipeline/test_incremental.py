@@ -122,7 +122,7 @@ def test_an_append_trims_as_its_base_did(build, tmp_path):
 def test_an_append_of_nothing_succeeds_and_warns_of_images_that_come_again(build, caplog):
     build(FIRST)
     assert build(records_of(empty="", quiet=""), append=True)["counts"]["probes_added"]["popular"] == 0
-    assert "1 images that were skipped earlier came again" in caplog.text
+    assert "1 image was skipped earlier, and came again" in caplog.text
 
 
 def test_an_append_refuses_other_thresholds_and_verifies_across_filters(sail, build, tmp_path):

@@ -82,11 +82,11 @@ def test_corrections_override_single_labels(build, asked, caplog):
     with caplog.at_level(logging.INFO, "pope_spark"):
         build(records, {"corrections": (["image", "object", "label"], rows)}, match_images="stem")
     assert (asked("x.jpg", "yes"), asked("x.jpg", "no")) == ({"owl"}, {"boat"})
-    assert "lists 1 images, and matches 1" in caplog.text
+    assert "lists 1 image, and matches 1" in caplog.text
 
 
 def test_a_list_that_matches_no_image_is_an_error(build):
-    with pytest.raises(InputError, match=r"none of its 1 ids.*match_images=.exact"):
+    with pytest.raises(InputError, match=r"none of its ids.*match_images=.exact"):
         build(records_of(a="dog", b="cat"), {"exclude_images": (["image"], [["a.jpg"]])})
 
 

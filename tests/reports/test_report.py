@@ -22,7 +22,7 @@ def test_scores(tmp_path, show, cli):
         (MODEL, "50.0*"),
     ]
     assert "fewer than 30 images" in answers(page)[0]
-    assert "include 1 unparsed answer(s)" in answers(page)[0]
+    assert "include 1 unparsed answer," in answers(page)[0]
     assert "* Some answers are unparsed." in panel(page, "Leaderboard").text_content()
     page.get_by_label("Model").select_option(label=MODEL)
     assert rows(page.locator(".objects")) == [[MARKED_UP, "1", "2", "50.0"]]

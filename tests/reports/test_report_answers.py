@@ -138,7 +138,7 @@ def test_the_thumbnails_that_exist_are_shown(tmp_path, animals, show):
     page = show(tmp_path / "r.html")
     page.get_by_label("Model").select_option(label="eager")
     assert page.locator(".examples img").evaluate("image => image.decode().then(() => image.naturalWidth)") == 320
-    assert "thumbnails of 2 images. 2 image file(s) were missing" in page.get_by_role("status").text_content()
+    assert "thumbnails of 2 images. Missing or unreadable image files: 2." in page.get_by_role("status").text_content()
 
 
 def test_without_an_output_the_report_is_shown_in_a_frame(tmp_path, animals, show, cli, monkeypatch):

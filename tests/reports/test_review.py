@@ -114,7 +114,7 @@ def test_a_build_is_sampled_without_any_score(show, sail, tmp_path):
         "Random sample: 6 of 12 labels are wrong, 50.0% (25.4% to 74.6%).",
         "“no” labels: 6 of 6 wrong, 100.0% (61.0% to 100.0%).",
         "“yes” labels: 0 of 6 wrong, 0.0% (0.0% to 39.0%).",
-        "2 question(s) about missing or turned images are left out.",
+        "This leaves out 2 questions about missing or turned images.",
     ]
 
 
@@ -125,7 +125,7 @@ def test_a_build_is_sampled_without_any_score(show, sail, tmp_path):
         ((320, 160), 6, True, None),
         ((80, 160), 6, False, None),
         ((160, 80), 3, False, "may have been annotated upright or on the stored pixels"),
-        ((160, 120), 8, False, "have an annotated size that fits neither"),
+        ((160, 120), 8, False, "whose size fits neither"),
     ],
 )
 def test_a_turned_image_has_no_position_card(stored_size, orientation, is_turned, finding, cases, tmp_path):

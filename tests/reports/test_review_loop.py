@@ -96,7 +96,7 @@ def test_a_second_round_after_a_corrected_score(open_page, review, tmp_path):
     keys = {each["text"]: each["label"][0] for each in QUESTIONS[:6]} | {ANT: "n", BEE: "u", CAT: "n"}
     answer_all(page, keys | {ONE_CAT: "k", "2 cats?": "k"})
     save(page, first := tmp_path / "first.jsonl")
-    assert page.inner_text("#notice").startswith("Saved 6 row(s)")
+    assert page.inner_text("#notice").startswith("Saved 6 rows")
     result = score(corrections=first, model="one", scores=tmp_path / "scores")
     assert result["corrected"] == {"flipped": 2, "dropped": 1 + 4}  # the bee, and the counts of the absent cat
 
@@ -123,7 +123,7 @@ def test_a_second_round_after_a_corrected_score(open_page, review, tmp_path):
     assert estimate_with(corrections=bare, scores=tmp_path / "later").startswith("There is no estimate")
     estimate_with()
     page.set_input_files("#file", second)
-    assert loaded(page).startswith("Loaded 10 answer(s)")
+    assert loaded(page).startswith("Loaded 10 answers")
     assert page.inner_text("#estimate").startswith(estimate)
 
 
@@ -140,7 +140,7 @@ def test_two_reviewers(open_page, tmp_path):
 
     # Loading Ada's file into Bo's page keeps both answers where they differ.
     page.set_input_files("#file", files[0])
-    assert loaded(page).startswith("Loaded 2 answer(s) from ada.jsonl. It disagrees on cards 2, 3.")
+    assert loaded(page).startswith("Loaded 2 answers from ada.jsonl. It disagrees on cards 2, 3.")
     assert [row[2] for row in save(page, tmp_path / "both.jsonl") if row[0] == "bee"] == ["yes", "no"]
     page.reload()
     assert page.inner_text("#conflicts").startswith("Two answers compete on cards 2, 3.")
@@ -204,7 +204,7 @@ def test_progress_belongs_to_one_page_and_a_file_restores_it(open_page, tmp_path
     page.get_by_text("x.jsonl was not loaded: line 1 is not JSON.").wait_for()
     saved.write_text(saved.read_text() + '{"image": "z.png", "object": "ant", "label": "no"}\n')
     page.set_input_files("#file", saved)
-    page.get_by_text("Loaded 2 answer(s) from saved.jsonl. 1 row(s) are not about this page").wait_for()
+    page.get_by_text("Loaded 2 answers from saved.jsonl. Keep that file: its 1 row about other pages").wait_for()
     assert save(page, saved) == [("ant", None, "no"), ("bee", None, "unknown")]
 
 

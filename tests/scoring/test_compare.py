@@ -93,7 +93,7 @@ def test_an_unknown_model_lists_the_known_ones(store):
 def test_an_incomplete_score_is_not_compared(store, cli):
     store("old", GOOD)
     store("new", GOOD[:-1], allow_missing=True)
-    with pytest.raises(InputError, match="new has 1 missing answers"):
+    with pytest.raises(InputError, match="new has 1 missing answer"):
         compare("old", "new", scores=store.folder)
     assert cli("compare", "--scores", store.folder, "old", "new", "--max-drop", 0.5).status == 3
 

@@ -115,7 +115,7 @@ def test_many_unparsed_answers_are_refused(tmp_path, total, unparsed, is_refused
 def test_unparsed_answers_are_explained_and_marked(tmp_path, cli):
     case = write_case(tmp_path, LABELS[:4], ["yes", "maybe", "yes", "no"])
     words = ["--questions", case["questions"], "--answers", case["answers"], "--model", "m", "--scores", tmp_path / "s"]
-    assert "1 answers are unparsed. They count as wrong in F1" in cli("score", *words).out
+    assert "1 answer is unparsed. Such answers count as wrong in F1" in cli("score", *words).out
     result = table(scores=tmp_path / "s")
     assert (result["rows"][0]["unparsed"], "80.00*" in result["text"]) == (1, True)
 

@@ -187,7 +187,7 @@ def test_position_is_trusted_only_when_everything_agrees(scored, records, messag
 def test_repeats_count_once_unless_they_conflict(scored):
     files = {f"{s}.jsonl": answers(s, "question_id") for s in STRATEGIES}
     assert scored({**files, "random_again.jsonl": [{"question_id": "2.0", "answer": "no."}]}) == EXPECTED
-    with pytest.raises(InputError, match=r"(?s)1 questions have conflicting.*random question 2.*random_again"):
+    with pytest.raises(InputError, match=r"(?s)1 question has conflicting.*random question 2.*random_again"):
         scored({**files, "random_again.jsonl": [{"question_id": 2, "answer": "Yes"}]})
 
 

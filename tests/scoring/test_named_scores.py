@@ -41,7 +41,7 @@ def test_the_gate_covers_every_shared_set_and_reports_the_rest(store, cli):
     assert [(each["dataset"], each["passed"]) for each in result["sets"]] == [("coco", False), ("gqa", True)]
     assert {each["dataset"]: each["reason"] for each in result["uncompared_sets"]} == {
         "only": "new has no score on it",
-        "part": "new has 1 missing answers",
+        "part": "new has 1 missing answer",
     }
     outcome = cli("compare", "--scores", store.folder, "base", "new", "--max-drop", 0.01)
     assert outcome.status == 3
@@ -60,7 +60,7 @@ def test_names_and_tags_are_stored(tmp_path, cli):
     case = write_case(tmp_path, LABELS, LABELS)
     words = ["score", "--questions", case["questions"], "--answers", case["answers"], "--scores", tmp_path / "s"]
     outcome = cli(*words, "--model", "m", "--tag", "seed=1", "--tag", "note=a=b")
-    assert "Questions: questions." in outcome.out
+    assert "The question set is named `questions`." in outcome.out
     assert "too few images for an interval" in outcome.err
     columns = ["dataset", "tags", "corrected", "model_labelled"]
     assert open_scores(tmp_path / "s").arrow("metrics", columns).to_pylist()[0] == {

@@ -142,7 +142,7 @@ def test_the_file_of_ask_may_answer_dropped_questions(cli, tmp_path):
     answers = write_lines(tmp_path / "a.jsonl", [{**record, "asked_with": {"model": "m"}} for record in asked])
     result = score(questions=questions, answers=answers)
     assert (counts(result["pooled"]), result["extra"]) == ((1, 1, 0, 0), 1)
-    assert "1 answers match none of the questions" in cli("score", "--questions", questions, "--answers", answers).out
+    assert "1 answer matches none of the questions" in cli("score", "--questions", questions, "--answers", answers).out
     with pytest.raises(InputError, match="3 of 3 answers match none"):
         score(questions=numbered([("z.jpg", "dog", "yes")]), answers=answers, allow_missing=True)
 

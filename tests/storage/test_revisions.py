@@ -104,7 +104,7 @@ def test_repeats_write_nothing_and_a_correction_can_be_taken_back(on_sail, folde
     assert pope_spark.build(first, folder, append=True, replace=True, **on_sail)["unchanged"]
     assert pope_spark.remove(tables=folder, images=["11"], match_images="stem", **on_sail)["unchanged"]
     assert files_in(folder) == before
-    with pytest.raises(InputError, match="none of its 1 ids"):
+    with pytest.raises(InputError, match="none of its ids"):
         pope_spark.remove(tables=folder, images=["13"], **on_sail)
     assert [run["format_version"] for run in pope_spark.runs(tables=folder)["runs"]] == [1, 1, 2, 2, 2, 2]
 

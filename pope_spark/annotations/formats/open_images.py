@@ -24,6 +24,7 @@ from pope_spark.execution.dataset import ArrowDataset, from_spark, union
 from pope_spark.files.rows.cells import refuse_first, texts
 from pope_spark.files.rows.sources import CSV_SUFFIXES
 from pope_spark.files.rows.table import Block, ReadHints, Rows
+from pope_spark.rules.english import counted
 
 if TYPE_CHECKING:
     from pope_spark.execution.context import ExecutionContext
@@ -94,7 +95,7 @@ class OpenImages(Format):
             classes=tuple(dict.fromkeys(classes.values())) or None,
             class_names=classes,
             shared_names=shared_names(classes.values()),
-            notes=(f"{len(labels)} file(s) of labels and {len(boxes)} of boxes",),
+            notes=(f"{counted(len(labels), 'file')} of labels and {len(boxes)} of boxes",),
         )
         # The decoders have applied the scores, so only what `--where` left out remains.
         return [finished(source, {}, ReadOptions())]

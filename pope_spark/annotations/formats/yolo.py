@@ -31,6 +31,7 @@ from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.text import numbered_lines
 from pope_spark.options.groups.reading import ReadOptions
+from pope_spark.rules.english import counted
 
 
 class Yolo(Document):
@@ -45,8 +46,8 @@ class Yolo(Document):
         notes = list(dataset.notes)
         if missing := sum(item.labels is None for item in dataset.items):
             if missing == len(dataset.items):
-                raise InputError(f"{location}: none of its {missing:,} images has a label file. Check the folders.")
-            notes.append(f"{missing:,} image(s) have no label file, and count as showing no object")
+                raise InputError(f"{location}: none of its images has a label file. Check the folders.")
+            notes.append(f"{counted(missing, 'image', 'have')} no label file, and so no object")
         if repeated := _repeated_name(dataset.items):
             notes.append(f"several images are named {repeated}, so ids include the folder")
         return ParsedDocument(

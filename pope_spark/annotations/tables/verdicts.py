@@ -18,6 +18,7 @@ from pope_spark.arrays.ragged import Array, list_lengths
 from pope_spark.errors import InputError
 from pope_spark.kernels.image_hashes import image_hashes
 from pope_spark.options.groups.reading import ReadOptions
+from pope_spark.rules.english import counted
 
 #: A name's state. The first three are also the labels of a fact. An `IGNORED` name counts as never annotated.
 PRESENT, ABSENT, UNKNOWN, IGNORED = range(4)
@@ -209,7 +210,7 @@ def decide(
         counting[role] = title(role)
         _refuse_other_values(found, title(role), place, are_facts)
         no, unknown = found.count(Kind.NO, Kind.ZERO), found.count(Kind.MISSING, Kind.UNSURE)
-        notes.append(f"`{title(role)}` says no {no:,} time(s), and unknown {unknown:,}")
+        notes.append(f"`{title(role)}` says no {counted(no, 'time')}" + f", and unknown {unknown:,}" * bool(unknown))
 
     scores = surveys["score"]
     if scores.is_about_objects or (named.get("score", "none") != "none" and scores.counts):

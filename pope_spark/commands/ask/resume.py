@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from pope_spark.commands.ask.work import Work
+from pope_spark.commands.shared.text import counted
 from pope_spark.errors import InputError
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
@@ -119,6 +120,6 @@ def _refuse_changed_images(work: Work, hashes: set[tuple[int, str | None]], answ
         images = work.questions.image.values.take(sorted(changed)).to_pylist()
         raise InputError(
             f"{answer_file.path} holds answers about other files than --image-root now has, for {len(changed):,} of "
-            f"{len(codes):,} images: {named(images)}.\n"
+            f"{counted(len(codes), 'image')}: {named(images)}.\n"
             "Choose another --output, or delete those images' lines to ask about them again."
         )

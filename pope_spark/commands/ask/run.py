@@ -13,6 +13,7 @@ from pope_spark.commands.ask.options import ANSWER_TOKENS, CAPTION_PROMPT, CAPTI
 from pope_spark.commands.ask.resume import read_progress
 from pope_spark.commands.ask.work import Work, find_work
 from pope_spark.commands.shared.public import command
+from pope_spark.commands.shared.text import counted
 from pope_spark.engines import start_engine
 from pope_spark.errors import InputError
 from pope_spark.external_errors import require_modules
@@ -79,7 +80,8 @@ def _fill_file(
     cut_off = progress.cut_off + store.cut_off
     if cut_off and not options.describe:  # CHAIR is reported for captions that end at a limit
         log.warning(
-            "%s answers were cut off at the token limit. Raise --max-tokens to ask just those again.", f"{cut_off:,}"
+            "%s cut off at the token limit. Raise --max-tokens to ask just those again.",
+            counted(cut_off, "answer", "were"),
         )
     return _result(work, config, Location.parse(options.output)) | {
         "already_answered": already_answered,

@@ -8,6 +8,7 @@ from pope_spark.arrays.ragged import Array
 from pope_spark.commands.build.job import BuildJob
 from pope_spark.commands.build.lost_names import LostNames
 from pope_spark.commands.shared.divided_input import DividedInput
+from pope_spark.commands.shared.text import counted
 from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.kernels.image_selection import Selection
 from pope_spark.kernels.revisions import ImageSet
@@ -93,11 +94,10 @@ def only_new_images(job: BuildJob, images: RunImages, base: Run) -> RunImages:
     if found.stale:
         counts["groups_dropped"] = len(found.stale.slots)
         log.warning(
-            "%d images that are already probed now have annotations that contradict a stored label: %s. "
-            "Those %d pairs are dropped; --append --replace gives the images new ones.",
-            found.contradicted.count,
+            "%s annotations that contradict a stored label: %s. %s dropped; --append --replace makes new ones.",
+            counted(found.contradicted.count, "probed image", "have"),
             ", ".join(f"{each['image']!r} ({each['object']})" for each in found.contradicted.examples),
-            len(found.stale.slots),
+            counted(len(found.stale.slots), "pair", "are"),
         )
     return replace(images, rows=found.new_rows, counts=images.counts | counts, contradicted=found.stale)
 

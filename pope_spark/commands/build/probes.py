@@ -8,6 +8,7 @@ from typing import Any
 from pope_spark.commands.build.images import RunImages
 from pope_spark.commands.build.job import BuildJob
 from pope_spark.commands.build.statistics import Statistics
+from pope_spark.commands.shared.text import counted
 from pope_spark.errors import InputError
 from pope_spark.execution import counter_names
 from pope_spark.execution.dataset import ArrowDataset
@@ -97,9 +98,9 @@ def added_to_stored(job: BuildJob, images: RunImages, new: Probes, base: Run) ->
     assert new.fingerprint
     if came_again:
         log.warning(
-            "%d images that were skipped earlier came again. They are judged by this input alone, so it must have all "
-            "their rows.",
-            came_again,
+            "%s skipped earlier, and came again. Such an image is judged by this input alone, which must have all "
+            "its rows.",
+            counted(came_again, "image", "were"),
         )
     stored = base.metadata
     if images.contradicted:
@@ -173,7 +174,9 @@ def _why_no_probes(job: BuildJob, images: RunImages, skipped: dict[str, int]) ->
         return "No image with an object could be matched with one without it."
     negatives = "verified negatives (--negatives)" if settings.verified else "possible negatives"
     excluded = images.name_counts.counters.count(counter_names.EXCLUDED_IMAGES)
-    return (
-        f"{skipped[TOO_FEW_OBJECTS]:,} have fewer than {settings.min_objects} objects (--min-objects), "
-        f"{skipped[TOO_FEW_NEGATIVES]:,} have too few {negatives}, and {excluded:,} are excluded."
-    )
+    causes = [
+        (skipped[TOO_FEW_OBJECTS], "have", f"fewer than {counted(settings.min_objects, 'object')} (--min-objects)"),
+        (skipped[TOO_FEW_NEGATIVES], "have", f"too few {negatives}"),
+        (excluded, "are", "excluded"),
+    ]
+    return " ".join(f"{counted(count, 'image', verb)} {cause}." for count, verb, cause in causes if count)

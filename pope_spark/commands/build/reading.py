@@ -21,6 +21,7 @@ from pope_spark.pipeline.staging import ImageError
 from pope_spark.pipeline.vocabulary import subsets_of, trimmed
 from pope_spark.progress import log
 from pope_spark.registry import BOXES
+from pope_spark.rules import english
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.removed_images import removed_images
 from pope_spark.storage.run import Run
@@ -201,7 +202,8 @@ def _check_options_fit(divided: DividedInput) -> None:
         complaint = "has several rows, so its objects have no first.\nUse --positives seeded, or give it one row."
         raise ImageError(staged.rows, staged.counters.example(counter_names.SPLIT_IMAGES), complaint)
     if unknown := counted.excluded_keys - set(counted.keys):
-        log.warning("--exclude-objects: %d names, such as %r, are not in the input.", len(unknown), min(unknown))
+        names = english.counted(len(unknown), "name", "are")
+        log.warning("--exclude-objects: %s not in the input, such as %r.", names, min(unknown))
 
 
 def _check_lists_match(job: BuildJob, divided: DividedInput, request: WholeInput) -> None:

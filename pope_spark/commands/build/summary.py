@@ -5,11 +5,13 @@ from typing import Any
 from pope_spark.commands.shared.reading_summary import reading_lines
 from pope_spark.commands.shared.text import counted, line, some, table
 from pope_spark.registry import ABOUT_CLAIMS
+from pope_spark.rules.image_selection import BAD_ROW, TOO_FEW_NEGATIVES, TOO_FEW_OBJECTS
 
 _NEGATIVES = {
     "verified": "only what is verified absent (--negatives verified)",
     "unannotated": "whatever is not annotated (--negatives unannotated)",
 }
+_SKIPPED_WITH = {TOO_FEW_OBJECTS: "too few objects", TOO_FEW_NEGATIVES: "too few negatives", BAD_ROW: "a bad row"}
 
 
 def summarize(result: dict[str, Any]) -> str:
@@ -29,15 +31,20 @@ def summarize(result: dict[str, Any]) -> str:
         lines.append(line("Subsets", some(f"{name} ({counted(images, 'image')})" for name, images in subsets.items())))
     if dropped := counts.get("groups_dropped"):
         lines.append(line("Dropped", f"{counted(dropped, 'stored pair')} that this input contradicts"))
-    if skipped := [f"{count:,} {reason}" for reason, count in counts["skipped"].items() if count]:
+    if skipped := [
+        f"{counted(count, 'image')} with {_SKIPPED_WITH[reason]}"
+        for reason, count in counts["skipped"].items()
+        if count
+    ]:
         lines.append(line("Skipped", ", ".join(skipped)))
     if coverage := counts.get("balanced"):
         short = some(f"{name} ({pairs})" for name, pairs in coverage["short"].items())
         fewer, none = coverage["objects_with_fewer_pairs"], coverage["objects_without_pairs"]
-        covered = f"{coverage['objects_covered']:,} objects covered"
-        lines.append(
-            line("Balanced", covered + (f"; {fewer:,} got fewer pairs and {none:,} none: {short}" if short else ""))
-        )
+        covered = f"{counted(coverage['objects_covered'], 'object')} covered"
+        lacking = [
+            f"{count:,} got {what}" for count, what in ((fewer, "fewer pairs than wanted"), (none, "no pair")) if count
+        ]
+        lines.append(line("Balanced", covered + (f"; {' and '.join(lacking)}: {short}" if short else "")))
     for strategy in filter(counts.__contains__, ABOUT_CLAIMS):
         groups = counts[strategy]
         text = f"{counted(groups['couples'], 'matched group')}, of {counted(groups['objects_covered'], 'object')}"
@@ -75,7 +82,7 @@ def _headline(result: dict[str, Any]) -> str:
 def _change(change: dict[str, Any]) -> str:
     parts = []
     if "images_lost" in change:
-        parts.append(f"{change['images_lost']:.1%} of {change['images_before']:,} images lost")
+        parts.append(f"{change['images_lost']:.1%} of {counted(change['images_before'], 'image')} lost")
     for kind in ("new", "gone"):
         if (fraction := change.get(f"labels_{kind}")) is not None:
             names = some(change[f"{kind}_names"])

@@ -3,7 +3,7 @@
 from typing import Any
 
 from pope_spark.commands.score.summary import describe_model, describe_set
-from pope_spark.commands.shared.text import printable, table
+from pope_spark.commands.shared.text import counted, printable, table
 
 _CHAIR_TITLES = {"chair_s": "CHAIRs", "chair_i": "CHAIRi", "recall": "recall", "mean_length": "words"}
 _MAX_LISTED = 10
@@ -105,9 +105,9 @@ def _flips(result: dict[str, Any]) -> str:
     ]
     total = result["pooled"]["fixed"] + result["pooled"]["broken"]
     if not rows:
-        return f"{total:,} questions flipped."
+        return f"{counted(total, 'question')} flipped."
     more = " (--json lists more)" if total > len(rows) else ""
-    return f"{total:,} questions flipped{more}:\n{table([*columns, 'base', 'new'], rows)}"
+    return f"{counted(total, 'question')} flipped{more}:\n{table([*columns, 'base', 'new'], rows)}"
 
 
 def _gate(result: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """The summary of `curate`."""
 
-from pope_spark.commands.shared.text import line, printable, some, table
+from pope_spark.commands.shared.text import counted, line, printable, some, table
 from pope_spark.results.curate import CurateResult, Extension, LeftOutImages
 
 
@@ -47,4 +47,4 @@ def _left_out(images: LeftOutImages) -> list[str]:
         "that `remove` took out (--forget-removals allows them)": images["removed_images"],
         "of --exclude-images": images["excluded_images"],
     }
-    return [line("Left out", f"{count:,} images {cause}") for cause, count in causes.items() if count]
+    return [line("Left out", f"{counted(count, 'image')} {cause}") for cause, count in causes.items() if count]

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from pope_spark.commands.detect.options import DetectOptions
 from pope_spark.commands.shared.public import command
+from pope_spark.commands.shared.text import counted
 from pope_spark.engines.choice import should_spark_open
 from pope_spark.errors import InputError
 from pope_spark.execution.dataset import from_spark
@@ -80,7 +81,7 @@ def detect(options: DetectOptions) -> DetectResult:
                 _store_round(job, table, detector, found, result)
                 if len(bad := result["bad_rows"]) > options.max_bad_rows:
                     raise InputError(
-                        f"{bad[0]['problem']}\n{len(bad):,} image(s) are bad so far, and --max-bad-rows is "
+                        f"{bad[0]['problem']}\n{counted(len(bad), 'image', 'are')} bad so far, and --max-bad-rows is "
                         f"{options.max_bad_rows}. Fix them, or raise it; the same command goes on from here."
                     )
     if not result["pictures"]:
@@ -155,4 +156,4 @@ def _store_round(job: Job, table: BackendTable, detector: Detector, found: pa.Ta
         table.commit([good], "append", job.run_id)
     result["detected"] += len(good)
     result["bad_rows"] += found.filter(pc.is_valid(found["problem"])).select(["image", "problem"]).to_pylist()
-    log.info("Detected in %s images so far", f"{result['detected']:,}")
+    log.info("Detected in %s so far", counted(result["detected"], "image"))

@@ -1,6 +1,6 @@
 """The summary of `detect`."""
 
-from pope_spark.commands.shared.text import printable
+from pope_spark.commands.shared.text import counted, printable
 from pope_spark.results import DetectResult
 
 
@@ -10,7 +10,7 @@ def summarize(result: DetectResult) -> str:
     return "\n".join(
         printable(line)
         for line in (
-            f"{result['pictures']:,} images: {now:,} processed now, {before:,} in earlier runs{bad}.",
+            f"{counted(result['pictures'], 'image')}: {now:,} processed now, {before:,} in earlier runs{bad}.",
             f"{result['output']} holds the detections of {result['model']}@{result['revision']}.",
         )
     )

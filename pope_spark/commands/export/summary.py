@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from pope_spark.commands.shared.text import printable, table
+from pope_spark.commands.shared.text import counted, printable, table
 from pope_spark.results.export import LEFT_OUT_CAUSES, ExportResult
 
 
@@ -12,7 +12,7 @@ def summarize(result: ExportResult) -> str:
     if splits := result.get("splits"):
         lines += [table(("split", "questions"), splits.items()), ""]
     if excluded := result["excluded_images"]:
-        lines.append(f"Excluded {excluded['matched']:,} of the {excluded['listed']:,} listed images.")
+        lines.append(f"Excluded {excluded['matched']:,} of the {counted(excluded['listed'], 'listed image')}.")
     if models := result.get("labelled_by"):
         lines.append(f"The questions are model-labelled, by {', '.join(models)}.")
     if result["split"]:

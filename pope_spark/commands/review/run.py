@@ -8,6 +8,7 @@ from pope_spark.annotations.side_files.readers import read_correction_rows, read
 from pope_spark.commands.review.options import ReviewOptions
 from pope_spark.commands.shared.public import command
 from pope_spark.commands.shared.question_choice import load_questions
+from pope_spark.commands.shared.text import counted
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.files.rows.sources import existing
@@ -30,7 +31,7 @@ from pope_spark.scoring.suspects import Labels, Votes
 _FRAME_WARNINGS = {
     "either": "may have been annotated upright or on the stored pixels, and no annotated size tells which: %s. "
     "The page draws their boxes as given, so check that they lie on their objects.",
-    "neither": "have an annotated size that fits neither the upright image nor the stored pixels: %s. "
+    "neither": "may have the wrong annotations, whose size fits neither the upright image nor the stored pixels: %s. "
     "The page draws their boxes as given. Check that these are the files that were annotated.",
 }
 
@@ -167,4 +168,4 @@ def _turn_boxes(cards: list[Card], turned: dict[str, ImageHeader], options: Revi
                 box["sides"] = turned[card["image"]].upright_box(box["sides"])
     for frame, finding in _FRAME_WARNINGS.items():
         if images := [image for image in frames if frames[image] == frame]:
-            log.warning("%d image(s) with an EXIF orientation %s", len(images), finding % named(images))
+            log.warning("%s with an EXIF orientation %s", counted(len(images), "image"), finding % named(images))

@@ -1,6 +1,6 @@
 """The summary of `review`."""
 
-from pope_spark.commands.shared.text import printable, some, table
+from pope_spark.commands.shared.text import counted, printable, some, table
 from pope_spark.results import ReviewResult
 
 _MAX_SUSPECTS_SHOWN = 20
@@ -14,21 +14,21 @@ def summarize(result: ReviewResult) -> str:
     lines = [table(["image", "object", "label", "against", "votes"], rows), ""] if rows else []
     if result["models"]:
         lines.append(
-            f"{len(result['models'])} model(s) contradict {result['contradicted']:,} labels; "
+            f"{counted(len(result['models']), 'model', 'contradict')} {counted(result['contradicted'], 'label')}; "
             f"--json lists {len(result['suspects']):,}."
         )
     if result["sample"]:
-        lines.append(f"The random sample has {len(result['sample']):,} questions.")
+        lines.append(f"The random sample has {counted(len(result['sample']), 'question')}.")
     if "settled" in result:
-        lines.append(f"--corrections settles {result['settled']:,} questions, which are not asked again.")
+        lines.append(f"--corrections settles {counted(result['settled'], 'question')}, which will not be asked again.")
     if result.get("conflicts"):
-        lines.append(f"Its rows conflict on {result['conflicts']:,} questions, and only those are asked.")
+        lines.append(f"Its rows conflict on {counted(result['conflicts'], 'question')}, and no other is asked.")
     if "missing_images" in result:
-        lines.append(f"The page leaves out {len(result['missing_images']):,} missing image(s).")
+        lines.append(f"The page leaves out {counted(len(result['missing_images']), 'missing image')}.")
     if "turned_images" in result:
         lines.append(
-            f"The page leaves out the position questions about {len(result['turned_images']):,} image(s) with an EXIF "
-            f"orientation: {printable(some(result['turned_images']))}"
+            f"The page leaves out the position questions about {counted(len(result['turned_images']), 'image')} "
+            f"with an EXIF orientation: {printable(some(result['turned_images']))}"
         )
     lines.append(
         printable(f"Wrote {result['output']}")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pope_spark.commands.shared.text import printable, table
+from pope_spark.commands.shared.text import counted, printable, table
 
 _RATIOS = {
     "accuracy": "accuracy",
@@ -15,12 +15,13 @@ _MAX_LISTED = 5
 _MAX_SLICES = 20
 #: How the parsers that differ from ours count an unparsed answer.
 _UNPARSED_RULES = {
-    "lmms-eval": "They lower accuracy and nothing else.",
-    "vlmevalkit": "They lower accuracy, and otherwise count as a no.",
-    "vcd": "They count as wrong: as a false yes, or as a miss.",
+    "lmms-eval": "Such answers lower accuracy and nothing else.",
+    "vlmevalkit": "Such answers lower accuracy, and otherwise count as a no.",
+    "vcd": "Such answers count as wrong: as a false yes, or as a miss.",
 }
 _OUR_UNPARSED_RULE = (
-    "They count as wrong in F1, accuracy, precision and recall, but as no yes in the yes ratio and the false-yes rate."
+    "Such answers count as wrong in F1, accuracy, precision and recall, "
+    "but as no yes in the yes ratio and the false-yes rate."
 )
 
 
@@ -41,15 +42,19 @@ def summarize(result: dict[str, Any]) -> str:
     unparsed_rule = _UNPARSED_RULES.get(result["parser"], _OUR_UNPARSED_RULE)
     blocks = [
         table(["strategy", "F1", "95% interval", *columns.values()], rows),
-        f"{unparsed:,} answers are unparsed. {unparsed_rule}" if unparsed else "",
+        f"{counted(unparsed, 'answer', 'are')} unparsed. {unparsed_rule}" if unparsed else "",
         _claims(result["pooled"].get("claims", {})),
         _probabilities(scopes),
         *(_slices(name, slices) for name, slices in result.get("slices", {}).items()),
         describe_set(result["dataset"], "corrected" in result, result.get("labelled_by", [])),
         printable(f"Only the {result['split']} split was scored.") if "split" in result else "",
-        "\n".join(printable(f"{count:,} questions were left out: {reason}.") for reason, count in left_out.items()),
+        "\n".join(
+            printable(f"{counted(count, 'question', 'were')} left out: {reason}.") for reason, count in left_out.items()
+        ),
         _corrections(result) if "corrected" in result else "",
-        f"{result['extra']:,} answers match none of the questions, and were not needed." if result["extra"] else "",
+        f"{counted(result['extra'], 'answer', 'match')} none of the questions, and went unused."
+        if result["extra"]
+        else "",
         f"Mean F1 over strategies: {mean}. Parser: {result['parser']}.",
         printable(
             "Fields: " + ", ".join(f"{role} from `{name}`" for role, name in result["fields"].items() if name) + "."
@@ -73,7 +78,7 @@ def summarize(result: dict[str, Any]) -> str:
 
 def describe_set(name: str, is_corrected: bool, labelled_by: list[str]) -> str:
     """Return a line that names a question set, and says where its labels come from."""
-    line = f"Questions: {name}.{' Corrections were applied.' if is_corrected else ''}"
+    line = f"The question set is named `{name}`.{' Corrections were applied.' if is_corrected else ''}"
     return printable(line + (f" The questions are model-labelled, by {', '.join(labelled_by)}." if labelled_by else ""))
 
 
@@ -86,8 +91,9 @@ def describe_replaced(score: dict[str, Any]) -> str:
 
 
 def _corrections(result: dict[str, Any]) -> str:
-    files = ", ".join(f"{name} ({rows:,} rows)" for name, rows in result["correction_files"].items())
-    effect = "they flipped {flipped:,} labels, and dropped {dropped:,}".format(**result["corrected"])
+    files = ", ".join(f"{name} ({counted(rows, 'row')})" for name, rows in result["correction_files"].items())
+    corrected = result["corrected"]
+    effect = f"they flipped {counted(corrected['flipped'], 'label')}, and dropped {corrected['dropped']:,}"
     return printable(f"Applied {files}: {effect}.")
 
 

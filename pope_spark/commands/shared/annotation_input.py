@@ -16,6 +16,7 @@ from pope_spark.annotations.inputs import open_sources, reading_options
 from pope_spark.annotations.source import Source
 from pope_spark.annotations.tables.separators import refuse_lists
 from pope_spark.annotations.tables.spark_paths import through_spark
+from pope_spark.commands.shared.text import counted
 from pope_spark.engines.choice import should_spark_open
 from pope_spark.engines.spark_start import DeltaNeed
 from pope_spark.errors import InputError
@@ -133,14 +134,19 @@ class AnnotationInput:
         if shared := staged.counters.count(counter_names.SHARED_IDS):
             example = staged.counters.example(counter_names.SHARED_IDS)
             log.warning(
-                "%d image ids, such as %r, are in more than one input. Their rows were merged.", shared, example
+                "%s in more than one input, such as %r. The rows were merged.",
+                counted(shared, "image id", "are"),
+                example,
             )
         if self.read_options.separator is None and name_counts.frequencies.sum() <= images:
             refuse_lists(
                 self.name, [name_counts.display_names[number] for number in name_counts.frequencies.nonzero()[0]]
             )
         if name_counts.bad_rows:
-            log.warning("%d bad rows were left out, each with its whole image (--max-bad-rows).", name_counts.bad_rows)
+            log.warning(
+                "%s left out, each with its whole image (--max-bad-rows).",
+                counted(name_counts.bad_rows, "bad row", "were"),
+            )
         return staged, name_counts
 
     def require_objects(self, name_counts: NameCounts) -> None:
@@ -302,4 +308,6 @@ def _check_boxes(sources: Sequence[Source], staged: Staged, settings: Settings) 
     if not settings.hierarchy:
         require_hierarchy(sources)
     if count := staged.counters.count(counter_names.INSTANCES_WITHOUT_BOX):
-        log.warning("%d instances lack a box or their image's size, so their objects are not asked about.", count)
+        log.warning(
+            "%s a box or the image's size. Such objects are not asked about.", counted(count, "instance", "lack")
+        )

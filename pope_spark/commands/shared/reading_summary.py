@@ -30,17 +30,19 @@ def reading_lines(result: dict[str, Any]) -> list[str]:
         "images_not_chosen": "outside the sample of --num-images",
         "images_without_boxes": "without boxes",
         "images_probed": "probed",
-        "bad_rows": "bad rows left out",
     }
     images = [
         f"{counts['images']:,} read",
         *(f"{counts[key]:,} {text}" for key, text in details.items() if counts.get(key)),
     ]
+    if counts.get("bad_rows"):
+        images.append(f"{counted(counts['bad_rows'], 'bad row')} left out")
     lines.append(line("Images", ", ".join(images)))
     doubts = {"unfit": "unfit to ask about", "unknown": "unknown"}
     unfit = "".join(f"; {counted(counts[key], 'occurrence')} {text}" for key, text in doubts.items() if counts.get(key))
     trimmed = f", {counts['names_trimmed']:,} trimmed" if counts.get("names_trimmed") else ""
-    lines.append(line("Objects", f"{counts['objects']:,} names{trimmed}{unfit}"))
+    if counts["objects"] or trimmed or unfit:  # an input of facts alone has none
+        lines.append(line("Objects", f"{counted(counts['objects'], 'name')}{trimmed}{unfit}"))
     if counts["names_merged"]:
         merges = some(f"{' and '.join(others)} into {name}" for name, others in counts["name_merges"].items())
         lines.append(line("Merged", f"{merges} ({counts['names_merged']:,} in all)"))

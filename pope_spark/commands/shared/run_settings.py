@@ -9,6 +9,7 @@ from pope_spark.annotations.side_files import readers
 from pope_spark.annotations.side_files.merging import table_sources
 from pope_spark.annotations.side_files.wordnet import is_folder, read_wordnet
 from pope_spark.commands.ingest.options import AnnotationOptions
+from pope_spark.commands.shared.text import counted
 from pope_spark.errors import InputError
 from pope_spark.files.location import Location
 from pope_spark.progress import log
@@ -73,7 +74,9 @@ def wordnet_folder(given: Any) -> str | None:
 def _split_corrections(rows: Sequence[Correction], asks_facts: bool) -> dict[str, Any]:
     claims = tuple(row for row in rows if row.claim)
     if foreign := [row.claim for row in claims if not (asks_facts or is_known_claim(row.claim))]:
-        log.warning("--corrections: %d claims, such as %r, are none that `build` asks.", len(foreign), foreign[0])
+        log.warning(
+            "--corrections has %s that `build` never asks, such as %r.", counted(len(foreign), "claim"), foreign[0]
+        )
     labels = tuple((row.image, row.object, row.label) for row in rows if not row.claim)
     return {"corrections": labels, "claim_corrections": claims}
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pope_spark.commands.shared.text import counted
+
 _CHECKS = {
     "labels": "Every label agrees with the annotations",
     "repeats": "No question repeats",
@@ -19,7 +21,7 @@ def summarize(result: dict[str, Any]) -> str:
     for name, check in result["checks"].items():
         lines.append(f"{'ok' if check['passed'] else 'FAILED':<8}{_CHECKS[name]}")
         if "examples" in check and not check["passed"]:
-            lines[-1] += f": {check['count']:,} exceptions, such as"
+            lines[-1] += f": {counted(check['count'], 'exception')}, such as"
             lines += [
                 "        " + ", ".join(f"{key} {value!r}" for key, value in each.items()) for each in check["examples"]
             ]

@@ -21,6 +21,7 @@ from pope_spark.files.rows.csv_layout import DELIMITERS, Layout, is_header, spli
 from pope_spark.files.rows.decoration import MAY_BE_DECORATION, is_data
 from pope_spark.files.rows.table import Block, FieldSelection, LineParser, ReadHints, RecordRows, Rows, column_key
 from pope_spark.files.text import read_start, too_long
+from pope_spark.rules.english import counted
 
 
 class CsvRows(Rows):
@@ -174,7 +175,7 @@ class _Parser:
                     )
                 if not layout.header_line and len(cells) < width and "".join(cells).strip():
                     raise InputError(
-                        f"{self.where} {start}: {len(cells)} cell(s), but --columns names {width}. "
+                        f"{self.where} {start}: {counted(len(cells), 'cell')}, but --columns names {width}. "
                         "Complete the row, or remove it if it is a title."
                     )
                 cells = cells[:width] + [""] * (width - len(cells))

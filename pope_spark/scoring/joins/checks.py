@@ -12,6 +12,7 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, Ints, Mask
 from pope_spark.questions.question_files import encode_labels
 from pope_spark.questions.question_set import QuestionSet
+from pope_spark.rules.english import counted
 from pope_spark.rules.names import matching_advice
 from pope_spark.scoring.answer_fields import FIELD_OPTIONS_HINT
 from pope_spark.scoring.answers import Answers
@@ -68,7 +69,7 @@ def check_extra(evidence: Evidence, extra: Ints, allowed: bool) -> None:
             f"Give --questions the files that the model was asked{remedy}.{_image_hint(evidence, extra)}"
             f"\nIf another field was meant, {FIELD_OPTIONS_HINT}"
         )
-    log.warning("%s answers match none of the questions, and are ignored.", f"{len(extra):,}")
+    log.warning("%s none of the questions, and will be ignored.", counted(len(extra), "answer", "match"))
 
 
 def refuse_label_files(evidence: Evidence, rows: Ints, found: Ints) -> None:
@@ -91,10 +92,13 @@ def check_ids(evidence: Evidence, rows: Ints, found: Ints, trusted: bool) -> Non
     is_paired = np.zeros(len(evidence.answers), bool)
     is_paired[rows] = True
     has_prompt, has_image = evidence.normalised_question != NONE, evidence.image != NONE
-    counts = [is_paired, is_paired & has_prompt, is_paired & has_image]
+    counts = {"prompt": np.count_nonzero(is_paired & has_prompt), "image": np.count_nonzero(is_paired & has_image)}
+    checked = " and ".join(f"the {field} of {count:,}" for field, count in counts.items() if count)
+    matched = counted(int(np.count_nonzero(is_paired)), "answer")
     log.info(
-        "Matched %s answers to their questions. The prompt was checked for %s, and the image for %s.",
-        *(f"{np.count_nonzero(count):,}" for count in counts),
+        "Matched %s to the questions, %s.",
+        matched,
+        f"and checked {checked}" if checked else "with no prompt or image to check",
     )
     answers, questions = evidence.answers, evidence.questions
     by_number = ~has_prompt[rows] & ~has_image[rows]
@@ -104,7 +108,8 @@ def check_ids(evidence: Evidence, rows: Ints, found: Ints, trusted: bool) -> Non
     if len(cases := np.flatnonzero(by_number & differs & (is_exported | (not trusted)))):
         override = "" if is_exported[cases].any() else " If only the labels have changed, give --trust-ids."
         raise InputError(
-            f"{len(cases):,} answers have only an id, and another label than the question with that id, such as\n"
+            f"{counted(len(cases), 'answer', 'have')} only an id, and another label than the question with "
+            "that id, such as\n"
             + _examples(cases, lambda i: f"{answers.describe(rows[i])}\n    against {questions.describe(found[i])}")
             + f"Give --questions the files that the model was asked.{override}"
         )
@@ -116,7 +121,7 @@ def check_ids(evidence: Evidence, rows: Ints, found: Ints, trusted: bool) -> Non
         )
     if differs.any():
         log.warning(
-            "%s answers carry a different label from their question, whose label is used.", f"{differs.sum():,}"
+            "%s a different label from the question, whose label is used.", counted(differs.sum(), "answer", "carry")
         )
 
 
@@ -167,7 +172,7 @@ def refuse_conflicts(evidence: Evidence, rows: Ints, found: Ints, verdicts: Ints
 
     if len(cases):
         raise InputError(
-            f"{len(np.unique(found[cases])):,} questions have conflicting answers, such as\n"
+            f"{counted(len(np.unique(found[cases])), 'question', 'have')} conflicting answers, such as\n"
             f"{_examples(cases, describe)}Give --answers the files of one run of one model."
         )
 

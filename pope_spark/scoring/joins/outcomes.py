@@ -10,6 +10,7 @@ from pope_spark.progress import log
 from pope_spark.questions.coded import NONE, EncodedColumn, Ints, Mask
 from pope_spark.questions.question_set import QuestionSet
 from pope_spark.questions.selection import split_to_use, used_questions
+from pope_spark.rules.english import counted
 from pope_spark.scoring.answers import Answers
 from pope_spark.scoring.bootstrap import Floats
 from pope_spark.scoring.joins.checks import (
@@ -84,7 +85,9 @@ def join_answers(
     failed_rows, failed_questions = rows[has_failed], found[has_failed]
     rows, found, verdicts = rows[~has_failed], found[~has_failed], verdicts[~has_failed]
     if cut_off := np.count_nonzero(np.bincount(rows[answers.is_cut_off[rows]])):
-        log.warning("%s answers were cut off at the token limit, but after their verdict. They count.", f"{cut_off:,}")
+        log.warning(
+            "%s cut off at the token limit, but after the verdict, which counts.", counted(cut_off, "answer", "were")
+        )
     if not allow_unparsed:
         refuse_unparsed(answers, rows, verdicts, has_words=answer_words is not None)
     if parser != "default":
@@ -103,7 +106,9 @@ def join_answers(
         check_missing(questions, np.flatnonzero(~is_answered), answers, np.unique(not_retried), allow_missing)
     repeats = len(found) - int(is_answered.sum())
     if repeats and not shared:
-        log.warning("%s answers repeat an earlier one and agree with it. Each question counts once.", f"{repeats:,}")
+        log.warning(
+            "%s an earlier one, with the same verdict. Each question counts once.", counted(repeats, "answer", "repeat")
+        )
     answer = EncodedColumn(np.where(is_answered, answers.text.codes[rows[chosen]], NONE), answers.text.values)
     p_yes = np.where(is_answered, answers.p_yes[rows[chosen]], np.nan)
     verdict = np.where(is_answered, verdicts[chosen], MISSING)
