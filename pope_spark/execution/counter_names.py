@@ -39,8 +39,8 @@ STAGED_VALUES = "staged values"
 
 #: The images that were counted.
 IMAGES = "images"
-#: By part: the images that were counted, and those of them that are not blank.
-IMAGES_BY_PART, LABELLED_BY_PART = "images by part", "labelled by part"
+#: By part: the images that were counted, those of them that are not blank, and those that list absences.
+IMAGES_BY_PART, LABELLED_BY_PART, CHECKED_BY_PART = "images by part", "labelled by part", "checked by part"
 #: The images in which nothing is or may be present.
 BLANK_IMAGES = "blank images"
 #: The images that list a verified absence.

@@ -63,13 +63,14 @@ def count_in_parts(
     """Read staged rows, and count `PRESENT`, `ABSENT` and `SPELLINGS` as matrices with a row for each part.
 
     `columns` has each object's column, or -1 if it is not counted. With 0 `spellings`, those are not counted either.
-    It also counts `IMAGES_BY_PART` and `LABELLED_BY_PART`.
+    It also counts `IMAGES_BY_PART`, `LABELLED_BY_PART` and `CHECKED_BY_PART`.
     """
     counters, width = TaskCounters(), int(columns.max(initial=-1)) + 1
     for images in counted_images(batches, name_index, None):
         numbers = parts.numbers(images.staged)
         counters.add_ids(counter_names.IMAGES_BY_PART, numbers, parts.count)
         counters.add_ids(counter_names.LABELLED_BY_PART, numbers[~images.is_blank], parts.count)
+        counters.add_ids(counter_names.CHECKED_BY_PART, numbers[images.absent.lengths > 0], parts.count)
         for name, objects in ((counter_names.PRESENT, images.present), (counter_names.ABSENT, images.absent)):
             cells = numbers[objects.rows] * width + (own_columns := columns[objects.values])
             counters.add_ids(name, cells[own_columns >= 0], parts.count * width)

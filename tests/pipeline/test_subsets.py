@@ -120,6 +120,15 @@ def test_inputs_that_declare_other_classes_are_subsets(build, tmp_path):
     assert {probe.subset for probe in probes_of(tmp_path / "out")} == {None}
 
 
+def test_a_source_that_lists_absences_among_others_that_do_not(build, tmp_path):
+    checked = [record | {"absent": ["yak"]} for record in scenes("kitchen", range(5))]
+    records = [record | {"absent": []} for record in scenes("street", range(20))] + checked
+    with pytest.raises(InputError, match="Most images of 'kitchen' list their absences"):
+        build(records, tmp_path, stats_by="place", **ONE_PAIR)
+    build(records, tmp_path, stats_by="place", negatives="verified", **ONE_PAIR)
+    assert {each.object for each in probes_of(tmp_path) if each.label == "no"} == {"yak"}
+
+
 def test_too_many_subsets(build, tmp_path):
     records = [{"image": str(n), "objects": ["dog"], "shot": n} for n in range(MAX_SUBSETS + 1)]
     with pytest.raises(InputError, match="over 1,000 subsets"):

@@ -125,6 +125,7 @@ def _with_negatives(job: BuildJob, divided: DividedInput, least: str) -> Divided
     settings = replace(divided.settings, negatives=job.negatives or by_default)
     if job.negatives is None and _infers_absence(settings):
         grounds.refuse_incomplete_labels(job.annotations, divided.name_counts)
+        grounds.refuse_verified_parts(divided)
     if job.negatives != "unannotated" and BOXES in settings.needed_columns:
         grounds.refuse_incomplete_boxes(job.annotations)
     if _infers_absence(settings):

@@ -17,6 +17,8 @@ from pope_spark.rules.lost_names import fewest_to_be_missed
 from pope_spark.rules.word_forms import free_text_examples
 
 _NAMES_SHOWN = 3
+#: In a smaller part, the absences may be a few corrections.
+_FEWEST_CHECKED = 3
 _TO_GO_ON = 'To ask "no" of whatever is not listed all the same, give --negatives unannotated.'
 
 
@@ -43,6 +45,21 @@ def refuse_incomplete_labels(annotations: AnnotationInput, name_counts: NameCoun
             "Verified absences in a column `absent` would help, and so would --synonyms that map the names to a list "
             f"of classes. A WordNet folder as --hierarchy prevents most false labels. {_TO_GO_ON}"
         )
+
+
+def refuse_verified_parts(divided: DividedInput) -> None:
+    """Refuse to infer absences in a part that alone would ask only verified ones. A run has one rule for all images."""
+    parts, counted = divided.parts, divided.name_counts
+    if parts is None or not counted.counters.count(counter_names.IMAGES_WITH_ABSENCES):
+        return
+    counters = parts.counted(divided.staged, counted.name_index, np.full(counted.name_index.size, -1))
+    checked = counters.by_id(counter_names.CHECKED_BY_PART, len(parts.names))
+    for name, with_absences, images in zip(parts.names, checked.tolist(), parts.images.tolist(), strict=True):
+        if with_absences >= _FEWEST_CHECKED and default_negatives(with_absences, images) == "verified":
+            raise InputError(
+                f"Most images of {name!r} list their absences, so what they do not list is unknown. Most other images "
+                f"list none.\nBuild that source on its own, or give --negatives verified. {_TO_GO_ON}"
+            )
 
 
 def refuse_incomplete_boxes(annotations: AnnotationInput) -> None:
