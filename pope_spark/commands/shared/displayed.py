@@ -7,7 +7,7 @@ from typing import Any
 from pope_spark.commands import COMMANDS
 
 # It sets no colour, and so follows the notebook's theme. A wide table scrolls, since wrapping would break its columns.
-_STYLE = "white-space: pre; overflow-x: auto; line-height: 1.4"
+_STYLE = "font-family: monospace; font-size: 13px; white-space: pre; overflow-x: auto; line-height: 1.4"
 
 
 class DisplayedResult(dict[str, Any]):

@@ -7,12 +7,13 @@ from pope_spark.commands.shared.text import counted, line, some
 _INPUTS_LISTED = 10
 
 
+def _named(source: dict[str, Any]) -> str:
+    return str(source["name"]) if source["format"] == "dataframe" else f"{source['name']} ({source['format']})"
+
+
 def reading_lines(result: dict[str, Any]) -> list[str]:
     counts, sources = result["counts"], result["input"]["sources"]
-    lines = [
-        line("Input", "; ".join([f"{source['name']} ({source['format']})", *source["notes"]]))
-        for source in sources[:_INPUTS_LISTED]
-    ]
+    lines = [line("Input", "; ".join([_named(source), *source["notes"]])) for source in sources[:_INPUTS_LISTED]]
     if len(sources) > _INPUTS_LISTED:
         lines.append(line("Input", f"{len(sources) - _INPUTS_LISTED:,} more (see --json)"))
     if models := result["input"].get("labelled_by"):
