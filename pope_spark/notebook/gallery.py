@@ -12,11 +12,10 @@ from typing import Any
 from pope_spark.errors import InputError
 from pope_spark.notebook.probes import probes_of_images
 from pope_spark.progress import log
-from pope_spark.registry import MATCHING, NEEDING_UPRIGHT_IMAGES, STRATEGIES
+from pope_spark.registry import NEEDING_UPRIGHT_IMAGES, STRATEGIES
 from pope_spark.reports.page_images import PageImage, describe_problems, read_page_images
-from pope_spark.rules.english import counted
 from pope_spark.rules.names import name_key
-from pope_spark.storage.run import Run, image_ids, rows_where, sample_images
+from pope_spark.storage.run import Run, image_ids, rows_of_a_sample, rows_where
 from pope_spark.storage.tables import FREQUENCIES, PROBES
 
 #: With these classes, Jupyter does not take what stands between two dollar signs for a formula.
@@ -87,17 +86,18 @@ def gallery_of(
     where = {} if strategy is None else {"strategy": [strategy]}
     if name is not None:
         where["object"] = _spellings(run, str(name))
-    images = _sample(run, where, int(count), int(seed)) if image is None else image_ids(image)
-    if len(images) > MOST_IMAGES:
-        raise InputError(f"`image` names {counted(len(images), 'image')}, and at most {MOST_IMAGES} can be shown.")
-    if not images and image is not None:
-        raise InputError("`image` is empty. Leave it out for a sample.")
-    if not images:
-        kind, about = f"{strategy} " if strategy else "", "" if name is None else f" about {name!r}"
-        raise InputError(f"Run {run.id} has no {kind}probes{about}.")
-
     groups = [column for column in ("split", "subset") if column in run.metadata.optional_columns]
-    probes = probes_of_images(run, images, ["strategy", "question", "label", *groups], where)
+    columns = ["strategy", "question", "label", *groups]
+    if image is None:
+        probes = rows_of_a_sample(run, PROBES.name, ["image", *columns], where, int(count), int(seed)).to_pylist()
+        if not (images := sorted({probe["image"] for probe in probes})):
+            kind, about = f"{strategy} " if strategy else "", "" if name is None else f" about {name!r}"
+            raise InputError(f"Run {run.id} has no {kind}probes{about}.")
+    else:
+        if not 1 <= len(images := image_ids(image)) <= MOST_IMAGES:
+            raise InputError(f"`image` must name from 1 to {MOST_IMAGES} images, not {len(images):,}.")
+        probes = probes_of_images(run, images, columns, where)
+
     cards = {image: Card(image) for image in images}
     order = list(STRATEGIES)
     for probe in sorted(probes, key=lambda row: (row["label"] != "yes", order.index(row["strategy"]), row["question"])):
@@ -113,12 +113,6 @@ def _spellings(run: Run, name: str) -> list[str]:
     """Return the name as given, in lower case, and as `frequencies` spells it."""
     stored = rows_where(run, FREQUENCIES.name, ["object"], {})["object"].to_pylist()
     return sorted({name, name_key(name), *(each for each in stored if name_key(each) == name_key(name))})
-
-
-def _sample(run: Run, where: dict[str, list[str]], count: int, seed: int) -> list[str]:
-    if not where and (whole := run.metadata.whole_strategy):  # it has the images of the others of its kind
-        where = {"strategy": [whole, *(name for name in run.metadata.probes if name in MATCHING)]}
-    return sample_images(run, PROBES.name, where, count, seed)
 
 
 def _add_pictures(cards: Sequence[Card], root: Any, pattern: str) -> None:

@@ -180,8 +180,8 @@ class BackendTable(ABC):
         """Stream the rows of a version that fit `where` to the driver. The batches have the columns of `schema`."""
 
     @abstractmethod
-    def first_images(self, version: int, where: Where, count: int, salt: int) -> list[str]:
-        """Return the first distinct images of the rows that fit `where`, in the order of `xxhash64(image) ^ salt`."""
+    def first_images(self, version: int, schema: pa.Schema, where: Where, count: int, salt: int) -> pa.Table:
+        """Of the rows that fit `where`, return those of the `count` images with the lowest `xxhash64(image) ^ salt`."""
 
     def latest_batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Stream the latest version, which includes what other people have committed."""

@@ -248,10 +248,11 @@ def rows_where(run: Run, table: str, columns: Sequence[str], where: Where) -> pa
     return pa.Table.from_batches(run._batches(table, schema, where), schema)
 
 
-def sample_images(run: Run, table: str, where: Where, count: int, seed: int) -> list[str]:
-    """Return a seeded sample of the images of the rows that fit `where`. It does not depend on the table's files."""
+def rows_of_a_sample(run: Run, table: str, columns: Sequence[str], where: Where, count: int, seed: int) -> pa.Table:
+    """Return what `rows_where` does, for a seeded sample of `count` images, which does not depend on the files."""
     run._check_filter(table, where)
-    return stored_table(run, table).first_images(run._version(table), where, count, salt=mix(seed) - 2**63)
+    salt = mix(seed) - 2**63
+    return stored_table(run, table).first_images(run._version(table), run._schema(table, columns), where, count, salt)
 
 
 def probe_batches(run: Run, strategy: str, coded: Collection[str]) -> Iterator[pa.RecordBatch]:

@@ -81,7 +81,7 @@ def test_a_false_claim_names_the_image_where_it_is_true(build):
         [("cat", "left of", None, "b")],
         [("dog", "right of", None, "b")],
     )
-    assert sorted(run.show().images) == ["a", "b", "c", "d"]
+    assert run.show().images == ["a", "b", "c", "d"]
 
 
 def test_a_false_fact_names_the_image_where_it_is_true(build):
@@ -89,7 +89,7 @@ def test_a_false_fact_names_the_image_where_it_is_true(build):
     assert explained(run, "beach_01.jpg", "fact", ["anchor", "claim", "matched_image"]) == [
         (None, "striped", "beach_02.jpg")
     ]
-    assert run.show(object="Umbrella").images in (["beach_01.jpg", "beach_02.jpg"], ["beach_02.jpg", "beach_01.jpg"])
+    assert run.show(object="Umbrella").images == ["beach_01.jpg", "beach_02.jpg"]
 
 
 def test_a_curated_run_explains_the_negatives_that_it_kept(sail, built, run, tmp_path):

@@ -7,6 +7,9 @@ import pytest
 import pope_spark
 from pope_spark import InputError
 from pope_spark.arrays import parquet_filter
+from pope_spark.arrays.parquet_filter import RowFilter
+from pope_spark.kernels.image_sample import FirstImages
+from pope_spark.rules.draws import image_hash
 from tests.conftest import ROOT
 
 
@@ -61,6 +64,20 @@ def test_only_the_row_groups_that_may_fit_are_read(tmp_path, monkeypatch, has_st
     monkeypatch.setattr(parquet_filter, "read_parquet", noting)
     monkeypatch.setattr(parquet_filter, "_BATCH_ROWS", 2)
     with pa.OSFile(str(tmp_path / "rows.parquet")) as source:
-        found = pa.Table.from_batches(parquet_filter.read_matching(source, rows.schema, {"image": ["é"]}))
+        found = pa.Table.from_batches(parquet_filter.read_matching(source, rows.schema, RowFilter({"image": ["é"]})))
     assert found.to_pydict() == {"image": ["é", "é"], "slot": [4, 5]}
     assert sorted(read) == groups_read
+
+
+def test_a_sample_has_all_the_rows_of_its_images_from_files_with_the_same_ids(tmp_path):
+    images = [f"{number % 40}.jpg" for number in range(120)]
+    sample, found = FirstImages({"label": ["no"]}, count=5, salt=-(2**63)), []
+    for first in (0, 1000):
+        labels = ["yes" if image == "7.jpg" or row % 3 == 0 else "no" for row, image in enumerate(images)]
+        rows = pa.table({"image": images, "label": labels, "row": range(first, first + 120)})
+        pq.write_table(rows, tmp_path / "rows.parquet", row_group_size=7)
+        with pa.OSFile(str(tmp_path / "rows.parquet")) as source:
+            found += pa.Table.from_batches(parquet_filter.read_matching(source, rows.schema, sample)).to_pylist()
+    assert sample.images == sorted(set(images) - {"7.jpg"}, key=image_hash)[:5]
+    wanted = [row for row, image in enumerate(images) if image in sample.images and row % 3]
+    assert [each["row"] for each in found if each["image"] in sample.images] == wanted + [row + 1000 for row in wanted]

@@ -55,7 +55,9 @@ def test_tables_that_spark_reads_give_the_same_views(spark_engine, tmp_path):
 
 def check_views(run):
     samples = [run.show(n=3, seed=seed).images for seed in (0, 1, -5)]
-    assert samples == [sorted("abcdef", key=lambda image: image_hash(image) ^ mix(seed))[:3] for seed in (0, 1, -5)]
+    orders = [sorted("abcdef", key=lambda image: image_hash(image) ^ mix(seed)) for seed in (0, 1, -5)]
+    assert samples == [sorted(order[:3]) for order in orders]
+    assert repr(run.show(n=3)) == repr(run.show(image=samples[0]))
     assert len(set(map(tuple, samples))) > 1
     assert sorted(run.pandas("probes", ["object"], "popular", image="a")["object"]) == ["ant", "cat", "dog", "kite"]
     assert run.explain("a")["object"].tolist()[2:] == ["kite", "ant", "kite", "owl"]
@@ -84,7 +86,7 @@ def test_text_stays_text_and_no_file_outside_the_root_is_read(build, tmp_path, c
         ({"object": "yeti"}, "has no probes about 'yeti'"),
         ({"strategy": "count"}, "has no strategy 'count'"),
         ({"image": "a", "object": "yeti"}, "'a' has no probes with that `object`"),
-        ({"image": []}, "`image` is empty"),
+        ({"image": []}, "from 1 to 200 images, not 0"),
         ({"image_root": "/no/such/folder"}, "`image_root` /no/such/folder is not a folder"),
     ],
 )

@@ -9,15 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import count
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake import DeltaTable, Schema
 from deltalake.transaction import AddAction, RemoveAction
 
-from pope_spark.arrays.batches import CODED_ROWS, with_schema
+from pope_spark.arrays.batches import with_schema
 from pope_spark.arrays.parquet import read_parquet
-from pope_spark.arrays.parquet_filter import Where, fits, read_matching
+from pope_spark.arrays.parquet_filter import RowFilter, Where, read_matching
 from pope_spark.arrays.spark_bridge import to_frame
 from pope_spark.engines import Engine
 from pope_spark.errors import InputError
@@ -29,7 +30,7 @@ from pope_spark.files.delta_tables import open_table, scan
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
 from pope_spark.files.rows.typed_rows import open_parquet
-from pope_spark.kernels.image_sample import IMAGES, first_images
+from pope_spark.kernels.image_sample import FirstImages
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.storage import workspace
 from pope_spark.storage.backend import (
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
 
 _BATCH_ROWS = 131_072
 _COMMITS_FOR_A_CHECKPOINT = 10
+Filter = TypeVar("Filter", bound=RowFilter)
 
 
 @dataclass(frozen=True)
@@ -167,16 +169,23 @@ class DeltaRsTable(BackendTable):
         return next((file.location.name for file in files if not file.location.exists()), None)
 
     def batches(self, version: int, schema: pa.Schema, where: Where) -> Iterator[pa.RecordBatch]:
-        if not self._at(version).is_plain:
-            yield from scanned_rows(self.location, open_table(self.location, version), schema, where)
-            return
-        stored = {column: values for column, values in where.items() if column != self.table.partition}
-        for file in self.files(version):
-            if file.partition in where.get(str(self.table.partition), [file.partition]):
-                yield from _read_file(file, schema, self.table, stored)
+        return self._filtered(version, schema, where, RowFilter)[1]
 
-    def first_images(self, version: int, where: Where, count: int, salt: int) -> list[str]:
-        return first_images(self.batches(version, IMAGES, where), count, salt)
+    def first_images(self, version: int, schema: pa.Schema, where: Where, count: int, salt: int) -> pa.Table:
+        sample, batches = self._filtered(version, schema, where, partial(FirstImages, count=count, salt=salt))
+        rows = pa.Table.from_batches(batches, schema)
+        return rows.filter(pc.is_in(rows["image"], pa.array(sample.images, pa.string())))
+
+    def _filtered(
+        self, version: int, schema: pa.Schema, where: Where, filter_of: Callable[[Where], Filter]
+    ) -> tuple[Filter, Iterator[pa.RecordBatch]]:
+        if not self._at(version).is_plain:
+            row_filter = filter_of(where)
+            return row_filter, scanned_rows(self.location, open_table(self.location, version), schema, row_filter)
+        partitions = where.get(str(self.table.partition))
+        files = [file for file in self.files(version) if partitions is None or file.partition in partitions]
+        row_filter = filter_of({column: where[column] for column in where if column != self.table.partition})
+        return row_filter, (batch for file in files for batch in _read_file(file, schema, self.table, row_filter))
 
     def latest_batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         snapshot = open_table(self.location)
@@ -280,12 +289,14 @@ class DeltaRsTable(BackendTable):
 
 
 def scanned_rows(
-    location: Location, snapshot: DeltaTable, schema: pa.Schema, where: Where | None = None
+    location: Location, snapshot: DeltaTable, schema: pa.Schema, row_filter: RowFilter | None = None
 ) -> Iterator[pa.RecordBatch]:
     """Read one of our tables through Delta's own reader. Columns that an earlier release lacked are null."""
     for batch in scan(location, snapshot, [each.name for each in snapshot.schema().fields]):
-        if set(where or ()) <= set(batch.schema.names):
-            yield with_schema(batch.filter(fits(batch, where)) if where else batch, schema)
+        if not (row_filter and row_filter.columns):
+            yield with_schema(batch, schema)
+        elif set(row_filter.columns) <= set(batch.schema.names):
+            yield with_schema(batch.filter(row_filter.mask(batch)), schema)
 
 
 def files_as_frame(engine: Engine, table: Table, files: Sequence[DataFile]) -> DataFrame:
@@ -332,14 +343,13 @@ def _naming_damage(file: DataFile) -> Iterator[None]:
         raise _damaged(file, cause_of(error)) from error
 
 
-def _read_file(file: DataFile, schema: pa.Schema, table: Table, where: Where) -> Iterator[pa.RecordBatch]:
+def _read_file(file: DataFile, schema: pa.Schema, table: Table, row_filter: RowFilter) -> Iterator[pa.RecordBatch]:
     constants = rewrites.split_of(table, file).constants
-    rows = CODED_ROWS if schema == IMAGES else _BATCH_ROWS  # each batch of a row group repeats the dictionary of ids
     with file.location.open() as source, _naming_damage(file):
-        if where:
-            yield from read_matching(source, schema, where, constants)
+        if row_filter.columns:
+            yield from read_matching(source, schema, row_filter, constants)
         else:
-            yield from read_parquet(source, schema, rows, constants=constants)
+            yield from read_parquet(source, schema, _BATCH_ROWS, constants=constants)
 
 
 def _remove(file: Location) -> None:

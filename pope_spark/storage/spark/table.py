@@ -175,12 +175,13 @@ class SparkTable(BackendTable):
         for batch in stream_batches(self._rows(version, where).selectExpr(*map(quote_identifier, schema.names))):
             yield with_schema(batch, schema)
 
-    def first_images(self, version: int, where: Where, count: int, salt: int) -> list[str]:
+    def first_images(self, version: int, schema: pa.Schema, where: Where, count: int, salt: int) -> pa.Table:
         images = self._rows(version, where).select("image").distinct()
         ordered = images.selectExpr("image", f"xxhash64(image) ^ CAST({salt:d} AS BIGINT) AS key").orderBy(
             "key", "image"
         )
-        return [row["image"] for row in ordered.limit(count).collect()]
+        first = [row["image"] for row in ordered.limit(count).collect()]
+        return pa.Table.from_batches(self.batches(version, schema, {**where, "image": first}), schema)
 
     def _rows(self, version: int, where: Where) -> DataFrame:
         rows = self.dataframe(version, None)
