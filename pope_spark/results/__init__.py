@@ -17,7 +17,7 @@ from pope_spark.results.build import (
     SourceFacts,
 )
 from pope_spark.results.chair import ChairMetrics, ChairResult, HallucinatedObject
-from pope_spark.results.curate import CurateResult, LeftOutImages
+from pope_spark.results.curate import CurateResult, Extension, LeftOutImages
 from pope_spark.results.detect import BadPicture, CalibrateResult, DetectResult, Threshold
 from pope_spark.results.examples import ExamplesResult
 from pope_spark.results.export import ExcludedImages, ExportResult, HistoryStep
@@ -72,6 +72,7 @@ __all__ = [
     "ExamplesResult",
     "ExcludedImages",
     "ExportResult",
+    "Extension",
     "Flip",
     "HallucinatedObject",
     "Hallucination",
