@@ -96,14 +96,14 @@ def test_the_wording_can_be_replaced(asked):
     ],
 )
 def test_what_is_not_proven_to_be_two_is_not_asked(asked, second, options):
-    with pytest.raises(InputError, match="No two images' boxes prove"):
+    with pytest.raises(InputError, match="No two images prove opposite answers"):
         asked([boxed("a", dog=[0]), second], **options)
 
 
 def test_stuff_is_not_counted_and_overlapping_boxes_have_no_side(asked):
     wide = (0.1, 0.3, 0.9, 0.7)
     records = [boxed("a", grass=[0], cup=[0], table=[wide]), boxed("b", grass=[0, 1], cup=[4], table=[wide])]
-    with pytest.raises(InputError, match="No two images' boxes prove"):
+    with pytest.raises(InputError, match="No two images prove opposite answers"):
         asked(records, BOTH)
 
 
