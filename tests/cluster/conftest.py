@@ -36,7 +36,8 @@ def yesterday(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def today(tmp_path_factory):
-    return _undisturbed(tmp_path_factory, range(100, 400))
+    """It shares most images with yesterday's input, so that each may replace the other without --max-change."""
+    return _undisturbed(tmp_path_factory, range(50, 300))
 
 
 @pytest.fixture(scope="session")

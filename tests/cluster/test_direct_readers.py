@@ -45,5 +45,6 @@ def test_a_folder_with_the_paths_of_an_earlier_release_and_of_this_one(sail, tmp
     pope_spark.remove(tables=folder, images=["a"], spark=sail.spark)  # rewrites one of each strategy's two files
     assert {path.name for path in (folder / "probes").glob("run-*/*popular")} == {"popular", "strategy=popular"}
     # A removal adds no column, so the table still has those of its release.
-    stored = pope_spark.open_run(folder).arrow("probes").drop_columns(["split", "context_score", "area", "template"])
+    later_columns = ["split", "context_score", "area", "template", "subset"]
+    stored = pope_spark.open_run(folder).arrow("probes").drop_columns(later_columns)
     assert read_with(reader, folder / "probes") == in_order(stored)
