@@ -13,7 +13,7 @@ IN_PARALLEL := -n 2 --dist loadfile
 unexport PYTHONDONTWRITEBYTECODE
 
 .DEFAULT_GOAL := help
-.PHONY: help setup demo test test-cluster test-versions test-models test-lmms-eval lint lint-workflows generate bench dist environment lock
+.PHONY: help setup demo test test-spark test-cluster test-versions test-models test-lmms-eval lint lint-workflows generate bench dist environment lock
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-15s %s\n", $$1, $$2}' Makefile
@@ -37,8 +37,11 @@ demo: $(USABLE) ## Build probes from examples/annotations.jsonl, and show a few
 	$(BIN)/pope-spark build --input examples/annotations.jsonl --output out/demo
 	@$(BIN)/python examples/show_probes.py out/demo
 
-test: $(READY) ## Run the tests; those that need Java or Chromium skip without them
+test: $(READY) ## Run the tests, on Sail; those that need Java or Chromium skip without them
 	$(BIN)/python -m pytest $(IN_PARALLEL) --durations=10 $(ARGS)
+
+test-spark: $(READY) ## Run the tests that start a local Apache Spark
+	$(BIN)/python -m pytest $(IN_PARALLEL) -m "spark and not cluster and not models and not versions" --durations=10 $(ARGS)
 
 test-cluster: $(READY) dist .venv-spark-3.5/.ready .venv-readers/.ready ## Test on a Spark cluster, Spark Connect and an S3 server, and under faults
 	$(BIN)/python -m pytest $(IN_PARALLEL) -m cluster --durations=10 $(ARGS)

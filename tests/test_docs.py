@@ -89,7 +89,8 @@ def test_every_page_that_shows_output_is_run():
 def test_the_readme_shows_the_probes_that_the_demo_prints(sail, cli, tmp_path):
     assert cli("build", "--input", ROOT / "examples/annotations.jsonl", "--output", tmp_path / "demo").status == 0
     printed = subprocess.check_output([sys.executable, ROOT / "examples/show_probes.py", tmp_path / "demo"], text=True)
-    assert printed.endswith(":\n" + dict(blocks(ROOT / "README.md"))["text"])
+    shown = next(block for language, block in blocks(ROOT / "README.md") if language == "text")
+    assert printed.endswith(":\n" + shown)
 
 
 def test_every_command_in_the_manual_has_real_flags():

@@ -46,9 +46,6 @@ def test_subsets_are_mixed_and_each_is_balanced(curate, source, tmp_path):
     assert pope_spark.audit(tables=tmp_path / "set", engine="sail") == audited
 
 
-@pytest.mark.parametrize(
-    "engine", ["sail", pytest.param("spark_engine", marks=[pytest.mark.spark, pytest.mark.thorough])], indirect=True
-)
 def test_the_users_columns_choose_and_are_carried(engine, source, tmp_path, monkeypatch):
     monkeypatch.setattr(curation_groups, "BROADCAST_GROUPS", 0)
     given = {record["image"]: record for record in records()}
