@@ -64,12 +64,14 @@ def staged_facts(column: pa.Array) -> tuple[Array, Array]:
     return codes.rows[::3], codes.values.reshape(-1, 3)
 
 
-def names_in_true_facts(column: pa.Array, name_index: NameIndex) -> Ragged:
-    """Return, for each staged row, the indices in `name_index.codes` of the names that its true facts mention."""
+def names_in_facts(column: pa.Array, name_index: NameIndex, *, only_true: bool) -> Ragged:
+    """Return, for each staged row, the indices in `name_index.codes` of the names that its facts mention."""
     rows, codes = staged_facts(column)
-    is_true = codes[:, 2] & 1 == 1
-    places = pc.index_in(pa.array(codes[is_true, :2].ravel()), name_index.codes).fill_null(-1).to_numpy()
-    return Ragged.from_rows(np.repeat(rows[is_true], 2), places, len(column)).where(places >= 0)
+    if only_true:
+        is_true = codes[:, 2] & 1 == 1
+        rows, codes = rows[is_true], codes[is_true]
+    places = pc.index_in(pa.array(codes[:, :2].ravel()), name_index.codes).fill_null(-1).to_numpy()
+    return Ragged.from_rows(np.repeat(rows, 2), places, len(column)).where(places >= 0)
 
 
 class Facts(NamedTuple):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from pope_spark.arrays.batches import Batches, regrouped
 from pope_spark.arrays.ragged import Array, Ragged, is_among, sorted_unique
-from pope_spark.kernels.facts import names_in_true_facts
+from pope_spark.kernels.facts import names_in_facts
 from pope_spark.kernels.hashes import unsigned
 from pope_spark.kernels.image_ids import image_keys
 from pope_spark.kernels.label_codes import ABSENT, FIT, STATE_BITS, UNFIT, UNKNOWN
@@ -81,9 +81,8 @@ def read_images(batches: Batches, name_index: NameIndex) -> Iterator[Images]:
         else:
             implied = listed.keys[:0]
             if FACTS in batch.schema.names:
-                implied = sorted_unique(
-                    objects_of(names_in_true_facts(batch[FACTS], name_index), subsets, name_index).keys
-                )
+                mentioned = names_in_facts(batch[FACTS], name_index, only_true=True)
+                implied = sorted_unique(objects_of(mentioned, subsets, name_index).keys)
             corrections = corrections_in(batch, subsets, name_index)
             *keys, mentions = _resolve_labels(entries, listed, implied, corrections, name_index)
             askable, present, barred, absent, unknown = (

@@ -7,17 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pope_spark.arrays.batches import Batches
-from pope_spark.arrays.ragged import Array, Ragged, is_among
+from pope_spark.arrays.ragged import Array, Ragged, is_among, sorted_unique
 from pope_spark.execution import counter_names
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters
 from pope_spark.kernels.boxes import NO_BOX
+from pope_spark.kernels.facts import names_in_facts
 from pope_spark.kernels.hashes import U64, mix
 from pope_spark.kernels.image_selection import Selection, counted_images
 from pope_spark.kernels.instances import staged_instances
 from pope_spark.kernels.labels import Images, corrections_of, look_up_codes, read_images
 from pope_spark.kernels.name_index import NameIndex
 from pope_spark.kernels.value_columns import PartIndex
-from pope_spark.registry import BOXES
+from pope_spark.registry import BOXES, FACTS
 
 
 def count_names(
@@ -82,8 +83,12 @@ def count_in_parts(
 
 
 def _spellings(images: Images, name_index: NameIndex, spellings: int) -> Ragged:
-    entries = look_up_codes(images.staged, name_index)
-    return Ragged(entries.offsets, name_index.spellings[entries.values], spellings).sorted_sets()
+    """Return the spellings that each image uses, in its labels or in its facts."""
+    mentions = [look_up_codes(images.staged, name_index)]
+    if FACTS in images.staged.schema.names:
+        mentions.append(names_in_facts(images.staged[FACTS], name_index, only_true=False))
+    keys = [Ragged(each.offsets, name_index.spellings[each.values], spellings).keys for each in mentions]
+    return Ragged.from_keys(sorted_unique(np.concatenate(keys)), len(images), spellings)
 
 
 def count_objects(batches: Batches, name_index: NameIndex, scope: Selection) -> Iterator[pa.RecordBatch]:

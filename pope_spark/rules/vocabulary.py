@@ -48,9 +48,12 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
             row for row in record.get("facts") or () if row["label"] != "unknown"
         )
     fact_rows = [row for rows in facts.values() for row in rows]
-    in_facts = [row[role] for row in fact_rows for role in ("object", "anchor") if row.get(role)]
-    listed = [name for lists in merged.values() for names in lists.values() for name in names]
-    taxonomy = taxonomy_of(settings, [*listed, *in_facts])
+    mentions = [
+        [name for names in lists.values() for name in names]
+        + [row[role] for row in facts[image] for role in ("object", "anchor") if row.get(role)]
+        for image, lists in merged.items()
+    ]
+    taxonomy = taxonomy_of(settings, [name for names in mentions for name in names])
     corrections = corrections_by_image(settings, taxonomy)
     refuted = refuted_entries(settings.claim_corrections, settings.match_images, taxonomy.key)
     images = []
@@ -63,10 +66,9 @@ def read_images(records: Iterable[Record], settings: Settings) -> list[Image]:
         images.append(with_boxes(resolved, lists, instances[image], corrected, taxonomy) if instances else resolved)
 
     uses: Counter[str] = Counter()
-    for lists in merged.values():
-        uses.update({taxonomy.spelling(name) for names in lists.values() for name in names})
-    unused = [*side_file_spellings(settings, taxonomy), *map(taxonomy.spelling, in_facts)]
-    shown = shown_spellings({**dict.fromkeys(unused, 0), **uses})
+    for names in mentions:
+        uses.update(set(map(taxonomy.spelling, names)))
+    shown = shown_spellings({**dict.fromkeys(side_file_spellings(settings, taxonomy), 0), **uses})
 
     frequency = Counter(key for image in images for key in image.present)
     excluded = set(map(taxonomy.key, settings.exclude_objects))

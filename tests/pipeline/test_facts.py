@@ -39,7 +39,7 @@ def case_of(seed):
     for number in range(chance.choice([30, 60, 90])):
         site = chance.choice(["north", "south"])
         for _ in range(chance.randint(1, 3)):
-            name, anchor = chance.choice(["person", "person", "dog", "hound"]), chance.choice([None, "horse", "dog"])
+            name, anchor = chance.choice(["person", "person", "Dog", "hound"]), chance.choice([None, "horse", "dog"])
             for predicate in chance.choices(["riding", "Riding", "feeding", "near", "left of", "wet"], k=4):
                 label = chance.choice(["yes", "yes", "no", "no", "no", "unknown"])
                 rows.append(dict(zip(SCHEMA.names, (f"i{number}", name, predicate, anchor, label, site), strict=True)))
@@ -103,6 +103,14 @@ def test_a_group_and_a_fact_that_is_both_true_and_false(build, tmp_path):
         )
     }
     assert result["counts"]["fact"] == {"couples": 2, "objects_covered": 2, "disputed_facts": 2}
+
+
+def test_a_name_is_spelt_as_in_most_images(build, tmp_path):
+    build([HORSES[0] | {"object": "PERSON", "anchor": "Horse"}, *HORSES[1:]], tmp_path, strategies="fact")
+    assert set(rows_of(tmp_path, "probes", "question")) == {
+        ("Is there a person riding a horse?",),
+        ("Is there a person feeding a horse?",),
+    }
 
 
 def test_verify_sees_a_fact_that_has_changed(build, sail, tmp_path):
