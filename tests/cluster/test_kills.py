@@ -116,7 +116,7 @@ def test_a_job_stopped_in_mid_write(launcher, folder, yesterday, today, engine_w
         for connection in process.net_connections()
         if connection.status == psutil.CONN_LISTEN
     ]
-    assert listening
+    assert bool(listening) == ("spark" in engine_words), "Sail closes its port once the job is connected"
     assert all(address.is_loopback for address in listening)
 
     stop(job, send)

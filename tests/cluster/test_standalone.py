@@ -80,7 +80,7 @@ def test_from_a_checkout_nothing_needs_shipping(cluster, launcher, folder, today
     job = launcher.start(*cluster.submit, JOB, *words, **LOOPBACK)
     result = job.result()
     assert (result["engine"], result["probes_fingerprint"]) == ("spark", today.fingerprint)
-    assert "master spark://127.0.0.1" in job.out
+    assert ", on spark://127.0.0.1" in job.out
     assert through_runs(folder) == read_directly(folder) == today.tables
 
 
