@@ -31,8 +31,14 @@ APPLICATION = "pope-spark"
 SMALL_FILES, SMALL_BYTES = 5, 16 << 20
 #: The `files` writer puts a run's files in a subfolder of the table, with this prefix and the run's id.
 RUN_FOLDER_PREFIX = "run-"
+#: A file of `runs` is named after its one writer, a run or a vacuum, and after the version that it is to follow.
+RUNS_FILE_NAME = re.compile(r"(?:vacuum|[0-9]{8}T[0-9]{6})-\w+-(?P<follows>[0-9]+)\.parquet")
+#: Folders of format 1 hold files that Sail named.
+_SAILS_FILE_NAME = r"[A-Za-z0-9]{16}_[0-9]+\.snappy\.parquet"
 #: The names that our writers and Delta's give to data files. `vacuum` deletes no other file.
-DATA_FILE_NAME = re.compile(r"(part|cdc)-[\w.-]+\.parquet(#\d+)?|deletion_vector_[\w-]+\.bin")
+DATA_FILE_NAME = re.compile(
+    rf"(part|cdc)-[\w.-]+\.parquet(#\d+)?|deletion_vector_[\w-]+\.bin|{RUNS_FILE_NAME.pattern}|{_SAILS_FILE_NAME}"
+)
 
 
 @dataclass(frozen=True)

@@ -61,3 +61,24 @@ def test_every_format_exports_it(sail, folder, tmp_path, is_extended):
     for to in EXPORT_FORMATS:
         pope_spark.export(folder, to, tmp_path / to, **options)
         assert sorted((row["image"], row["object"], row["label"]) for row in manifest_rows(tmp_path / to)) == expected
+
+
+@pytest.mark.parametrize(
+    "writer", ["files", pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster])]
+)
+def test_a_vacuum_frees_its_files_once_they_are_replaced(request, sail, folder, tmp_path, writer):
+    """Sail named these files, and not as our writers or Delta's do."""
+    old = list(folder.glob("*/run-*/**/*.parquet"))
+    pope_spark.build(write_jsonl(tmp_path / "first.jsonl", FIRST), folder, spark=sail.spark, seed=1, **OPTIONS)
+    rows = rows_of(folder, "probes")
+    how = {}
+    if writer == "delta-spark":
+        how = {"spark": request.getfixturevalue("spark_engine").spark, "engine": "spark", "writer": writer}
+        (folder / "probes" / "mine.parquet").write_text("x")
+        with pytest.raises(pope_spark.InputError, match=r"mine\.parquet, which Delta's VACUUM would delete"):
+            pope_spark.vacuum(tables=folder, keep_days=0, **how)
+        (folder / "probes" / "mine.parquet").unlink()
+
+    pope_spark.vacuum(tables=folder, keep_days=0, **how)
+    assert (len(old), [file for file in old if file.exists()]) == (8, [])
+    assert rows_of(folder, "probes") == rows

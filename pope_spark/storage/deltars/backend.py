@@ -1,6 +1,5 @@
 """The backend for a folder that this process opens itself. Reading needs no engine."""
 
-import re
 import secrets
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,12 +19,10 @@ from pope_spark.storage.backend import Backend, checked_runs
 from pope_spark.storage.deltars import delta_log, features
 from pope_spark.storage.deltars.delta_log import DataFile
 from pope_spark.storage.deltars.table import DeltaRsTable, scanned_rows
-from pope_spark.storage.tables import DATA_TABLES, KIND_PROPERTY, RUNS, Table
+from pope_spark.storage.tables import DATA_TABLES, KIND_PROPERTY, RUNS, RUNS_FILE_NAME, Table
 
 _READERS = 16
 _FILES_MERGED = 5
-#: A file of `runs` is named after its one writer, a run or a vacuum, and after the version that it is to follow.
-_RUNS_FILE = re.compile(r"(?:vacuum|[0-9]{8}T[0-9]{6})-\w+-(?P<follows>[0-9]+)\.parquet")
 
 
 class DeltaRsBackend(Backend):
@@ -107,7 +104,7 @@ class DeltaRsBackend(Backend):
         replaced = [] if self.running_jobs() or runs.latest() != snapshot.version() else written_by_spark
         for file in runs.location.children():
             # Its version is taken, so if it is not in the table now, it never will be.
-            if (name := _RUNS_FILE.fullmatch(file.name)) and int(name["follows"]) < snapshot.version():
+            if (name := RUNS_FILE_NAME.fullmatch(file.name)) and int(name["follows"]) < snapshot.version():
                 replaced.append(file)
         for file in set(replaced) - current:
             with suppress(FileNotFoundError):  # another vacuum was first
@@ -138,7 +135,7 @@ class DeltaRsBackend(Backend):
             version -= 1
             actions = delta_log.actions_of(runs.location, version) or ()
         added = [action["add"]["path"] for action in actions if "add" in action]
-        name = _RUNS_FILE.fullmatch(added[0]) if len(added) == 1 else None
+        name = RUNS_FILE_NAME.fullmatch(added[0]) if len(added) == 1 else None
         if not name or int(name["follows"]) != version - 1:
             return None
         return checked_runs([_rows_in(DataFile(runs.location / added[0]), only_last=True)], self)
