@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -33,14 +33,9 @@ _AT_ONCE = 32
 
 
 def images_to_detect(
-    given: Any,
-    image_column: str,
-    by_row: bool,
-    spark: SparkSession,
-    should_spark_open: bool,
-    is_wanted: Callable[[str], bool],
+    given: Any, image_column: str, by_row: bool, spark: SparkSession, should_spark_open: bool
 ) -> Iterator[ImageSource]:
-    """Stream the images of `--images` for which `is_wanted`, called once for each id, returns True.
+    """Stream the images of `--images`.
 
     In a table, an image's id is in `image_column`, or with `by_row` is the number of its row.
     """
@@ -48,11 +43,11 @@ def images_to_detect(
         location = Location.parse(given)
         files = [] if is_delta_path(spark, location) else list_files(spark, location)
         if images := sorted(uri for uri in files if Location.parse(unquote(uri)).suffix in IMAGE_SUFFIXES):
-            return _through_spark(spark, {uri: relative_path(location, uri) for uri in images}, is_wanted)
+            return _through_spark(spark, {uri: relative_path(location, uri) for uri in images})
         given = spark.read.format("parquet" if files else "delta").load(location.hadoop_path)
     if data_set := _streamed(given) if is_spark_frame(given) else packed_images(given):
         data_set = replace(data_set, image_column=image_column, by_row=by_row)
-        return _read(data_set.images(is_wanted))
+        return _read(data_set.images(lambda _: True))
     folder = Location.parse(given)
     if not folder.is_dir():
         raise InputError(f"--images {folder} is no folder, and no Parquet or Delta table. Check the path.")
@@ -60,7 +55,7 @@ def images_to_detect(
     kept = sorted(image for image, file in named.items() if file.suffix in IMAGE_SUFFIXES)
     if others := sorted(named.keys() - set(kept)):
         log.info("Skipping %s without an image's extension, such as %s", counted(len(others), "file"), others[0])
-    return _read((image, named[image]) for image in filter(is_wanted, kept))
+    return _read((image, named[image]) for image in kept)
 
 
 def _read(images: Iterator[tuple[str, bytes | Location | None]]) -> Iterator[ImageSource]:
@@ -77,9 +72,9 @@ def _content(file: Location) -> bytes | None:
         return None
 
 
-def _through_spark(spark: SparkSession, ids: dict[str, str], is_wanted: Callable[[str], bool]) -> Iterator[ImageSource]:
-    wanted = (uri for uri, image in ids.items() if is_wanted(image))
-    while some := {unquote(uri).rpartition(":")[2].lstrip("/"): uri for uri in islice(wanted, 4 * _AT_ONCE)}:
+def _through_spark(spark: SparkSession, ids: dict[str, str]) -> Iterator[ImageSource]:
+    uris = iter(ids)
+    while some := {unquote(uri).rpartition(":")[2].lstrip("/"): uri for uri in islice(uris, 4 * _AT_ONCE)}:
         files = spark.read.format("binaryFile").load([escape_globs(unquote(uri)) for uri in some.values()])
         for row in files.select("path", "content").collect():
             yield ids[some[unquote(row["path"]).rpartition(":")[2].lstrip("/")]], bytes(row["content"])

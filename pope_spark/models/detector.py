@@ -18,6 +18,7 @@ from pope_spark.external_errors import cause_of
 from pope_spark.images.decoding import decode_image
 from pope_spark.models.device import task_device
 from pope_spark.models.memory import disable_onednn_cache, free_objects_at_exit
+from pope_spark.models.request_types import sha256_of
 from pope_spark.models.revision import hub_revision
 from pope_spark.rules.instances import SIDES
 from pope_spark.storage.tables import DETECTIONS, LEAST_SCORE
@@ -52,7 +53,9 @@ class Detector:
         """
         rows: list[dict[str, Any]] = []
         buckets: dict[tuple[int, int], list[tuple[str, Any]]] = defaultdict(list)
+        digests = {}
         for record in (row for batch in batches for row in batch.to_pylist()):
+            digests[record["image"]] = sha256_of(record["content"] or b"")
             try:
                 pixels = decode_image(record["image"], record["content"] or b"", self.max_pixels)
             except InputError as error:
@@ -64,7 +67,7 @@ class Detector:
             if len(buckets[fullest]) >= self.batch_size or len(buckets) > self.batch_size:
                 rows += self._detect(buckets.pop(fullest))
         rows += (row for same_size in buckets.values() for row in self._detect(same_size))
-        yield pa.RecordBatch.from_pylist(rows, OUTPUT_SCHEMA)
+        yield pa.RecordBatch.from_pylist([row | {"image_sha256": digests[row["image"]]} for row in rows], OUTPUT_SCHEMA)
 
     def _detect(self, same_size: list[tuple[str, Any]]) -> Iterator[dict[str, Any]]:
         import torch

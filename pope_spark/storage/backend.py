@@ -21,7 +21,7 @@ from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.files.location import Location
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.options.groups.engine import EngineOptions
-from pope_spark.storage.tables import DATA_TABLES, FORMAT_VERSION, KIND_PROPERTY, RUNS, Table, chosen_columns
+from pope_spark.storage.tables import DATA_TABLES, FORMAT_VERSION, KIND_PROPERTY, RUNS, Table
 from pope_spark.storage.workspace import is_run_id
 
 if TYPE_CHECKING:
@@ -183,9 +183,9 @@ class BackendTable(ABC):
     def first_images(self, version: int, schema: pa.Schema, where: Where, count: int, salt: int) -> pa.Table:
         """Of the rows that fit `where`, return those of the `count` images with the lowest `xxhash64(image) ^ salt`."""
 
-    def latest_batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    def latest_batches(self) -> Iterator[pa.RecordBatch]:
         """Stream the latest version, which includes what other people have committed."""
-        return self.batches(self.latest(), chosen_columns(self.table.name, self.table.schema, columns), {})
+        return self.batches(self.latest(), self.table.schema, {})
 
     # Writing.
 

@@ -126,6 +126,7 @@ DETECTIONS = _table(
     detections=list_of(pa.struct({"object": _TEXT, **dict.fromkeys(("score", *SIDES), pa.float64())})),
     model=_TEXT,
     revision=_TEXT,
+    image_sha256=_TEXT,
 )
 #: Less likely detections are not stored.
 LEAST_SCORE = 0.01

@@ -1,5 +1,6 @@
 """`detect` with real models: tiny ones with random weights for the mechanics, and DETR for its labels."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -76,6 +77,31 @@ def test_it_resumes_and_refuses_bad_images_and_other_models(model, image_folder,
         pope_spark.detect(**job | {"model": tiny_detector(tmp_path / "other", 1)})
     with pytest.raises(InputError, match="cannot be loaded as a detector"):
         pope_spark.detect(**job | {"output": tmp_path / "open"}, objects=["dog"])
+
+
+def test_a_changed_image_is_refused_until_its_row_is_deleted(model, image_folder, tmp_path):
+    job = {"images": image_folder, "output": tmp_path / "out", "model": model}
+    pope_spark.detect(**job)
+    Image.new("RGB", (30, 30)).save(file := image_folder / "day 1/0.png")
+    with pytest.raises(InputError, match=r"'day 1/0\.png' has changed"):
+        pope_spark.detect(**job)
+    DeltaTable(tmp_path / "out").delete("image = 'day 1/0.png'")
+    assert pope_spark.detect(**job)["detected"] == 1
+    row = stored(tmp_path / "out")["day 1/0.png"]
+    assert (row["width"], row["image_sha256"]) == (30, hashlib.sha256(file.read_bytes()).hexdigest())
+
+
+def test_a_table_without_hashes_resumes(model, image_folder, tmp_path):
+    """Such a table is what releases before 0.3.0 wrote."""
+    pope_spark.detect(images=image_folder, output=tmp_path / "new", model=model)
+    new = DeltaTable(tmp_path / "new")
+    rows = new.to_pyarrow_table().drop_columns("image_sha256")
+    write_deltalake(tmp_path / "old", rows.slice(0, 4))
+    DeltaTable(tmp_path / "old").alter.set_table_properties(new.metadata().configuration, raise_if_not_exists=False)
+    result = pope_spark.detect(images=image_folder, output=tmp_path / "old", model=model)
+    assert (result["already_detected"], result["detected"]) == (4, 2)
+    assert sum(row["image_sha256"] is None for row in stored(tmp_path / "old").values()) == 4
+    assert scores(tmp_path / "old") == pytest.approx(scores(tmp_path / "new"), abs=2e-4)
 
 
 def test_a_killed_job_resumes(model, image_folder, tmp_path):

@@ -26,6 +26,7 @@ from pope_spark.files.rows.memory_rows import is_spark_frame
 from pope_spark.files.rows.sources import names_of
 from pope_spark.images.sources import ImageSource, images_to_detect
 from pope_spark.models.detector import DETECTOR_FILES, INPUT_SCHEMA, OUTPUT_SCHEMA, Detector
+from pope_spark.models.request_types import sha256_of
 from pope_spark.models.revision import revision_of
 from pope_spark.models.rounds import next_share, tasks_for_round
 from pope_spark.progress import log, stage
@@ -38,6 +39,7 @@ from pope_spark.storage.tables import DETECTIONS
 _MODEL, _REVISION, _OBJECTS = (f"pope_spark.{name}" for name in ("model", "revision", "objects"))
 #: A round, which ends in a commit, holds about this many bytes of images at most.
 _ROUND_BYTES = 1 << 30
+_IDENTITY = pa.schema(map(DETECTIONS.schema.field, ("image", "image_sha256")))
 
 
 @command(DetectOptions)
@@ -56,7 +58,7 @@ def detect(options: DetectOptions) -> DetectResult:
         table = job.backend.only_table(DETECTIONS)
         if not table.is_free():
             raise InputError(f"{table} holds something that `detect` did not write. Choose a new or empty --output.")
-        detector, stored = _detector(options, objects, table), _stored_images(table)
+        detector = _detector(options, objects, table)
         result: DetectResult = {
             "output": str(table),
             "model": detector.model,
@@ -66,18 +68,11 @@ def detect(options: DetectOptions) -> DetectResult:
             "detected": 0,
             "bad_rows": [],
         }
-
-        def is_missing(image: str) -> bool:
-            result["pictures"] += 1
-            result["already_detected"] += image in stored
-            return image not in stored
-
         with stage("Detecting"), job.engine.sending_large_rows():
             by_row = options.ids_from == "row"
-            images = images_to_detect(
-                options.images, options.image_column, by_row, job.engine.spark, for_spark, is_missing
-            )
-            for found in _in_rounds(job, detector, images, options.workers or options.parallelism):
+            images = images_to_detect(options.images, options.image_column, by_row, job.engine.spark, for_spark)
+            missing = _not_yet_detected(images, table, result)
+            for found in _in_rounds(job, detector, missing, options.workers or options.parallelism):
                 _store_round(job, table, detector, found, result)
                 if len(bad := result["bad_rows"]) > options.max_bad_rows:
                     raise InputError(
@@ -107,9 +102,23 @@ def _detector(options: DetectOptions, objects: tuple[str, ...], table: BackendTa
     return Detector(model, revision, objects, options.batch_size, options.max_pixels)
 
 
-def _stored_images(table: BackendTable) -> set[str]:
-    batches = table.latest_batches(["image"]) if table.is_ours() else ()
-    return {image for batch in batches for image in batch["image"].to_pylist()}
+def _not_yet_detected(
+    images: Iterator[ImageSource], table: BackendTable, result: DetectResult
+) -> Iterator[ImageSource]:
+    """Count the images, and pass on those that the table lacks. Detections belong to an image's bytes, not its id."""
+    batches = table.batches(table.latest(), _IDENTITY, {}) if table.is_ours() else ()
+    stored = {row["image"]: row["image_sha256"] for batch in batches for row in batch.to_pylist()}
+    for image, content in images:
+        result["pictures"] += 1
+        if image not in stored:
+            yield image, content
+        elif content and stored[image] not in (None, sha256_of(content)):
+            raise InputError(
+                f"The image {image!r} has changed since its detections were written to {table}.\n"
+                "Choose another --output, or delete the rows of the changed images from that table."
+            )
+        else:
+            result["already_detected"] += 1
 
 
 def _in_rounds(job: Job, detector: Detector, images: Iterator[ImageSource], workers: int | None) -> Iterator[pa.Table]:

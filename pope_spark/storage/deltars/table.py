@@ -187,9 +187,9 @@ class DeltaRsTable(BackendTable):
         row_filter = filter_of({column: where[column] for column in where if column != self.table.partition})
         return row_filter, (batch for file in files for batch in _read_file(file, schema, self.table, row_filter))
 
-    def latest_batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+    def latest_batches(self) -> Iterator[pa.RecordBatch]:
         snapshot = open_table(self.location)
-        return scan(self.location, snapshot, columns or [each.name for each in snapshot.schema().fields])
+        return scan(self.location, snapshot, [each.name for each in snapshot.schema().fields])
 
     def dataframe(self, version: int, spark: SparkSession | None) -> DataFrame:
         from pope_spark.engines.choice import active_session, read_only_engine
