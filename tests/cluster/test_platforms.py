@@ -188,7 +188,11 @@ def test_either_writer_continues_the_first_releases_folder(spark, tmp_path):
     assert result["counts"]["probes"] == {"popular": 14, "adversarial": 14}
     assert pope_spark.verify(tables=folder, annotations=FIRST + MORE + [each[0] for each in nights])["passed"]
     pope_spark.vacuum(tables=folder, keep_days=0)
-    assert through_runs(folder) == read_directly(folder)
+    stored = read_directly(folder)
+    # An append does not write the statistics, so those still have the columns of their release.
+    for name in ("frequencies", "cooccurrence"):
+        stored[name] = [row | {"subset": None} for row in stored[name]]
+    assert through_runs(folder) == stored
 
 
 @pytest.mark.versions
