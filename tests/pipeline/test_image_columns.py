@@ -93,7 +93,8 @@ KEPT = {
 
 
 @pytest.mark.parametrize(
-    "writer", ["files", pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster])]
+    "writer",
+    ["files", pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster, pytest.mark.thorough])],
 )
 def test_kept_columns(request, tmp_path, writer):
     engine = {"spark": request.getfixturevalue("sail" if writer == "files" else "spark_engine").spark, "writer": writer}

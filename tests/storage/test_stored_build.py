@@ -64,7 +64,8 @@ def test_every_format_exports_it(sail, folder, tmp_path, is_extended):
 
 
 @pytest.mark.parametrize(
-    "writer", ["files", pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster])]
+    "writer",
+    ["files", pytest.param("delta-spark", marks=[pytest.mark.spark, pytest.mark.cluster, pytest.mark.thorough])],
 )
 def test_a_vacuum_frees_its_files_once_they_are_replaced(request, sail, folder, tmp_path, writer):
     """Sail named these files, and not as our writers or Delta's do."""
