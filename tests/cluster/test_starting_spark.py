@@ -25,6 +25,7 @@ except pope_spark.PopeSparkError as error:
 """
 
 
+@pytest.mark.thorough
 def test_a_folder_of_jars_serves_an_offline_machine(java, launcher, tmp_path, folder, today):
     given = tmp_path / "our jars"
     given.mkdir()

@@ -155,6 +155,7 @@ def check_same_as_one_file(folder, count, **options):
 
 
 @pytest.mark.cluster
+@pytest.mark.thorough
 def test_thousands_of_inputs_on_sail(sail, tmp_path):
     check_same_as_one_file(tmp_path, 5_000, spark=sail.spark)
 
