@@ -18,7 +18,7 @@ from pope_spark.exports.formats.parquet import questions_writer
 from pope_spark.exports.formats.writer import Writer
 from pope_spark.exports.image_files import ImageFiles
 from pope_spark.exports.ordering import OrderedProbes, ProbeBatch
-from pope_spark.exports.question_counts import QuestionCounts, tally
+from pope_spark.exports.question_counts import QuestionCounts, count_by_object
 from pope_spark.exports.selection import Selection
 from pope_spark.files.json_writer import Column
 from pope_spark.questions.manifest import QUESTIONS_FILE, write_manifest
@@ -134,5 +134,5 @@ def _add_question_ids(
             "row": positions + counts.of_strategy(strategy),
             "image_path": paths_of(probes["image"]),
         }
-        counts.add(strategy, tally(probes, "split"))
+        counts.add(strategy, count_by_object(probes, "split"))
         yield strategy, pa.table(added | {name: probes[name] for name in probes.column_names if name != KEY})

@@ -23,7 +23,7 @@ class QuestionCounts:
         self._cells = _CELLS.empty_table()
 
     def add(self, strategy: str, cells: pa.Table) -> None:
-        """Count one strategy's questions, given as the rows of `tally`."""
+        """Count one strategy's questions, given as the rows of `count_by_object`."""
         splits = cells["split"] if "split" in cells.column_names else pa.repeat(NO_SPLIT, len(cells))
         columns = {"split": splits, "strategy": pa.repeat(strategy, len(cells)), "object": cells["object"]}
         columns |= {label: pc.if_else(pc.equal(cells["label"], label), cells["amount"], 0) for label in ("yes", "no")}
@@ -67,7 +67,7 @@ class QuestionCounts:
         return cells
 
 
-def tally(questions: pa.Table, by: str) -> pa.Table:
+def count_by_object(questions: pa.Table, by: str) -> pa.Table:
     """Return the `amount` of questions for each `object`, `label` and, if they have that column, value of `by`.
 
     A name in a subset counts as a name of its own, as in `audit`: opposite skews in two subsets must not cancel.

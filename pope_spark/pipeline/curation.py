@@ -20,7 +20,7 @@ from pope_spark.pipeline.curation_extension import Kept
 from pope_spark.registry import ABOUT_EXISTENCE, PER_IMAGE
 from pope_spark.rules.curation_quotas import Allocation, allocate
 from pope_spark.rules.curation_repeats import race_speeds, races_by_cell
-from pope_spark.rules.curation_request import Cells, Curation, ExclusionReason, Tally, name_numbers
+from pope_spark.rules.curation_request import Cells, Curation, CurationCounts, ExclusionReason, name_numbers
 from pope_spark.rules.names import name_key
 
 
@@ -64,9 +64,9 @@ def plan_choice(
     `passing` has those of the source's `probes` that pass `--where`. `has_all_slots` says that no image of the source
     lacks a slot under one per-image strategy that it has under another.
     """
-    tally = kept.tally if kept else Tally()
+    kept_counts = kept.counts if kept else CurationCounts()
     rows = sum(probe_counts[strategy] for strategy in curation.strategies)
-    encoding = _encoding(probes, curation, list(splits), tally)
+    encoding = _encoding(probes, curation, list(splits), kept_counts)
     if has_all_slots and not kept and _can_deal(curation, rows):
         encoding = replace(encoding, speeds=list(map(curation.fraction_of, curation.strategies)))
     if kept or (_has_rivals(curation) and not encoding.speeds):
@@ -84,7 +84,7 @@ def plan_choice(
         repeated += probe_counts[strategy] - sum(by_reason.values()) if encoding.speeds else 0
         excluded[strategy] = {**by_reason, ExclusionReason.NONE: 0, ExclusionReason.REPEATED: repeated}
     cells = steps.cells_of(groups, encoding)
-    return Plan(encoding, groups, cells, allocate(cells, curation, splits, tally, encoding.numbers), excluded)
+    return Plan(encoding, groups, cells, allocate(cells, curation, splits, kept_counts, encoding.numbers), excluded)
 
 
 def chosen_probes(execution: ExecutionContext, probes: ArrowDataset, plan: Plan, first_pair: int) -> ArrowDataset:
@@ -99,7 +99,7 @@ def chosen_probes(execution: ExecutionContext, probes: ArrowDataset, plan: Plan,
     return rows.map_batches(renumber_pairs, rows.schema, first=first_pair) if first_pair else rows
 
 
-def _encoding(probes: ArrowDataset, curation: Curation, splits: list[str], kept: Tally) -> Encoding:
+def _encoding(probes: ArrowDataset, curation: Curation, splits: list[str], kept: CurationCounts) -> Encoding:
     """Survey the probes for their names and subsets."""
     texts = probes.select("strategy", "object", "subset")
     counters = texts.map_batches(survey, COUNTER_SCHEMA, strategies=curation.strategies).sum_counters()
@@ -146,7 +146,7 @@ def _race(
     racing = together.map_batches(kernels.complete_cells, ENCODED, encoding=encoding)
     if not is_local:
         racing = union([racing, kept.evidence]) if kept else racing
-        racing = steps.shuffled(execution, racing, "image", rows + (kept.tally.by_stratum.total() if kept else 0))
+        racing = steps.shuffled(execution, racing, "image", rows + (kept.counts.by_stratum.total() if kept else 0))
     winners = racing.map_batches(
         kernels.drop_repeats,
         ENCODED,

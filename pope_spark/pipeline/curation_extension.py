@@ -13,9 +13,9 @@ from pope_spark.kernels import curation_groups as kernels
 from pope_spark.kernels.curation import ENCODED, Encoding, Filters
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.pipeline.curation_groups import encoded, groups_of, partitions_for, probes_of
-from pope_spark.pipeline.curation_queries import label_counts, tally_of
+from pope_spark.pipeline.curation_queries import curation_counts, label_counts
 from pope_spark.pipeline.revisions import rows_of_images
-from pope_spark.rules.curation_request import ExclusionReason, Tally
+from pope_spark.rules.curation_request import CurationCounts, ExclusionReason
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Kept:
     probes: ArrowDataset
     #: The same as `EVIDENCE`, against which the candidates are checked for repeats.
     evidence: ArrowDataset
-    tally: Tally
+    counts: CurationCounts
     #: The number from which the added groups' `pair` counts.
     first_pair: int
     #: The questions that do not stay.
@@ -59,7 +59,7 @@ def keep_groups(
     dropped = sum(map(Counter, groups.by_reason.values()), Counter[ExclusionReason]())
     del dropped[ExclusionReason.NONE]
     first_pair = 0 if last_pair is None else last_pair + 1
-    return Kept(probes, as_evidence(probes), tally_of(label_counts(probes)), first_pair, dropped)
+    return Kept(probes, as_evidence(probes), curation_counts(label_counts(probes)), first_pair, dropped)
 
 
 def _refuse_moved_images(earlier: ArrowDataset, count: int, example: int) -> None:

@@ -13,7 +13,7 @@ from pope_spark.execution.dataset import ArrowDataset, union
 from pope_spark.kernels.curation import BENCHMARK_IMAGES, report_images
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.rules.curation import hardest_count
-from pope_spark.rules.curation_request import WHOLE, Stratum, Tally
+from pope_spark.rules.curation_request import WHOLE, CurationCounts, Stratum
 
 #: The bins of the histogram for each unit of `context_score`. A power of two keeps the product exact.
 _BINS_PER_UNIT = 256
@@ -55,12 +55,12 @@ def label_counts(probes: ArrowDataset) -> pa.Table:
     return with_schema(counts, pa.schema(dict.fromkeys(columns, pa.string()) | {"questions": pa.int64()}))
 
 
-def tally_of(counts: pa.Table) -> Tally:
-    """Turn the table of `label_counts` into a tally."""
-    tally = Tally()
+def curation_counts(counts: pa.Table) -> CurationCounts:
+    """Add up the table of `label_counts` by stratum and by name."""
+    totals = CurationCounts()
     for strategy, split, subset, name, label, questions in zip(*counts.to_pydict().values(), strict=True):
-        tally.add(Stratum(strategy, split or WHOLE, subset or WHOLE), name, label, questions)
-    return tally
+        totals.add(Stratum(strategy, split or WHOLE, subset or WHOLE), name, label, questions)
+    return totals
 
 
 def existence_questions(probes: DataFrame) -> list[tuple[str, str | None]]:

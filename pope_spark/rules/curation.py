@@ -16,7 +16,16 @@ from pope_spark.rules.benchmark_images import is_benchmark_image
 from pope_spark.rules.corrections import QuestionKey, question_key
 from pope_spark.rules.curation_quotas import allocate
 from pope_spark.rules.curation_repeats import arrival, race_speeds, races_by_cell, strategy_salt
-from pope_spark.rules.curation_request import ANY_NAME, WHOLE, Cell, Cells, Curation, Stratum, Tally, name_numbers
+from pope_spark.rules.curation_request import (
+    ANY_NAME,
+    WHOLE,
+    Cell,
+    Cells,
+    Curation,
+    CurationCounts,
+    Stratum,
+    name_numbers,
+)
 from pope_spark.rules.draws import MASK, image_hash, mix, text_hash
 from pope_spark.rules.names import image_key, name_key
 from pope_spark.rules.probes import Probe
@@ -82,15 +91,15 @@ def curate(
         return Stratum(probe.strategy, probe.split or WHOLE, probe.subset or WHOLE)
 
     kept = _groups(earlier, curation.seed, is_allowed, _still_true(probes, settings))
-    kept_probes, tally = [probe for group in kept.values() for probe in group], Tally()
+    kept_probes, kept_counts = [probe for group in kept.values() for probe in group], CurationCounts()
     for probe in kept_probes:
-        tally.add(stratum_of(probe), probe.object, probe.label)
+        kept_counts.add(stratum_of(probe), probe.object, probe.label)
 
     probes = [probe for probe in probes if probe.strategy in curation.strategies]
     splits = settings.splits or {WHOLE: 1.0}
     subsets = {*(probe.subset or WHOLE for probe in probes + kept_probes), *(curation.subsets or ())}
     strata = [Stratum(*each) for each in product(curation.strategies, splits, sorted(subsets))]
-    numbers = name_numbers(Counter(name_key(probe.object) for probe in probes) + tally.by_name, curation)
+    numbers = name_numbers(Counter(name_key(probe.object) for probe in probes) + kept_counts.by_name, curation)
 
     def cell_of(group: list[Probe], has_names: bool = True) -> tuple[Stratum, int, int]:
         names = {probe.label: numbers.get(name_key(probe.object), ANY_NAME) for probe in group if has_names}
@@ -109,7 +118,7 @@ def curate(
     cell_of_group = {number: cell_of(group) for number, group in candidates.items()}
     cells = _counted(cell_of_group, strata)
     quotas = Counter[tuple[Stratum, int, int]]()
-    for stratum, amounts in allocate(cells, curation, splits, tally, numbers).quotas.items():
+    for stratum, amounts in allocate(cells, curation, splits, kept_counts, numbers).quotas.items():
         quotas.update({(stratum, cell.yes, cell.no): n for cell, n in zip(cells[stratum], amounts, strict=True)})
 
     chosen = []

@@ -13,7 +13,7 @@ from itertools import count
 from typing import NamedTuple, TypeVar
 
 from pope_spark.registry import STRATEGIES
-from pope_spark.rules.curation_request import REACHED, Cells, Curation, Stratum, Tally
+from pope_spark.rules.curation_request import REACHED, Cells, Curation, CurationCounts, Stratum
 from pope_spark.rules.curation_stock import Bundle, Stock, bundles_of
 
 Key = TypeVar("Key", bound=Hashable)
@@ -46,7 +46,7 @@ class Allocation:
 
 
 def allocate(
-    cells: Cells, curation: Curation, splits: Mapping[str, float], kept: Tally, numbers: Mapping[str, int]
+    cells: Cells, curation: Curation, splits: Mapping[str, float], kept: CurationCounts, numbers: Mapping[str, int]
 ) -> Allocation:
     """Return the quotas for the sizes of `curation`, or else for the largest sizes that work.
 
@@ -98,7 +98,12 @@ class _Planner:
     """What stays the same from one attempt at some sizes to the next."""
 
     def __init__(
-        self, cells: Cells, curation: Curation, splits: Mapping[str, float], kept: Tally, numbers: Mapping[str, int]
+        self,
+        cells: Cells,
+        curation: Curation,
+        splits: Mapping[str, float],
+        kept: CurationCounts,
+        numbers: Mapping[str, int],
     ) -> None:
         self._cells, self._curation, self._kept, self._numbers = cells, curation, kept, numbers
         self._bundles: dict[Stratum, list[Bundle]] = {}
@@ -208,7 +213,9 @@ class _Planner:
         return self._bundles[stratum]
 
 
-def _weights(cells: Cells, curation: Curation, splits: Mapping[str, float], kept: Tally) -> dict[Stratum, float]:
+def _weights(
+    cells: Cells, curation: Curation, splits: Mapping[str, float], kept: CurationCounts
+) -> dict[Stratum, float]:
     """Return the fraction of the set of each stratum that is asked for. By default a subset's is as in the source."""
     amounts, totals = {}, defaultdict[tuple[str, str], float](float)
     for stratum in sorted(cells):

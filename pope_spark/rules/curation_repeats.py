@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pope_spark.registry import PER_IMAGE, STRATEGIES
 from pope_spark.rules.curation_quotas import allocate
-from pope_spark.rules.curation_request import Cells, Curation, Stratum, Tally
+from pope_spark.rules.curation_request import Cells, Curation, CurationCounts, Stratum
 from pope_spark.rules.draws import MASK, image_hash, mix, text_hash
 
 #: The speed of a cell that the largest set does not use, as a fraction of its stratum's mean.
@@ -46,7 +46,7 @@ def race_speeds(
         loads = {stratum: each.default for stratum, each in speeds.items()}
     else:
         # A cell is as fast as the largest set would use it, if no question were repeated.
-        largest = allocate(cells, replace(curation, size=None), splits, Tally(), numbers).quotas
+        largest = allocate(cells, replace(curation, size=None), splits, CurationCounts(), numbers).quotas
         speeds, loads = {}, {}
         for stratum, own in cells.items():
             quotas = largest.get(stratum, [0] * len(own))

@@ -86,7 +86,7 @@ Cells = Mapping[Stratum, list[Cell]]
 
 
 @dataclass
-class Tally:
+class CurationCounts:
     """Counts of questions, such as those that are kept from an earlier release. Names go by their keys."""
 
     by_stratum: Counter[Stratum] = field(default_factory=Counter)

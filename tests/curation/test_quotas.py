@@ -10,7 +10,7 @@ from scipy.optimize import linprog
 
 from pope_spark.rules.curation_flows import largest_circulation, walks_of
 from pope_spark.rules.curation_quotas import allocate
-from pope_spark.rules.curation_request import Cell, Curation, Stratum, Tally
+from pope_spark.rules.curation_request import Cell, Curation, CurationCounts, Stratum
 
 NUMBERS = {f"name {number}": number for number in range(1, 13)}
 SPLITS = {"train": 0.8, "test": 0.2}
@@ -55,14 +55,14 @@ def test_quotas_keep_every_promise_and_a_suggested_size_works(seed):
     }
     size = chance.choice([120, 400, 20_000, {"train": 300, "test": 5000}])
     numbers = NUMBERS if options["max_per_object"] or options["balance"] else {}
-    found = allocate(cells, Curation(strategies, size=size, **options), SPLITS, Tally(), numbers)
+    found = allocate(cells, Curation(strategies, size=size, **options), SPLITS, CurationCounts(), numbers)
     assert found.exhausted or size in (120, 400)
     assert not (found.exhausted and size == 120)
 
     working = found.sizes.get(None) or dict(found.sizes)
-    again = allocate(cells, Curation(strategies, size=working, **options), SPLITS, Tally(), numbers)
+    again = allocate(cells, Curation(strategies, size=working, **options), SPLITS, CurationCounts(), numbers)
     assert (again.exhausted, again.quotas) == (None, found.quotas)
-    chosen, by_strategy = Tally(), Counter()
+    chosen, by_strategy = CurationCounts(), Counter()
     for stratum, quotas in found.quotas.items():
         for cell, quota in zip(cells[stratum], quotas, strict=True):
             assert 0 <= quota <= cell.groups
@@ -82,5 +82,5 @@ def test_quotas_keep_every_promise_and_a_suggested_size_works(seed):
 def test_an_odd_number_of_pairs_is_reached_by_exchanging_a_cycle():
     stratum = Stratum("random", "", "")
     cells = [Cell(1, 2, 1000, 1), Cell(2, 1, 1000, 2), Cell(3, 4, 1, 3), Cell(4, 5, 1, 4), Cell(5, 3, 1, 5)]
-    found = allocate({stratum: cells}, Curation(("random",), size=14, balance=True), {"": 1}, Tally(), NUMBERS)
+    found = allocate({stratum: cells}, Curation(("random",), size=14, balance=True), {"": 1}, CurationCounts(), NUMBERS)
     assert found.quotas == {stratum: [2, 2, 1, 1, 1]}

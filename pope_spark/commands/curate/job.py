@@ -15,14 +15,14 @@ from pope_spark.execution.dataset import ArrowDataset, from_spark, union
 from pope_spark.kernels.curation import Encoding, Filters, reword
 from pope_spark.pipeline.curation import Plan, chosen_probes, plan_choice
 from pope_spark.pipeline.curation_extension import Kept, keep_groups
-from pope_spark.pipeline.curation_queries import existence_questions, highest_easy_score, label_counts, tally_of
+from pope_spark.pipeline.curation_queries import curation_counts, existence_questions, highest_easy_score, label_counts
 from pope_spark.pipeline.revisions import probe_counters
 from pope_spark.progress import log, stage
 from pope_spark.registry import CLASSIC, STRATEGIES
 from pope_spark.results.curate import CurateResult
 from pope_spark.rules import wording
 from pope_spark.rules.curation import corrected_labels
-from pope_spark.rules.curation_request import WHOLE, Tally
+from pope_spark.rules.curation_request import WHOLE, CurationCounts
 from pope_spark.rules.dataset_spellings import spoken_name
 from pope_spark.rules.settings import Settings
 from pope_spark.storage.job import Job
@@ -56,7 +56,7 @@ def curate_run(job: Job, request: Request) -> CurateResult:
         counts = label_counts(rows)
         record = record.with_probes(probe_counters([rows]), +1)
         record.counts["name_only_ceiling"] = dict(name_only_ceilings(counts, record.probes))
-    _check_set(tally_of(counts), expected, request)
+    _check_set(curation_counts(counts), expected, request)
 
     tables = {table: [dataset_of(source, table.name, job.execution)] for table in (COOCCURRENCE, FREQUENCIES)}
     tables |= {SKIPPED: [], record.table(PROBES.name): [rows.with_constants(batch=record.batches[0])]}
@@ -98,15 +98,15 @@ def _keep(job: Job, request: Request, earlier: Run, left_out: LeftOut) -> Kept:
     sizes = sum(earlier.metadata.probes.values()), sum(source.metadata.probes.values())
     with stage("Checking the earlier release"):
         kept = keep_groups(job.execution, _probes(job, earlier), _probes(job, source), sizes, encoding, filters)
-    check_kept(kept.tally, request.curation)
+    check_kept(kept.counts, request.curation)
     return kept
 
 
 def _choose(job: Job, request: Request, left_out: LeftOut, kept: Kept | None) -> tuple[ArrowDataset, int]:
     """Return the probes of the curated run, and how many they should be."""
-    source, curation, tally = request.source, request.curation, kept.tally if kept else Tally()
+    source, curation, kept_counts = request.source, request.curation, kept.counts if kept else CurationCounts()
     plan = _plan(job, request, left_out, kept)
-    check_plan(plan, curation, source.metadata.probes, tally)
+    check_plan(plan, curation, source.metadata.probes, kept_counts)
 
     # A column that no probe fills would only slow the writing.
     filled = {"split", "template", "subset", *(name for run in request.runs for name in run.metadata.optional_columns)}
@@ -119,7 +119,7 @@ def _choose(job: Job, request: Request, left_out: LeftOut, kept: Kept | None) ->
             rows = chosen_probes(job.execution, probes, plan, kept.first_pair if kept else 0)
             rows = _worded(rows, source, curation.templates) if curation.templates else rows
         parts.insert(0, rows.select(*columns))
-    return union(parts), added + tally.by_stratum.total()
+    return union(parts), added + kept_counts.by_stratum.total()
 
 
 def _plan(job: Job, request: Request, left_out: LeftOut, kept: Kept | None) -> Plan:
@@ -146,7 +146,7 @@ def _plan(job: Job, request: Request, left_out: LeftOut, kept: Kept | None) -> P
             raise
 
 
-def _check_set(chosen: Tally, expected: int, request: Request) -> None:
+def _check_set(chosen: CurationCounts, expected: int, request: Request) -> None:
     curation, earlier = request.curation, request.earlier
     if chosen.by_stratum.total() != expected:
         raise PopeSparkError("Two groups have drawn the same priority, which is very rare. Use another --seed.")

@@ -87,7 +87,7 @@ def note_extension(record: RunRecord, earlier: Run, kept: Kept) -> None:
     record.input["curated_from"]["extends"] = Extension(
         run_id=earlier.id,
         probes_fingerprint=earlier.metadata.probes_fingerprint,
-        kept=kept.tally.by_stratum.total(),
+        kept=kept.counts.by_stratum.total(),
         dropped={cause: kept.dropped[reason] for cause, reason in _CAUSES.items()},
     )
 

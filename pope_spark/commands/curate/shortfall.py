@@ -8,7 +8,7 @@ from pope_spark.pipeline.curation import Plan
 from pope_spark.progress import log
 from pope_spark.rules.curation import MAX_CELLS
 from pope_spark.rules.curation_quotas import Demand
-from pope_spark.rules.curation_request import Curation, ExclusionReason, Stratum, Tally
+from pope_spark.rules.curation_request import Curation, CurationCounts, ExclusionReason, Stratum
 
 #: A split may fall this far below its share of a strategy without a warning.
 _SPLIT_TOLERANCE = 0.2
@@ -22,7 +22,7 @@ _REASONS = {
 _SAMPLED = f"The names have too many combinations, so only a sample of {MAX_CELLS:,} was considered."
 
 
-def check_kept(kept: Tally, curation: Curation) -> None:
+def check_kept(kept: CurationCounts, curation: Curation) -> None:
     """Refuse a size that an earlier release already exceeds."""
     sizes: Mapping[str, int] | Mapping[None, int | None]
     sizes = curation.size if isinstance(curation.size, Mapping) else {None: curation.size}
@@ -35,7 +35,7 @@ def check_kept(kept: Tally, curation: Curation) -> None:
             )
 
 
-def check_plan(plan: Plan, curation: Curation, source_counts: Mapping[str, int], kept: Tally) -> None:
+def check_plan(plan: Plan, curation: Curation, source_counts: Mapping[str, int], kept: CurationCounts) -> None:
     questions = kept.by_stratum.copy()
     for stratum, quotas in plan.allocation.quotas.items():
         questions[stratum] += stratum.group_size * sum(quotas)
@@ -60,7 +60,7 @@ def check_plan(plan: Plan, curation: Curation, source_counts: Mapping[str, int],
         log.info("%s", reason)
 
 
-def check_balance(chosen: Tally, was_balanced: bool) -> None:
+def check_balance(chosen: CurationCounts, was_balanced: bool) -> None:
     """Only the groups of an earlier release can keep a set from being balanced."""
     for (strategy, split), ceiling in chosen.unbalanced().items():
         problem = f"the name-only ceiling of {strategy}{f' in {split}' if split else ''} is {ceiling:.4f}"
@@ -73,7 +73,7 @@ def check_balance(chosen: Tally, was_balanced: bool) -> None:
         log.warning("--balance: %s, since no pairs that fit make up for those that were dropped.", problem)
 
 
-def warn_of_short_splits(chosen: Tally, splits: Mapping[str, float]) -> None:
+def warn_of_short_splits(chosen: CurationCounts, splits: Mapping[str, float]) -> None:
     by_strategy, by_split = Counter[str](), Counter[tuple[str, str]]()
     for stratum, questions in chosen.by_stratum.items():
         by_strategy[stratum.strategy] += questions

@@ -17,7 +17,7 @@ from pope_spark.arrays.parquet import dictionary_encoded
 from pope_spark.arrays.ragged import Array
 from pope_spark.execution.counters import COUNTER_SCHEMA, TaskCounters, counter_batch
 from pope_spark.exports.probe_filter import ProbeFilter
-from pope_spark.exports.question_counts import tally
+from pope_spark.exports.question_counts import count_by_object
 from pope_spark.exports.selection import group_hashes, whole_groups, without_repeated_questions
 from pope_spark.kernels.hashes import U64, salted
 from pope_spark.registry import MATCHING
@@ -106,7 +106,7 @@ def count_questions(batches: Batches, buckets: Buckets) -> Iterator[pa.RecordBat
     if probes is None:
         return
     questions, bucket = whole_groups(probes), probes[BUCKET][0].as_py()
-    cells = tally(pa.table(questions), "strategy").to_pydict()
+    cells = count_by_object(pa.table(questions), "strategy").to_pydict()
     names = list(map(questions_of, cells["strategy"], cells["label"]))
     splits = [buckets.split_number(bucket)] * len(names)
     yield batch_of(
