@@ -18,7 +18,8 @@ from pope_spark.storage import workspace
 from pope_spark.storage.backend import Backend, checked_runs
 from pope_spark.storage.deltars import delta_log, features
 from pope_spark.storage.deltars.delta_log import DataFile
-from pope_spark.storage.deltars.table import DeltaRsTable, scanned_rows
+from pope_spark.storage.deltars.reading import scanned_rows
+from pope_spark.storage.deltars.table import DeltaRsTable
 from pope_spark.storage.tables import DATA_TABLES, KIND_PROPERTY, RUNS, RUNS_FILE_NAME, Table
 
 _READERS = 16

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -16,20 +14,15 @@ import pyarrow.compute as pc
 from deltalake import DeltaTable, Schema
 from deltalake.transaction import AddAction, RemoveAction
 
-from pope_spark.arrays.batches import with_schema
-from pope_spark.arrays.parquet import read_parquet
-from pope_spark.arrays.parquet_filter import RowFilter, Where, read_matching
+from pope_spark.arrays.parquet_filter import RowFilter, Where
 from pope_spark.arrays.spark_bridge import to_frame
-from pope_spark.engines import Engine
 from pope_spark.errors import InputError
 from pope_spark.execution.context import ExecutionContext
 from pope_spark.execution.dataset import ArrowDataset
 from pope_spark.execution.task_directory import TaskDirectory
-from pope_spark.external_errors import cause_of
 from pope_spark.files.delta_tables import open_table, scan
 from pope_spark.files.folders import for_each
 from pope_spark.files.location import Location
-from pope_spark.files.rows.typed_rows import open_parquet
 from pope_spark.kernels.image_sample import FirstImages
 from pope_spark.kernels.revisions import ImageSet
 from pope_spark.storage import workspace
@@ -46,12 +39,13 @@ from pope_spark.storage.backend import (
 from pope_spark.storage.deltars import delta_log, features, rewrites
 from pope_spark.storage.deltars.data_files import reader_of
 from pope_spark.storage.deltars.delta_log import DataFile
+from pope_spark.storage.deltars.leftovers import remove_file, remove_leftovers
+from pope_spark.storage.deltars.reading import damaged, files_as_frame, opens, read_file, scanned_rows
 from pope_spark.storage.tables import DATA_FILE_NAME, RUN_FOLDER_PREFIX, TABLE_PROPERTIES, Table
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-_BATCH_ROWS = 131_072
 _COMMITS_FOR_A_CHECKPOINT = 10
 Filter = TypeVar("Filter", bound=RowFilter)
 
@@ -157,15 +151,15 @@ class DeltaRsTable(BackendTable):
         def is_complete(files: list[DataFile]) -> bool:
             sizes = for_each(lambda location: location.info().size, [file.location for file in files])
             found = zip(files, sizes, strict=True)
-            return all(size == file.size or (size is not None and _opens(file)) for file, size in found)
+            return all(size == file.size or (size is not None and opens(file)) for file, size in found)
 
         return next((version for version in versions if is_complete(self.files(version))), None)
 
     def missing_file(self, version: int) -> str | None:
         files = self.files(version)
         for file in files:
-            if file.location.exists() and not _opens(file):
-                raise _damaged(file, f"it has {file.location.info().size:,} bytes, of {file.size:,}")
+            if file.location.exists() and not opens(file):
+                raise damaged(file, f"it has {file.location.info().size:,} bytes, of {file.size:,}")
         return next((file.location.name for file in files if not file.location.exists()), None)
 
     def batches(self, version: int, schema: pa.Schema, where: Where) -> Iterator[pa.RecordBatch]:
@@ -185,7 +179,7 @@ class DeltaRsTable(BackendTable):
         partitions = where.get(str(self.table.partition))
         files = [file for file in self.files(version) if partitions is None or file.partition in partitions]
         row_filter = filter_of({column: where[column] for column in where if column != self.table.partition})
-        return row_filter, (batch for file in files for batch in _read_file(file, schema, self.table, row_filter))
+        return row_filter, (batch for file in files for batch in read_file(file, schema, self.table, row_filter))
 
     def latest_batches(self) -> Iterator[pa.RecordBatch]:
         snapshot = open_table(self.location)
@@ -261,9 +255,9 @@ class DeltaRsTable(BackendTable):
             expired = {file for file in expired if file.suffix != ".bin"}
         if retention.only_finished:
             expired = {file for file in expired if self._writer_of_file(file) in retention.finished}
-        for_each(_remove, list(expired))
+        for_each(remove_file, list(expired))
         if not retention.only_finished:
-            _remove_leftovers(self.location, needed, retention)
+            remove_leftovers(self.location, needed, retention)
             if snapshot.version() >= _COMMITS_FOR_A_CHECKPOINT:
                 open_table(self.location).create_checkpoint()
         gone = before.keys() - set(self._data_files())
@@ -288,88 +282,5 @@ class DeltaRsTable(BackendTable):
         return run_id if workspace.is_run_id(run_id) else ""
 
 
-def scanned_rows(
-    location: Location, snapshot: DeltaTable, schema: pa.Schema, row_filter: RowFilter | None = None
-) -> Iterator[pa.RecordBatch]:
-    """Read one of our tables through Delta's own reader. Columns that an earlier release lacked are null."""
-    for batch in scan(location, snapshot, [each.name for each in snapshot.schema().fields]):
-        if not (row_filter and row_filter.columns):
-            yield with_schema(batch, schema)
-        elif set(row_filter.columns) <= set(batch.schema.names):
-            yield with_schema(batch.filter(row_filter.mask(batch)), schema)
-
-
-def files_as_frame(engine: Engine, table: Table, files: Sequence[DataFile]) -> DataFrame:
-    """Read the data files of one of our tables as plain Parquet, for which no engine needs Delta."""
-    from pyspark.sql import functions as F
-    from pyspark.sql.pandas.types import from_arrow_schema
-
-    groups: dict[str | None, list[Location]] = {}
-    for file in files:
-        groups.setdefault(file.partition, []).append(file.location)
-    stored = pa.schema(item for item in table.schema if item.name != table.partition)
-    frames = [engine.read_parquet(paths, stored) for paths in groups.values()]
-    if table.partition:
-        frames = [frame.withColumn(table.partition, F.lit(value)) for frame, value in zip(frames, groups, strict=True)]
-    if not frames:
-        return engine.spark.createDataFrame([], from_arrow_schema(table.schema))
-    return reduce(lambda left, right: left.unionByName(right), frames).select(*table.schema.names)
-
-
 def _types(schema: Schema) -> dict[str, str]:
     return {each.name: str(each.type.type) for each in schema.fields}
-
-
-def _opens(file: DataFile) -> bool:
-    """A truncated file has lost its footer. Whether a rewritten one has the right rows is for `verify` to judge."""
-    try:
-        with open_parquet(file.location):
-            return True
-    except InputError:
-        return False
-
-
-def _damaged(file: DataFile, cause: str) -> InputError:
-    return InputError(f"{file.location} is damaged: {cause}. Restore it, or build again without --append.")
-
-
-@contextmanager
-def _naming_damage(file: DataFile) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowInvalid, OSError) as error:
-        if isinstance(error, OSError) and not re.search("thrift|corrupt|page|parquet", str(error), re.IGNORECASE):
-            raise
-        raise _damaged(file, cause_of(error)) from error
-
-
-def _read_file(file: DataFile, schema: pa.Schema, table: Table, row_filter: RowFilter) -> Iterator[pa.RecordBatch]:
-    constants = rewrites.split_of(table, file).constants
-    with file.location.open() as source, _naming_damage(file):
-        if row_filter.columns:
-            yield from read_matching(source, schema, row_filter, constants)
-        else:
-            yield from read_parquet(source, schema, _BATCH_ROWS, constants=constants)
-
-
-def _remove(file: Location) -> None:
-    with suppress(FileNotFoundError):  # another vacuum was first
-        file.remove()
-
-
-def _remove_leftovers(location: Location, named: set[Location], retention: Retention) -> None:
-    """Delete what Delta's vacuum does not see: the files of killed jobs, empty folders, and Hadoop's checksums."""
-    for entry in location.children():
-        run_id = entry.name.removeprefix(RUN_FOLDER_PREFIX)
-        is_old = workspace.is_run_id(run_id) and workspace.start_of(run_id) < retention.cutoff
-        if is_old and run_id not in {*retention.running, *workspace.job_deadlines(location.parent)}:
-            files = set(entry.walk())
-            if not files or not (run_id in retention.finished or files & named):
-                ours = [file for file in files if DATA_FILE_NAME.fullmatch(file.name)]
-                for_each(_remove, [entry] if len(ours) == len(files) else ours)
-
-    files = set(location.walk())
-    for file in files:
-        checksum = re.fullmatch(r"\.(.+\.parquet)\.crc", file.name)
-        if checksum and file.parent / checksum[1] not in files:
-            _remove(file)
